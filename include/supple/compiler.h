@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace supple {
+
+class Executable;
+
+struct CompileOptions {
+  /// "cpu" is this processor; "cpu:NAME" is a level such as x86-64, x86-64-v3 or aarch64.
+  std::string target = "cpu";
+  /// Fixes dynamic dims to numbers. A key is a dim's name in the model, or "INPUT:AXIS".
+  std::map<std::string, int64_t> dims;
+  /// A folder that receives the IR after each pass, the kernels, the assembly and the bytecode.
+  std::filesystem::path dump;
+  /// When false, each operator is a kernel of its own, scheduled plainly. For finding faults.
+  bool optimize = true;
+  /// When false, each tensor has storage of its own, so a checked VM can guard every one.
+  bool share_storage = true;
+  /// How many residues of a tiled extent get code of their own. The default is all of them. With
+  /// 0, one bounds-checked tile serves every size.
+  std::optional<int> residue_variants;
+};
+
+/// Compiles an ONNX file, or a file in the IR's text form if its name ends in ".sir". Like the
+/// functions below, it throws `Error` and may be called from several threads.
+std::shared_ptr<const Executable> compile(const std::filesystem::path& model,
+                                          const CompileOptions& options = {});
+
+/// Compiles a serialized ONNX model that has no external data.
+std::shared_ptr<const Executable> compile_onnx(std::string_view bytes,
+                                               const CompileOptions& options = {});
+
+/// Compiles a module in the IR's text form.
+std::shared_ptr<const Executable> compile_text(std::string_view text,
+                                               const CompileOptions& options = {});
+
+}  // namespace supple

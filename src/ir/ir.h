@@ -1,0 +1,225 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/operator.h"
+#include "ir/type.h"
+
+/// The graph IR: functional, immutable, in A-normal form.
+namespace supple::ir {
+
+struct Node;
+
+/// A value. It holds the expression that defines it, so a pattern is matched by following
+/// operands. Each is bound once, by a block or as a parameter; constants need no binding.
+using Var = std::shared_ptr<const Node>;
+
+/// Bindings in the order in which they run. A call is a tail call when it is the last binding and
+/// the result of a block in tail position.
+struct Block {
+  std::vector<Var> bindings;
+  Var result;
+};
+
+struct Parameter {};
+struct Constant {
+  std::shared_ptr<const std::byte> data;
+};  ///< Aligned to 64 bytes.
+struct Apply {
+  const Operator* op;
+  std::vector<Var> operands;
+  Attributes attributes;
+};
+struct Call {
+  std::string function;
+  Shape dims;
+  std::vector<Var> arguments;
+};
+struct If {
+  Dim condition;
+  Block yes, no;
+};
+struct Tuple {
+  std::vector<Var> fields;
+};
+struct Field {
+  Var tuple;
+  int index;
+};
+struct Construct {
+  int constructor;
+  std::vector<Var> fields;
+};  ///< Of the value's data type.
+struct Case {
+  std::vector<Var> fields;
+  Block body;
+};  ///< The fields are parameters.
+struct Match {
+  Var value;
+  std::vector<Case> cases;
+};  ///< A case for each constructor.
+/// `function` with its dims and its last parameters supplied.
+struct Closure {
+  std::string function;
+  Shape dims;
+  std::vector<Var> captured;
+};
+struct CallClosure {
+  Var closure;
+  std::vector<Var> arguments;
+};
+
+/// Operations on sequences and on tensors of any rank. docs/ir.md lists their operands.
+enum class Primitive : uint8_t {
+  SequenceMake,
+  SequenceAppend,
+  SequenceInsert,
+  SequenceErase,
+  SequenceAt,
+  SequenceLength,
+  SequenceConcat,
+  Rank,
+};
+struct Builtin {
+  Primitive primitive;
+  std::vector<Var> operands;
+  Shape dims;
+};
+
+/// `value` under a known tensor type. Each dim that the value's own type leaves open is a new
+/// symbol, which this binds. A value of another rank is a run-time error.
+struct MatchShape {
+  Var value;
+};
+/// Binds `symbols` to the elements of a bool or integer tensor.
+struct MatchValues {
+  Var value;
+  Shape symbols;
+};
+struct Require {
+  Check check;
+};
+struct Fail {
+  Message message;
+};
+
+// What lowering adds.
+
+struct AllocStorage {
+  Dim bytes;
+};
+/// The tensor that starts `offset` bytes into a storage or into another tensor.
+struct AllocTensor {
+  Var storage;
+  Dim offset;
+};
+/// Runs a kernel function on tensors that exist: its parameters, then its results.
+struct Invoke {
+  std::string function;
+  Shape dims;
+  std::vector<Var> arguments;
+};
+struct Kill {
+  std::vector<Var> values;
+};
+
+/// All the shape arithmetic between two points where the program learns a size.
+struct ShapeFunction {
+  struct Step {
+    Check check;
+    std::string origin;
+  };
+  /// A tensor that is allocated: its bytes must not overflow.
+  struct Size {
+    TensorType type;
+    std::string origin;
+  };
+  struct Output {
+    Dim symbol, value;
+  };  ///< The value may use earlier outputs.
+
+  ShapeKind kind;
+  std::vector<Step> checks;
+  std::vector<Size> sizes;
+  std::vector<Output> outputs;
+};
+/// Runs a shape function, which binds the symbols of its outputs.
+struct ApplyShapes {
+  Var function;
+};
+
+using Expr = std::variant<Parameter, Constant, Apply, Call, If, Tuple, Field, Construct, Match,
+                          Closure, CallClosure, Builtin, MatchShape, MatchValues, Require, Fail,
+                          AllocStorage, AllocTensor, Invoke, Kill, ShapeFunction, ApplyShapes>;
+
+/// The parts of the model that a value came from, each as errors name it: "node 'sum' (Add)".
+using Origins = std::vector<std::string>;
+
+struct Node {
+  Type type;
+  Expr expr;
+  /// A call of a kernel function has one for each of that function's bindings, in order.
+  Origins origins;
+  std::string name;  ///< A hint for the printer.
+
+  template <typename T>
+  const T* as() const {
+    return std::get_if<T>(&expr);
+  }
+  /// The type of a tensor of static rank.
+  const TensorType& tensor() const;
+};
+
+/// Releasing a value never recurses, however long the chain behind it.
+Var make_var(Type type, Expr expr, Origins origins = {}, std::string name = {});
+Var make_parameter(Type type, std::string name = {});
+
+/// Uninitialized memory for a constant.
+std::shared_ptr<std::byte> allocate_constant(int64_t bytes);
+/// A constant with a copy of `bytes`.
+Var make_constant(TensorType type, std::span<const std::byte> bytes);
+
+struct Function {
+  std::string name;
+  Shape dims;  ///< Symbols that callers supply. The other types may use them.
+  std::vector<Var> parameters;
+  Type result;
+  Block body;
+  /// A fused group of operators, which becomes one kernel. Its body has only `Apply` bindings.
+  bool is_kernel = false;
+};
+
+struct DataDefinition {
+  struct Constructor {
+    std::string name;
+    std::vector<Type> fields;  ///< They use no symbols.
+  };
+
+  std::string name;
+  std::vector<Constructor> constructors;
+};
+
+/// An input or an output, as the user knows it.
+struct Port {
+  std::string name;
+  std::vector<std::string> axis_names = {};  ///< May be empty.
+  Var default_value = {};                    ///< A constant, for an input that may be left out.
+};
+
+/// The entry is the function "main". It has no dims, a parameter for each input, and returns a
+/// tuple with a field for each output.
+struct Module {
+  std::map<std::string, Function> functions;
+  std::vector<DataDefinition> data_types;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::map<std::string, std::string> metadata;
+};
+
+}  // namespace supple::ir

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "ir/ir.h"
+
+/// The IR's text form, which docs/ir.md describes.
+namespace supple::ir {
+
+/// Finds an operator by name, or gives null.
+using OperatorTable = std::function<const Operator*(std::string_view)>;
+
+struct PrintOptions {
+  bool origins = false;
+  /// Larger constants are printed without their elements, and do not parse.
+  int64_t max_constant_elements = 64;
+};
+
+/// Values and symbols are renamed where their names clash, the same way for equal modules.
+std::string print(const Module& module, const PrintOptions& options = {});
+
+/// Throws `Error` with the line and the column. Types of bindings are inferred and operators'
+/// checks are added; nothing is folded. A binding without a written origin gets its line.
+Module parse(std::string_view text, const OperatorTable& operators);
+
+}  // namespace supple::ir

@@ -1,0 +1,222 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "shape/dim.h"
+#include "supple/dtype.h"
+
+/// The kernel IR's expressions. They are pure, apart from `Fail`, and describe one element.
+/// Indices are `Dim`s, so the shape simplifier also simplifies addresses.
+namespace supple::kernel {
+
+enum class Space : uint8_t {
+  Global,   ///< A tensor.
+  Scratch,  ///< Private to one task of a parallel loop.
+};
+
+/// Memory that holds elements of one type. Two buffers may overlap only where a kernel reads an
+/// element before it writes the same one.
+struct BufferNode {
+  std::string name;
+  DType type;
+  Space space = Space::Global;
+};
+using Buffer = std::shared_ptr<const BufferNode>;
+Buffer make_buffer(std::string name, DType type, Space space = Space::Global);
+
+/// A mutable register. With `lanes` above 1 it has a value for each lane, and is used only inside
+/// `Lanes` statements of that width.
+struct VariableNode {
+  std::string name;
+  DType type;
+  int lanes = 1;
+};
+using Variable = std::shared_ptr<const VariableNode>;
+
+enum class UnaryOp : uint8_t {
+  // Any arithmetic type. Not is logical for bool and bitwise for integers.
+  Neg,
+  Abs,
+  Not,
+  // Floats. Round takes ties to even.
+  Floor,
+  Ceil,
+  Round,
+  Sqrt,
+  Exp,
+  Log,
+  Erf,
+  Tanh,
+  Sigmoid,
+  Sin,
+  Cos,
+  Tan,
+  Asin,
+  Acos,
+  Atan,
+  Sinh,
+  Cosh,
+  Asinh,
+  Acosh,
+  Atanh,
+};
+
+enum class BinaryOp : uint8_t {
+  Add,
+  Sub,
+  Mul,  ///< Integers wrap around.
+  Div,  ///< Integers round toward zero. x / 0 is 0, and MIN / -1 wraps: it never traps.
+  Rem,  ///< Takes the dividend's sign, as fmod does. For integers, x rem 0 is 0.
+  Pow,  ///< Floats, with C's special cases.
+  Min,
+  Max,  ///< NaN if either operand is.
+  And,
+  Or,
+  Xor,  ///< Bool and integers.
+  Shl,
+  Shr,  ///< A count of the type's width or more shifts everything out.
+  Eq,
+  Lt,
+  Le,  ///< Give bool; false for NaN.
+};
+
+struct ExprNode;
+
+/// An immutable node of a DAG. A node that is reached twice in one statement is computed once.
+class Expr {
+ public:
+  Expr() = default;
+  explicit Expr(ExprNode node);
+
+  DType type() const;
+  const ExprNode* get() const { return node_.get(); }
+  template <typename T>
+  const T* as() const;
+  explicit operator bool() const { return node_ != nullptr; }
+
+ private:
+  std::shared_ptr<const ExprNode> node_;
+};
+
+/// Floats are held as double; bool and integers as int64_t (uint64 by its bits).
+using Scalar = std::variant<int64_t, double>;
+
+struct Const {
+  Scalar value;
+};
+struct Index {
+  Dim value;
+};  ///< int64; or bool, for a condition.
+struct Load {
+  Buffer buffer;
+  Dim index;
+};
+struct Read {
+  Variable variable;
+};
+struct Unary {
+  UnaryOp op;
+  Expr x;
+};
+struct Binary {
+  BinaryOp op;
+  Expr a, b;
+};
+struct MulAdd {
+  Expr a, b, c;
+};  ///< a * b + c, rounded once where the target can.
+/// Lazy: an arm's loads and failures happen only where that arm is chosen.
+struct Select {
+  Expr condition, yes, no;
+};
+/// Floats round to nearest even; floats to integers round toward zero and saturate, NaN giving 0;
+/// integers wrap; anything but zero is true. Overflow gives infinity, or NaN in a type without
+/// one, or the largest value in a type with neither.
+struct Cast {
+  Expr x;
+};
+struct Bitcast {
+  Expr x;
+};
+/// `body`, with `symbol` standing for the int64 `value`: how data becomes an index.
+struct Bind {
+  Dim symbol;
+  Expr value, body;
+};
+/// `body` combined over 0 <= symbol < extent, starting from the identity of `op`.
+struct Reduce {
+  BinaryOp op;
+  Dim symbol, extent;
+  Expr body;
+};
+/// All lanes of `variable` combined. It is used outside `Lanes` statements.
+struct AcrossLanes {
+  BinaryOp op;
+  Variable variable;
+};
+/// Reports check number `check` with int64 `values`, and gives zero. The kernel goes on.
+struct Fail {
+  int check;
+  std::vector<Expr> values;
+};
+struct Threads {};  ///< int64: how many threads serve a parallel loop.
+
+struct ExprNode {
+  DType type;
+  std::variant<Const, Index, Load, Read, Unary, Binary, MulAdd, Select, Cast, Bitcast, Bind, Reduce,
+               AcrossLanes, Fail, Threads>
+      kind;
+};
+
+inline DType Expr::type() const { return node_->type; }
+template <typename T>
+const T* Expr::as() const {
+  return std::get_if<T>(&node_->kind);
+}
+
+// Builders. Operands must agree in type, and arithmetic takes only types that are their own
+// `compute_type`. A select on a constant and a cast to the same type fold away.
+
+Expr constant(DType type, Scalar value);  ///< Converts `value` to `type`.
+Expr identity(BinaryOp op, DType type);   ///< Of Add, Mul, Min, Max, And or Or.
+Expr index(const Dim& value);
+Expr condition(const Dim& value);
+Expr load(const Buffer& buffer, const Dim& index);
+Expr read(const Variable& variable);
+Expr unary(UnaryOp op, const Expr& x);
+Expr binary(BinaryOp op, const Expr& a, const Expr& b);
+Expr mul_add(const Expr& a, const Expr& b, const Expr& c);
+Expr select(const Expr& condition, const Expr& yes, const Expr& no);
+Expr cast(const Expr& x, DType type);
+Expr bitcast(const Expr& x, DType type);
+Expr bind(const Dim& symbol, const Expr& value, const Expr& body);
+/// An extent of 1 folds away.
+Expr reduce(BinaryOp op, const Dim& extent, const std::function<Expr(const Dim&)>& body);
+Expr across_lanes(BinaryOp op, const Variable& variable);
+Expr fail(DType type, int check, std::vector<Expr> values);
+Expr threads();
+
+Expr operator+(const Expr& a, const Expr& b);
+Expr operator-(const Expr& a, const Expr& b);
+Expr operator*(const Expr& a, const Expr& b);
+Expr operator/(const Expr& a, const Expr& b);
+Expr operator*(const Expr& a, double b);
+
+/// Calls `visitor` once for each distinct node, operands first.
+void visit(const Expr& root, const std::function<void(const Expr&)>& visitor);
+
+/// `root` with `replacements` made in all of its dims. Shared nodes stay shared.
+Expr substitute(const Expr& root, const shape::Substitution& replacements);
+
+/// A bool or integer expression as a symbolic integer, if it reads no memory, cannot fail and
+/// uses only what a `Dim` can say. Reductions of constant extent are unrolled. It ignores the
+/// wrap-around of int32 and int64, and gives nothing for other widths.
+std::optional<Dim> as_dim(const Expr& expr);
+
+}  // namespace supple::kernel

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kernel/expr.h"
+
+/// The kernel IR's statements and functions.
+namespace supple::kernel {
+
+struct Stmt;
+struct Function;
+using Body = std::vector<Stmt>;
+
+/// Runs `body` for 0 <= symbol < extent. The extent is the same in all lanes.
+struct For {
+  Dim symbol, extent;
+  Body body;
+};
+
+/// Runs `body` in `width` lanes at once, as one vector; `symbol` is the lane's number. Lanes from
+/// `active` on do nothing. An address that rises by one from lane to lane is one vector access.
+/// It does not nest, and holds no `Parallel`, `Call` or `Return`.
+struct Lanes {
+  Dim symbol;
+  int width;
+  Dim active;
+  Body body;
+};
+
+struct Scratch {
+  Buffer buffer;
+  Dim elements;
+};  ///< Aligned to 64 bytes; not initialized.
+
+/// Runs `body` for 0 <= symbol < extent on any threads, each task with its own `scratch`. It does
+/// not nest, and uses no variable from outside.
+struct Parallel {
+  Dim symbol, extent;
+  std::vector<Scratch> scratch;
+  Body body;
+};
+
+struct If {
+  Expr condition;
+  Body yes, no;
+};  ///< The condition is the same in all lanes.
+struct Let {
+  Dim symbol;
+  Expr value;
+};  ///< Binds an int64 until the enclosing body ends.
+struct Declare {
+  Variable variable;
+  Expr value;
+};  ///< A uniform value fills all lanes.
+struct Assign {
+  Variable variable;
+  Expr value;
+};  ///< Inactive lanes keep their value.
+struct Store {
+  Buffer buffer;
+  Dim index;
+  Expr value;
+};
+struct Prefetch {
+  Buffer buffer;
+  Dim index;
+};  ///< Into the second-level cache. Any index is safe.
+struct Evaluate {
+  Expr value;
+};                 ///< For its failures.
+struct Return {};  ///< Not inside a `Parallel`.
+
+struct Pointer {
+  Buffer buffer;
+  Dim offset = 0;
+};
+
+/// Calls a helper, such as a micro-kernel. Helpers are never inlined, and helpers of one name are
+/// emitted once.
+struct Call {
+  std::shared_ptr<const Function> callee;
+  std::vector<Pointer> buffers;
+  Shape scalars;
+};
+
+struct Stmt {
+  std::variant<For, Lanes, Parallel, If, Let, Declare, Assign, Store, Prefetch, Evaluate, Return,
+               Call>
+      kind;
+};
+
+/// A kernel or a helper. A kernel's arguments are its buffers' addresses, then its scalars.
+struct Function {
+  std::string name;
+  std::vector<Buffer> buffers;
+  Shape scalars;  ///< Symbols.
+  Body body;
+};
+
+/// The function as text for people to read, without the helpers that it calls.
+std::string to_string(const Function& function);
+
+}  // namespace supple::kernel

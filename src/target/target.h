@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supple/dtype.h"
+
+namespace supple::target {
+
+enum class Arch : uint8_t { X86_64, AArch64 };
+
+/// What a machine offers. Schedules read only this, never the name of an instruction set.
+struct Target {
+  Arch arch = Arch::X86_64;
+  /// Instruction-set extensions that kernels may use, in LLVM's spelling ("avx2", "fma").
+  std::vector<std::string> features;
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  int64_t l1_bytes = 32 << 10;
+  int64_t l2_bytes = 512 << 10;
+
+  /// Elements of `type`, as it is computed, in one vector.
+  int lanes(DType type) const {
+    return vector_bytes / static_cast<int>(size_of(compute_type(type)));
+  }
+  /// Columns in one panel of a packed matrix: two vectors. All tilings share this format.
+  int panel_width(DType type) const { return 2 * lanes(type); }
+  /// Rows of the largest register tile that is one panel wide.
+  int tile_rows() const { return vector_registers >= 32 ? 12 : 6; }
+};
+
+/// This processor.
+Target host();
+
+/// Reads "cpu", or "cpu:LEVEL" with LEVEL one of x86-64, x86-64-v2, x86-64-v3, x86-64-v4 and
+/// aarch64. A suffix ",lanes=N" schedules for vectors of N floats (and, from 16, for 32
+/// registers) whatever the level has; LLVM then splits them.
+Target parse(std::string_view text);
+
+}  // namespace supple::target

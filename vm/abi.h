@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+/// How the VM and native code call each other. Saved executables depend on all of it.
+namespace supple::vm {
+
+/// Services for a kernel. Fields are only ever appended; `size` says how many a VM has.
+struct Context {
+  /// One step of a parallel loop. `scratch` is the running thread's own, aligned to 64 bytes.
+  using Task = void (*)(void* closure, int64_t index, void* scratch);
+
+  int64_t size;     ///< sizeof(Context).
+  int64_t threads;  ///< How many threads serve `parallel_for`.
+  int64_t status;   ///< 0 until `fail` is called or a service fails.
+  /// Runs `task` for 0 <= index < count, and returns when all are done. If the scratch cannot be
+  /// allocated, it runs none and sets `status`.
+  void (*parallel_for)(Context* context, Task task, void* closure, int64_t count,
+                       int64_t scratch_bytes);
+  /// Records a failed check and the values for its message. The first one counts. Any thread of
+  /// a parallel loop may call it.
+  void (*fail)(Context* context, int64_t check, const int64_t* values, int64_t count);
+};
+
+/// `arguments` holds the addresses of the tensors, then the scalars. Returns `context->status`.
+/// A shape function is a kernel whose one argument is the address of the frame's slots.
+using Kernel = int64_t (*)(const int64_t* arguments, Context* context);
+
+}  // namespace supple::vm

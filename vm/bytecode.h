@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+/// The instruction set. A frame has *registers*, which hold values, and *slots*, which hold the
+/// int64 results of shape arithmetic. A register with a *buffer* knows only an address and what
+/// keeps it alive: its shape is in the slots. A *tensor* is a buffer that also carries its type
+/// and shape, and serves wherever a buffer does. All enumerations here are append-only.
+namespace supple::vm {
+
+/// Below, r is `registers`, s is `slots`, and a value that is computed goes to `result`.
+enum class Opcode : uint8_t {
+  Move,             ///< r[0].
+  LoadConstant,     ///< Constant number `index`, as a tensor.
+  AllocStorage,     ///< A buffer of s[0] bytes. `site` names the node, should there be no memory.
+  View,             ///< The buffer that starts s[0] bytes into r[0].
+  MakeTensor,       ///< Buffer r[0] as a tensor of element type `index` and shape s.
+  MatchShape,       ///< Writes the shape of tensor r[0] to s. Another rank fails with `site`.
+  MatchValues,      ///< Writes the first elements of buffer r[0], of element type `index`, to s.
+  CallShapes,       ///< Runs kernel `index` over the slots. Its check c fails with `site` + c.
+  CallKernel,       ///< Runs kernel `index` on buffers r and scalars s. Checks fail likewise.
+  CallRoutine,      ///< The same for `Routine` number `index`.
+  CallBuiltin,      ///< `Builtin` number `index` of values r and scalars s. Checks fail likewise.
+  Call,             ///< Function `index`; r and s fill its first registers and slots.
+  TailCall,         ///< The same in place of this frame.
+  MakeClosure,      ///< Function `index` with its slots and its *last* parameters, r, supplied.
+  CallClosure,      ///< Closure r[0] of the other registers.
+  TailCallClosure,  ///< The same in place of this frame.
+  MakeData,         ///< Constructor number `index` with fields r. A tuple's is 0.
+  GetField,         ///< Field number `index` of r[0].
+  BranchIfZero,     ///< Goes to instruction `index` if s[0] is 0.
+  Switch,           ///< Skips as many instructions as the constructor number of r[0], < `index`.
+  Jump,             ///< Goes to instruction `index`.
+  Return,           ///< Returns r[0].
+  Kill,             ///< Empties r.
+  Fail,             ///< Fails with `site` and the values s.
+};
+
+/// Kernels that are written in C++. Each lists its buffers, then its scalars. Those with a `count`
+/// fill only the first rows of `out`, and write how many to that int64.
+enum class Routine : uint8_t {
+  /// (x[rows, n], out int64[rows, k]; rows, n, k, element type, largest). The positions of the k
+  /// largest or smallest of each row, best first and ties in order. NaN counts as largest.
+  TopK,
+  /// (x bool[n], out int64[n], count; n). The positions that are true.
+  NonZero,
+  /// (boxes float32[b, n, 4], scores float32[b, c, n], overlap float32[], least float32[],
+  /// out int64[b * c * min(n, limit), 3], count; b, c, n, limit). ONNX's NonMaxSuppression, with
+  /// boxes given by opposite corners. Only scores above `least` are candidates; NaN means all.
+  NonMaxSuppression,
+  /// (x[rows, width], out int64[rows]; rows, width, element type). The rows' positions in rising
+  /// lexicographic order, ties in order. NaN counts as largest.
+  SortRows,
+};
+
+/// Operations on values. Each lists its registers, then its scalars. An optional is a sequence of
+/// at most one. Positions count from the end when negative; one out of range is check 0, with the
+/// position and the length.
+enum class Builtin : uint8_t {
+  SequenceMake,    ///< (elements...).
+  SequenceAppend,  ///< (sequence, element). Amortized constant time; the operand is unchanged.
+  SequenceInsert,  ///< (sequence, element; position).
+  SequenceErase,   ///< (sequence; position).
+  SequenceAt,      ///< (sequence; position).
+  SequenceLength,  ///< (sequence). An int64 scalar tensor.
+  /// (sequence; axis, new axis). Joins the tensors along an axis, which is a new one if so asked.
+  /// An empty sequence is check 0; a tensor whose other dims differ is check 1, with its position.
+  SequenceConcat,
+  Rank,  ///< (tensor). An int64 scalar tensor.
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::Move;
+  int32_t result = 0;
+  int32_t index = 0;
+  int32_t site = 0;
+  std::vector<int32_t> registers = {};
+  std::vector<int32_t> slots = {};
+};
+
+struct Function {
+  std::string name;
+  int32_t parameters = 0;       ///< The first registers.
+  int32_t slot_parameters = 0;  ///< The first slots.
+  int32_t registers = 0;
+  int32_t slots = 0;
+  std::vector<Instruction> code;
+};
+
+/// A place where a run can fail. The error reads "ORIGIN: MESSAGE", each "{}" in the message
+/// replaced by the next of the check's values.
+struct Site {
+  std::string origin;  ///< As "node 'add_sides' (Add)".
+  std::string message;
+};
+
+}  // namespace supple::vm

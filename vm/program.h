@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "supple/signature.h"
+#include "vm/bytecode.h"
+
+namespace supple {
+class Executable;
+}
+
+namespace supple::vm {
+
+struct Constant {
+  DType type;
+  std::vector<int64_t> shape;
+  std::shared_ptr<const std::byte> data;  ///< Aligned to 64 bytes.
+};
+
+/// All that an executable holds.
+struct Program {
+  std::string arch;                   ///< "x86-64" or "aarch64".
+  std::vector<std::string> features;  ///< What the native code needs, in LLVM's spelling.
+  Signature signature;
+  /// The first is the entry. It takes the inputs and returns a tuple of the outputs, and every
+  /// tensor among them carries its shape.
+  std::vector<Function> functions;
+  std::vector<Site> sites;
+  std::vector<Constant> constants;
+  std::vector<std::string> kernels;  ///< Symbols of `library`.
+  std::string library;               ///< An ELF shared object; empty if there are no kernels.
+};
+
+/// Verifies `program` and wraps it. The native code is loaded when the first VM is made, so an
+/// executable for another processor can still be saved.
+std::shared_ptr<const Executable> make_executable(Program program);
+
+/// The bytecode as text.
+std::string disassemble(const Program& program);
+
+}  // namespace supple::vm
