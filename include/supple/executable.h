@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "supple/signature.h"
+
+namespace supple {
+
+namespace vm {
+class Image;
+}
+
+/// A compiled model. It is immutable, so any number of threads and VMs may share one. It holds
+/// native code: load only files that you would trust as a shared library.
+class Executable {
+ public:
+  /// Maps a saved executable. Throws `Error` with the cause if the file is truncated, altered,
+  /// newer than this library or something else. The file may then be deleted, or replaced by a
+  /// rename as `save` does, but must not be rewritten in place.
+  static std::shared_ptr<const Executable> load(const std::filesystem::path& path);
+
+  /// For Supple's own use: executables come from `compile` and `load`.
+  explicit Executable(std::unique_ptr<const vm::Image> image);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
+
+  /// Replaces `path` atomically: if this throws `Error` or is interrupted, an earlier file is
+  /// whole.
+  void save(const std::filesystem::path& path) const;
+
+  /// The result lives as long as the executable.
+  const Signature& signature() const;
+
+  /// The bytecode as text, for people to read.
+  std::string disassemble() const;
+
+ private:
+  friend class VM;
+
+  std::unique_ptr<const vm::Image> image_;
+};
+
+/// A type as error messages spell it, such as "float32[batch, 3]".
+std::string to_string(const ValueType& type);
+
+}  // namespace supple

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "supple/dtype.h"
+
+struct DLManagedTensor;
+
+namespace supple {
+
+/// A dense row-major array in host memory. Copies share the elements, which live until the last
+/// copy is gone. Any thread may copy or destroy a tensor; writes to its elements are for the caller
+/// to order. Functions throw `Error` on a negative dim or a size that overflows.
+class Tensor {
+ public:
+  /// Shares ownership of `memory`, which points at the first element.
+  Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<std::byte> memory);
+
+  /// Allocates uninitialized elements, aligned to 64 bytes.
+  static Tensor empty(DType dtype, std::vector<int64_t> shape);
+
+  /// Refers to the caller's memory, which must outlive every use. Supple never writes to it.
+  static Tensor borrow(DType dtype, std::vector<int64_t> shape, const void* data);
+
+  /// Takes over `managed`, also when it throws. Copies the elements only if they are strided.
+  static Tensor from_dlpack(DLManagedTensor* managed);
+
+  /// Shares the elements with a DLPack consumer, who must call the result's deleter.
+  DLManagedTensor* to_dlpack() const;
+
+  DType dtype() const { return dtype_; }
+  const std::vector<int64_t>& shape() const { return shape_; }
+  int64_t size() const { return bytes_ / size_of(dtype_); }  ///< How many elements.
+  int64_t bytes() const { return bytes_; }
+
+  template <typename T = void>
+  T* data() const {
+    return static_cast<T*>(static_cast<void*>(memory_.get()));
+  }
+
+  /// Points at the first element, and keeps the elements alive unless they are borrowed.
+  const std::shared_ptr<std::byte>& memory() const { return memory_; }
+
+ private:
+  DType dtype_;
+  int64_t bytes_;
+  std::vector<int64_t> shape_;
+  std::shared_ptr<std::byte> memory_;
+};
+
+/// An input or an output of a model. It is immutable, copies share their contents, and any thread
+/// may copy or destroy one. Values may nest to any depth.
+class Value {
+ public:
+  /// `None` is an empty optional. An optional that is not empty is just the value that it holds.
+  enum class Kind : uint8_t { None, Tensor, Sequence, Tuple, Data };
+
+  /// An empty optional.
+  Value() = default;
+  Value(Tensor tensor);  // NOLINT(google-explicit-constructor): a tensor is a value.
+
+  static Value sequence(std::vector<Value> elements);
+  static Value tuple(std::vector<Value> fields);
+  /// A value of an algebraic data type.
+  static Value data(std::string constructor, std::vector<Value> fields);
+
+  Kind kind() const;
+  /// Throws `Error` unless this is a tensor.
+  const Tensor& tensor() const;
+  /// The elements of a sequence, or the fields of a tuple or a data value. Others have none.
+  std::span<const Value> elements() const;
+  /// Throws `Error` unless this is a data value.
+  const std::string& constructor() const;
+
+ private:
+  struct Node;
+
+  Value(Kind kind, std::string constructor, std::vector<Value> elements);
+
+  std::variant<std::monostate, Tensor, std::shared_ptr<const Node>> content_;
+};
+
+}  // namespace supple
