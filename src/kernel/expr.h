@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -86,6 +87,14 @@ enum class BinaryOp : uint8_t {
   Le,  ///< Give bool; false for NaN.
 };
 
+constexpr bool is_comparison(BinaryOp op) {
+  return op == BinaryOp::Eq || op == BinaryOp::Lt || op == BinaryOp::Le;
+}
+
+/// In lower case, which for the functions of floats is also C's name.
+std::string_view name_of(UnaryOp op);
+std::string_view name_of(BinaryOp op);
+
 struct ExprNode;
 
 /// An immutable node of a DAG. A node that is reached twice in one statement is computed once.
@@ -110,9 +119,10 @@ using Scalar = std::variant<int64_t, double>;
 struct Const {
   Scalar value;
 };
+/// int64; or bool, for a condition.
 struct Index {
   Dim value;
-};  ///< int64; or bool, for a condition.
+};
 struct Load {
   Buffer buffer;
   Dim index;
@@ -128,16 +138,18 @@ struct Binary {
   BinaryOp op;
   Expr a, b;
 };
+/// a * b + c, rounded once where the target can.
 struct MulAdd {
   Expr a, b, c;
-};  ///< a * b + c, rounded once where the target can.
-/// Lazy: an arm's loads and failures happen only where that arm is chosen.
+};
+/// If `lazy`, an arm's loads and failures happen only where that arm is chosen.
 struct Select {
   Expr condition, yes, no;
+  bool lazy = true;
 };
 /// Floats round to nearest even; floats to integers round toward zero and saturate, NaN giving 0;
 /// integers wrap; anything but zero is true. Overflow gives infinity, or NaN in a type without
-/// one, or the largest value in a type with neither.
+/// one, or the largest value in a type with neither. A NaN's payload is unspecified.
 struct Cast {
   Expr x;
 };
@@ -165,7 +177,8 @@ struct Fail {
   int check;
   std::vector<Expr> values;
 };
-struct Threads {};  ///< int64: how many threads serve a parallel loop.
+/// int64: how many threads serve a parallel loop.
+struct Threads {};
 
 struct ExprNode {
   DType type;
@@ -193,6 +206,8 @@ Expr unary(UnaryOp op, const Expr& x);
 Expr binary(BinaryOp op, const Expr& a, const Expr& b);
 Expr mul_add(const Expr& a, const Expr& b, const Expr& c);
 Expr select(const Expr& condition, const Expr& yes, const Expr& no);
+/// A select whose arms are both safe to evaluate everywhere. It needs no mask and no branch.
+Expr blend(const Expr& condition, const Expr& yes, const Expr& no);
 Expr cast(const Expr& x, DType type);
 Expr bitcast(const Expr& x, DType type);
 Expr bind(const Dim& symbol, const Expr& value, const Expr& body);
@@ -206,7 +221,12 @@ Expr operator+(const Expr& a, const Expr& b);
 Expr operator-(const Expr& a, const Expr& b);
 Expr operator*(const Expr& a, const Expr& b);
 Expr operator/(const Expr& a, const Expr& b);
+Expr operator+(const Expr& a, double b);
+Expr operator-(const Expr& a, double b);
 Expr operator*(const Expr& a, double b);
+
+/// The expressions that `expr` holds directly, in the order of its fields.
+std::vector<Expr> operands(const Expr& expr);
 
 /// Calls `visitor` once for each distinct node, operands first.
 void visit(const Expr& root, const std::function<void(const Expr&)>& visitor);

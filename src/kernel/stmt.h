@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <variant>
@@ -30,10 +31,11 @@ struct Lanes {
   Body body;
 };
 
+/// Aligned to 64 bytes; not initialized.
 struct Scratch {
   Buffer buffer;
   Dim elements;
-};  ///< Aligned to 64 bytes; not initialized.
+};
 
 /// Runs `body` for 0 <= symbol < extent on any threads, each task with its own `scratch`. It does
 /// not nest, and uses no variable from outside.
@@ -43,35 +45,42 @@ struct Parallel {
   Body body;
 };
 
+/// The condition is the same in all lanes.
 struct If {
   Expr condition;
   Body yes, no;
-};  ///< The condition is the same in all lanes.
+};
+/// Binds an int64 until the enclosing body ends.
 struct Let {
   Dim symbol;
   Expr value;
-};  ///< Binds an int64 until the enclosing body ends.
+};
+/// A uniform value fills all lanes.
 struct Declare {
   Variable variable;
   Expr value;
-};  ///< A uniform value fills all lanes.
+};
+/// Inactive lanes keep their value.
 struct Assign {
   Variable variable;
   Expr value;
-};  ///< Inactive lanes keep their value.
+};
 struct Store {
   Buffer buffer;
   Dim index;
   Expr value;
 };
+/// Into the second-level cache. Any index is safe.
 struct Prefetch {
   Buffer buffer;
   Dim index;
-};  ///< Into the second-level cache. Any index is safe.
+};
+/// For its failures.
 struct Evaluate {
   Expr value;
-};                 ///< For its failures.
-struct Return {};  ///< Not inside a `Parallel`.
+};
+/// Not inside a `Parallel`.
+struct Return {};
 
 struct Pointer {
   Buffer buffer;
@@ -99,6 +108,12 @@ struct Function {
   Shape scalars;  ///< Symbols.
   Body body;
 };
+
+/// Calls `visitor` for each statement in `body`, at any depth, outermost first.
+void visit(const Body& body, const std::function<void(const Stmt&)>& visitor);
+
+/// The expression that `stmt` itself evaluates, or none.
+Expr evaluated_by(const Stmt& stmt);
 
 /// The function as text for people to read, without the helpers that it calls.
 std::string to_string(const Function& function);
