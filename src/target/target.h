@@ -21,6 +21,9 @@ struct Target {
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
 
+  /// For the code generator, which alone knows instruction sets by name.
+  bool has(std::string_view feature) const;
+
   /// Elements of `type`, as it is computed, in one vector.
   int lanes(DType type) const {
     return vector_bytes / static_cast<int>(size_of(compute_type(type)));

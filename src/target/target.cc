@@ -1,0 +1,133 @@
+#include "target/target.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+
+#include "supple/error.h"
+
+namespace supple::target {
+namespace {
+
+/// An extension, and the first level of the x86-64 ABI that includes it.
+struct Feature {
+  std::string_view name;
+  int level;
+};
+
+constexpr auto kX86Features = std::to_array<Feature>({{"sse4.2", 2},
+                                                      {"popcnt", 2},
+                                                      {"avx", 3},
+                                                      {"avx2", 3},
+                                                      {"fma", 3},
+                                                      {"f16c", 3},
+                                                      {"bmi", 3},
+                                                      {"bmi2", 3},
+                                                      {"avx512f", 4},
+                                                      {"avx512vl", 4},
+                                                      {"avx512bw", 4},
+                                                      {"avx512dq", 4}});
+
+constexpr auto kX86Levels =
+    std::to_array<std::string_view>({"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"});
+
+constexpr int kMaxLanes = 64;
+
+template <typename Predicate>
+Target x86(const Predicate& available) {
+  Target target;
+  for (const Feature& feature : kX86Features) {
+    if (available(feature)) target.features.emplace_back(feature.name);
+  }
+  if (target.has("avx")) target.vector_bytes = 32;
+  if (target.has("avx512f")) {
+    target.vector_bytes = 64;
+    target.vector_registers = 32;
+    target.l2_bytes = 1 << 20;
+  }
+  return target;
+}
+
+Target aarch64() { return {.arch = Arch::AArch64, .features = {"neon"}, .vector_registers = 32}; }
+
+#ifdef __x86_64__
+/// Whether the processor has `feature`, and the operating system saves the registers that it uses.
+bool is_supported(const Feature& feature) {
+  // The built-in takes only literals.
+  const auto present = std::to_array<std::pair<std::string_view, bool>>({
+      {"sse4.2", __builtin_cpu_supports("sse4.2")},
+      {"popcnt", __builtin_cpu_supports("popcnt")},
+      {"avx", __builtin_cpu_supports("avx")},
+      {"avx2", __builtin_cpu_supports("avx2")},
+      {"fma", __builtin_cpu_supports("fma")},
+      {"f16c", __builtin_cpu_supports("f16c")},
+      {"bmi", __builtin_cpu_supports("bmi")},
+      {"bmi2", __builtin_cpu_supports("bmi2")},
+      {"avx512f", __builtin_cpu_supports("avx512f")},
+      {"avx512vl", __builtin_cpu_supports("avx512vl")},
+      {"avx512bw", __builtin_cpu_supports("avx512bw")},
+      {"avx512dq", __builtin_cpu_supports("avx512dq")},
+  });
+  return std::ranges::find(present, std::pair(feature.name, true)) != present.end();
+}
+#endif
+
+[[noreturn]] void reject(std::string_view text) {
+  throw Error(str("unknown target '", text,
+                  "': expected cpu, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4 or "
+                  "cpu:aarch64, optionally followed by ,lanes=N with N a power of two from 2 to ",
+                  kMaxLanes));
+}
+
+}  // namespace
+
+bool Target::has(std::string_view feature) const {
+  return std::ranges::find(features, feature) != features.end();
+}
+
+Target host() {
+#ifdef __x86_64__
+  Target target = x86(is_supported);
+#else
+  Target target = aarch64();
+#endif
+  // Some systems do not say, and keep the defaults.
+  if (const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) target.l1_bytes = bytes;
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target.l2_bytes = bytes;
+  return target;
+}
+
+Target parse(std::string_view text) {
+  constexpr std::string_view kLanes = ",lanes=";
+  const size_t suffix = text.find(kLanes);
+  const std::string_view name = text.substr(0, suffix);
+
+  Target target;
+  if (name == "cpu") {
+    target = host();
+  } else if (name == "cpu:aarch64") {
+    target = aarch64();
+  } else {
+    if (!name.starts_with("cpu:")) reject(text);
+    const auto* found = std::ranges::find(kX86Levels, name.substr(name.find(':') + 1));
+    if (found == kX86Levels.end()) reject(text);
+    const auto level = found - kX86Levels.begin() + 1;
+    target = x86([&](const Feature& feature) { return feature.level <= level; });
+  }
+  if (suffix == std::string_view::npos) return target;
+
+  const std::string_view digits = text.substr(suffix + kLanes.size());
+  unsigned lanes = 0;
+  const char* end = std::from_chars(digits.begin(), digits.end(), lanes).ptr;
+  if (end != digits.end() || lanes < 2 || lanes > kMaxLanes || !std::has_single_bit(lanes)) {
+    reject(text);
+  }
+  target.vector_bytes = static_cast<int>(lanes * sizeof(float));
+  if (lanes >= 16) target.vector_registers = 32;
+  return target;
+}
+
+}  // namespace supple::target
