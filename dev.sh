@@ -1,0 +1,108 @@
+#!/usr/bin/env bash
+# Sets up whatever is missing (system packages, .venv, the build), then runs one task. It needs a
+# Debian or Ubuntu whose package sources carry LLVM 22 and Python 3.11 or later.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+usage() {
+  cat <<'END'
+usage: ./dev.sh TASK
+
+  demo   embed sentences with MiniLM, beside ONNX Runtime
+  test   run the C++ and Python tests
+  deep   run random graphs and the model zoo, which is exported to the folder $ZOO
+  lint   run clang-format, clang-tidy, ruff and mypy
+  build  build everything; afterwards .venv/bin/python imports supple
+END
+}
+
+install_packages() {
+  local package missing=() sudo=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" apt-get update
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends "${missing[@]}"
+}
+
+set_up() {
+  install_packages ca-certificates ccache cmake g++ git lld ninja-build python3-dev python3-venv \
+    llvm-22-dev liblld-22-dev libzstd-dev zlib1g-dev libprotobuf-dev protobuf-compiler \
+    libdlpack-dev libdmlc-dev libgtest-dev libxxhash-dev
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  # The install only points .venv at python/; the build below puts the extension module there.
+  # The copy of pyproject.toml records what has been installed.
+  if ! cmp -s pyproject.toml .venv/pyproject.toml; then
+    .venv/bin/pip install --quiet --editable '.[dev]' \
+      --config-settings wheel.cmake=false --config-settings editable.mode=inplace
+    cp pyproject.toml .venv/pyproject.toml
+  fi
+}
+
+# Builds the given targets, or all of them.
+build() {
+  set_up
+  cmake -S . -B build -G Ninja --log-level=WARNING -DSUPPLE_MODULE_DIR="$PWD/python/supple"
+  ninja -C build -j "$(nproc)" "$@"
+}
+
+run_demo() {
+  build _core
+  .venv/bin/python -m apps.demo
+}
+
+run_tests() {
+  build
+  ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)"
+  .venv/bin/python -m pytest --quiet
+}
+
+run_deep() {
+  local zoo=${ZOO:-${XDG_CACHE_HOME:-$HOME/.cache}/supple/zoo} status=0
+  if ! command -v micromamba >/dev/null; then
+    echo "dev.sh: exporting the zoo needs micromamba, which apt does not offer; install it first" >&2
+    exit 1
+  fi
+  build _core
+  micromamba run -n supple-zoo true 2>/dev/null || micromamba create -y -f apps/zoo/environment.yml
+  micromamba run -n supple-zoo python apps/zoo/export.py --out "$zoo"
+  .venv/bin/python -m apps.benchmark.check "$zoo" || status=1
+  .venv/bin/python tests/fuzz/run.py --count 2000 || status=1
+  return $status
+}
+
+# Lists the files that match the given patterns, new ones too, with a NUL after each.
+sources() {
+  git ls-files -z --cached --others --exclude-standard -- "$@"
+}
+
+run_lint() {
+  set_up
+  install_packages clang-22 clang-format-22 clang-tidy-22
+  sources '*.cc' '*.h' | xargs -0 clang-format-22 --dry-run --Werror
+  .venv/bin/ruff format --check
+  .venv/bin/ruff check
+  .venv/bin/mypy
+  (cd apps/zoo && ../../.venv/bin/mypy)
+  # clang-tidy cannot read GCC's precompiled headers, so it gets compile commands of its own.
+  # Without those headers it also finds the includes that a file lacks.
+  cmake -S . -B build-lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \
+    -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON
+  ninja -C build-lint onnx_generated
+  sources '*.cc' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build-lint --quiet
+}
+
+case ${1:-} in
+  demo) run_demo ;;
+  test) run_tests ;;
+  deep) run_deep ;;
+  lint) run_lint ;;
+  build) build ;;
+  -h | --help) usage ;;
+  *) usage >&2 && exit 2 ;;
+esac
