@@ -1,0 +1,45 @@
+"""The models that the benchmark runs, with their inputs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from . import minilm
+from .engines import Arrays
+
+MINILM = "minilm"
+SIZES = ("small", "medium", "large")
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: Path
+    input_sets: dict[str, Arrays]
+    """All are checked, and "bench-SIZE" is timed for each of `SIZES`."""
+
+    @property
+    def timed(self) -> list[Arrays]:
+        return [self.input_sets[f"bench-{size}"] for size in SIZES]
+
+
+def zoo_names(zoo: Path) -> list[str]:
+    return sorted(path.parent.name for path in zoo.glob("[!.]*/model.onnx"))
+
+
+def from_zoo(folder: Path) -> Workload:
+    """Reads a folder that apps/zoo/export.py wrote."""
+    input_sets = {path.stem: dict(np.load(path)) for path in sorted(folder.glob("*.npz"))}
+    if not input_sets:
+        raise FileNotFoundError(f"{folder} has no input sets")
+    return Workload(folder / "model.onnx", input_sets)
+
+
+def from_hub() -> Workload:
+    """MiniLM on one query, on a few sentences, and on a batch that holds long ones."""
+    model, tokenizer = minilm.fetch()
+    query, _, few, long = minilm.BATCHES
+    batches = zip(SIZES, (query, few, long), strict=True)
+    return Workload(
+        model, {f"bench-{size}": minilm.encode(tokenizer, batch) for size, batch in batches}
+    )
