@@ -1,0 +1,130 @@
+#include "vm/builtins.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "supple/error.h"
+#include "vm/shapes.h"
+
+namespace supple::vm {
+namespace {
+
+/// Whether two shapes are equal, leaving `free_axis` aside.
+bool agree(std::span<const int64_t> first, std::span<const int64_t> second, int64_t free_axis) {
+  if (first.size() != second.size()) return false;
+  for (int64_t axis = 0; axis < std::ssize(first); ++axis) {
+    if (axis != free_axis && first[axis] != second[axis]) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Register Builtins::call(Builtin builtin, int32_t site, std::span<const Register> values,
+                        std::span<const int64_t> scalars) {
+  if (builtin == Builtin::SequenceMake) return heap_.make_sequence(values);
+  if (builtin == Builtin::Rank) return scalar(std::ssize(as<TensorObject>(values[0]).shape()));
+
+  const auto& sequence = as<SequenceObject>(values[0]);
+  const int64_t length = sequence.length;
+  switch (builtin) {
+    case Builtin::SequenceAppend:
+      return heap_.append(sequence, values[1]);
+    case Builtin::SequenceInsert: {
+      const int64_t position = resolve(site, scalars[0], length, length);
+      if (position == length) return heap_.append(sequence, values[1]);
+      return splice(sequence, position, &values[1]);
+    }
+    case Builtin::SequenceErase: {
+      const int64_t position = resolve(site, scalars[0], length, length - 1);
+      if (position == length - 1) return heap_.prefix(sequence, position);
+      return splice(sequence, position, nullptr);
+    }
+    case Builtin::SequenceAt:
+      return retain(sequence[resolve(site, scalars[0], length, length - 1)]);
+    case Builtin::SequenceLength:
+      return scalar(length);
+    case Builtin::SequenceConcat:
+      return concat(site, sequence, scalars[0], scalars[1] != 0);
+    default:
+      fail_internally("a builtin has no implementation");
+  }
+}
+
+/// `position` counted from the start, which must not be past `last`.
+int64_t Builtins::resolve(int32_t site, int64_t position, int64_t length, int64_t last) const {
+  if (position < -length || position > last) {
+    fail_check(program_, site, std::array{position, length});
+  }
+  return position < 0 ? position + length : position;
+}
+
+/// A copy of `sequence` with `inserted` at `position`, or if that is null without the element
+/// there.
+Register Builtins::splice(const SequenceObject& sequence, int64_t position,
+                          const Register* inserted) {
+  elements_.clear();
+  for (int64_t index = 0; index < sequence.length; ++index) {
+    if (index == position && inserted == nullptr) continue;
+    if (index == position) elements_.push_back(*inserted);
+    elements_.push_back(sequence[index]);
+  }
+  return heap_.make_sequence(elements_);
+}
+
+Register Builtins::concat(int32_t site, const SequenceObject& sequence, int64_t axis,
+                          bool new_axis) {
+  if (sequence.length == 0) fail_check(program_, site, {});
+  auto& first = as<TensorObject>(sequence[0]);
+  const int64_t rank = std::ssize(first.shape()) + (new_axis ? 1 : 0);
+  if (axis < -rank || axis >= rank) {
+    fail_at(origin_of(program_, site), str("axis ", axis, " is out of range for rank ", rank));
+  }
+  if (axis < 0) axis += rank;
+  const auto extent = [&](TensorObject& part) { return new_axis ? 1 : part.shape()[axis]; };
+
+  shape_.assign(first.shape().begin(), first.shape().end());
+  if (new_axis) shape_.insert(shape_.begin() + axis, 0);
+  shape_[axis] = 0;
+  for (int64_t position = 0; position < sequence.length; ++position) {
+    auto& part = as<TensorObject>(sequence[position]);
+    if (part.type != first.type) fail_internally("a sequence mixes element types");
+    if (!agree(first.shape(), part.shape(), new_axis ? -1 : axis)) {
+      fail_check(program_, site + 1, {&position, 1});
+    }
+    shape_[axis] += extent(part);
+  }
+
+  Register result;
+  try {
+    result = heap_.make_tensor(first.type, shape_, &joined_);
+  } catch (const Error& error) {
+    fail_at(origin_of(program_, site), error.what());
+  }
+  const int64_t bytes = byte_size(first.type, shape_);
+  if (bytes == 0) return result;
+
+  // A row is all that follows the axes before `axis`. Each part fills a span of every row.
+  const int64_t step = byte_size(first.type, std::span(shape_).subspan(axis + 1));
+  const int64_t row_bytes = step * shape_[axis];
+  const int64_t rows = bytes / row_bytes;
+  std::byte* column = result.data;
+  for (int64_t position = 0; position < sequence.length; ++position) {
+    const Register part = sequence[position];
+    const int64_t width = step * extent(as<TensorObject>(part));
+    for (int64_t row = 0; width > 0 && row < rows; ++row) {
+      std::memcpy(column + row * row_bytes, part.data + row * width, width);
+    }
+    column += width;
+  }
+  return result;
+}
+
+Register Builtins::scalar(int64_t value) {
+  const Register result = heap_.make_tensor(DType::I64, {});
+  std::memcpy(result.data, &value, sizeof value);
+  return result;
+}
+
+}  // namespace supple::vm

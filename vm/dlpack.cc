@@ -1,0 +1,116 @@
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "supple/error.h"
+#include "supple/value.h"
+
+namespace supple {
+namespace {
+
+struct TypeCode {
+  DType type;
+  uint8_t code;
+};
+
+// The numbers are the codes that DLPack gained after version 0.6. It packs the types that are
+// narrower than a byte and Supple does not, so those have no entry.
+constexpr auto kTypeCodes = std::to_array<TypeCode>({
+    {DType::F16, kDLFloat},
+    {DType::F32, kDLFloat},
+    {DType::F64, kDLFloat},
+    {DType::I8, kDLInt},
+    {DType::I16, kDLInt},
+    {DType::I32, kDLInt},
+    {DType::I64, kDLInt},
+    {DType::U8, kDLUInt},
+    {DType::U16, kDLUInt},
+    {DType::U32, kDLUInt},
+    {DType::U64, kDLUInt},
+    {DType::BF16, kDLBfloat},
+    {DType::Bool, 6},
+    {DType::F8E4M3FN, 10},
+    {DType::F8E4M3FNUZ, 11},
+    {DType::F8E5M2, 12},
+    {DType::F8E5M2FNUZ, 13},
+    {DType::F8E8M0, 14},
+});
+
+DType element_type(DLDataType type) {
+  for (const auto [dtype, code] : kTypeCodes) {
+    if (type.code == code && type.bits == info(dtype).bits && type.lanes == 1) return dtype;
+  }
+  throw Error(str("the DLPack element type with code ", +type.code, ", ", +type.bits, " bits and ",
+                  type.lanes, " lanes is not supported"));
+}
+
+bool is_dense(const DLTensor& tensor) {
+  if (tensor.strides == nullptr) return true;
+  int64_t step = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    if (tensor.shape[axis] != 1 && tensor.strides[axis] != step) return false;
+    step *= tensor.shape[axis];
+  }
+  return true;
+}
+
+/// Copies the elements of `source`, whose `strides` count elements, in row-major order.
+Tensor compact(const Tensor& source, const int64_t* strides) {
+  const std::vector<int64_t>& shape = source.shape();
+  const int64_t width = size_of(source.dtype());
+  Tensor result = Tensor::empty(source.dtype(), shape);
+  std::vector<int64_t> position(shape.size());
+  int64_t offset = 0;
+  for (int64_t written = 0; written < result.bytes(); written += width) {
+    std::memcpy(result.data<std::byte>() + written, source.data<std::byte>() + offset * width,
+                width);
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      offset += strides[axis];
+      if (++position[axis] < shape[axis]) break;
+      offset -= strides[axis] * shape[axis];
+      position[axis] = 0;
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Tensor Tensor::from_dlpack(DLManagedTensor* managed) {
+  if (managed == nullptr) throw Error("the DLPack tensor is null");
+  const std::shared_ptr<DLManagedTensor> owner(managed, [](DLManagedTensor* self) {
+    if (self->deleter != nullptr) self->deleter(self);
+  });
+  const DLTensor& source = managed->dl_tensor;
+  if (source.device.device_type != kDLCPU && source.device.device_type != kDLCUDAHost) {
+    throw Error(str("the DLPack tensor is on device type ", source.device.device_type,
+                    ", not in host memory"));
+  }
+  const Tensor tensor(element_type(source.dtype), {source.shape, source.shape + source.ndim},
+                      {owner, static_cast<std::byte*>(source.data) + source.byte_offset});
+  return tensor.bytes() == 0 || is_dense(source) ? tensor : compact(tensor, source.strides);
+}
+
+DLManagedTensor* Tensor::to_dlpack() const {
+  const auto* entry = std::ranges::find(kTypeCodes, dtype_, &TypeCode::type);
+  if (entry == kTypeCodes.end()) throw Error(str("DLPack cannot hold ", dtype_, " elements"));
+
+  struct Exported {
+    Tensor tensor;
+    DLManagedTensor managed = {};
+  };
+  auto* exported = new Exported{*this};
+  exported->managed = {
+      .dl_tensor = {.data = data(),
+                    .device = {kDLCPU, 0},
+                    .ndim = static_cast<int>(shape_.size()),
+                    .dtype = {entry->code, static_cast<uint8_t>(info(dtype_).bits), 1},
+                    .shape = exported->tensor.shape_.data()},
+      .manager_ctx = exported,
+      .deleter = [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); },
+  };
+  return &exported->managed;
+}
+
+}  // namespace supple

@@ -1,0 +1,35 @@
+#include "vm/failure.h"
+
+#include "supple/error.h"
+
+namespace supple::vm {
+
+std::string_view origin_of(const Program& program, int64_t number) {
+  if (number >= std::ssize(program.sites)) return "";
+  return program.sites[number].origin;
+}
+
+void fail_at(std::string_view origin, std::string_view message) {
+  throw Error(str(origin, origin.empty() ? "" : ": ", message));
+}
+
+void fail_check(const Program& program, int64_t number, std::span<const int64_t> values) {
+  if (number < 0 || number >= std::ssize(program.sites)) {
+    fail_internally("a failed check has no site");
+  }
+  const Site& site = program.sites[number];
+  std::string message = site.message;
+  size_t place = 0;
+  for (const int64_t value : values) {
+    place = message.find("{}", place);
+    if (place == std::string::npos) break;
+    message.replace(place, 2, std::to_string(value));
+  }
+  fail_at(site.origin, message);
+}
+
+void fail_internally(std::string_view problem) {
+  throw Error(str("internal error (a bug in Supple): ", problem));
+}
+
+}  // namespace supple::vm

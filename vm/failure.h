@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "vm/program.h"
+
+/// How a run reports that it cannot go on. All of these throw `Error`.
+namespace supple::vm {
+
+/// The origin of site `number`, which is empty if a call without checks points past the last.
+std::string_view origin_of(const Program& program, int64_t number);
+
+/// Fails with "ORIGIN: MESSAGE".
+[[noreturn]] void fail_at(std::string_view origin, std::string_view message);
+
+/// Fails with the message of site `number`, filled in with `values`.
+[[noreturn]] void fail_check(const Program& program, int64_t number,
+                             std::span<const int64_t> values);
+
+/// Reports bytecode that the compiler should never have emitted.
+[[noreturn]] void fail_internally(std::string_view problem);
+
+}  // namespace supple::vm

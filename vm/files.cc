@@ -1,0 +1,69 @@
+#include "vm/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <system_error>
+
+#include "supple/error.h"
+
+namespace supple::vm {
+namespace {
+
+void require(bool succeeded) {
+  if (!succeeded) throw Error(std::generic_category().message(errno));
+}
+
+void require_regular(const struct stat& status) {
+  if (!S_ISREG(status.st_mode)) throw Error("it is not a regular file");
+}
+
+}  // namespace
+
+Descriptor::Descriptor(int number) : number_(number) { require(number >= 0); }
+
+Descriptor::~Descriptor() { close(number_); }
+
+void Descriptor::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(number_, bytes.data(), bytes.size());
+    require(written >= 0 || errno == EINTR);
+    if (written > 0) bytes.remove_prefix(written);
+  }
+}
+
+MappedFile map_file(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a pipe waits for a writer.
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status = {};
+  require(fstat(file.number(), &status) == 0);
+  require_regular(status);
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  // The checksums read every page, and one call maps them faster than a fault for each.
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file.number(), 0);
+  require(start != MAP_FAILED);
+  return {std::shared_ptr<void>(start, [size](void* address) { munmap(address, size); }),
+          {static_cast<const char*>(start), size}};
+}
+
+void replace_file(const std::filesystem::path& path, std::span<const std::string_view> pieces) {
+  if (struct stat status = {}; stat(path.c_str(), &status) == 0) require_regular(status);
+  const std::filesystem::path draft =
+      path.parent_path() / str(".supple-", getpid(), "-", std::random_device()());
+  const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  try {
+    for (const std::string_view piece : pieces) file.write(piece);
+    require(std::rename(draft.c_str(), path.c_str()) == 0);
+  } catch (...) {
+    unlink(draft.c_str());
+    throw;
+  }
+}
+
+}  // namespace supple::vm

@@ -1,0 +1,191 @@
+#include "supple/error.h"
+#include "supple/executable.h"
+#include "vm/boundary.h"
+#include "vm/shapes.h"
+
+namespace supple::vm {
+namespace {
+
+using Kind = ValueType::Kind;
+
+/// An error shows this many of the innermost steps to the value at fault.
+constexpr size_t kStepsShown = 4;
+
+std::string describe(const Value& value) {
+  const size_t count = value.elements().size();
+  switch (value.kind()) {
+    case Value::Kind::Tensor:
+      return vm::describe(value.tensor().dtype(), value.tensor().shape());
+    case Value::Kind::Sequence:
+      return str("a sequence of length ", count);
+    case Value::Kind::Tuple:
+      return str("a tuple of length ", count);
+    case Value::Kind::Data:
+      return str("constructor '", value.constructor(), "'");
+    case Value::Kind::None:
+      break;
+  }
+  return "an empty optional";
+}
+
+template <typename Named>
+std::string names_of(const std::vector<Named>& items) {
+  std::string text;
+  for (const Named& item : items) text += str(text.empty() ? "'" : ", '", item.name, "'");
+  return text.empty() ? "none" : text;
+}
+
+/// Converts one input in post-order. Finished values wait in `done` for their parent.
+class Importer {
+ public:
+  Importer(const Signature& signature, const Port& port, Heap& heap, HeldList& done)
+      : signature_(signature), port_(port), heap_(heap), done_(done) {}
+
+  void convert(const Value& value) {
+    visit(value, port_.type);
+    while (!path_.empty()) {
+      Parent& parent = path_.back();
+      if (parent.visited < parent.children.size()) {
+        const size_t child = parent.visited++;
+        visit(parent.children[child], parent.types[parent.is_sequence() ? 0 : child]);
+        continue;
+      }
+      const std::span<const Register> children = done_.values().last(parent.visited);
+      const Register whole = parent.is_sequence() ? heap_.make_sequence(children)
+                                                  : heap_.make_data(parent.constructor, children);
+      done_.pop(children.size());
+      done_.push(whole);
+      path_.pop_back();
+    }
+  }
+
+ private:
+  struct Parent {
+    const Value& value;
+    Kind kind;
+    std::span<const Value> children;
+    std::span<const ValueType> types;
+    int32_t constructor = 0;
+    size_t visited = 0;
+
+    bool is_sequence() const { return kind == Kind::Sequence || kind == Kind::Optional; }
+  };
+
+  void visit(const Value& value, const ValueType& type) {
+    Parent parent = {value, type.kind, value.elements(), type.elements};
+    switch (type.kind) {
+      case Kind::Tensor:
+        check_tensor(value, type);
+        return done_.push(adopt(value.tensor()));
+      case Kind::Optional:
+        parent.children = {&value, value.kind() == Value::Kind::None ? 0U : 1U};
+        break;
+      case Kind::Sequence:
+        if (value.kind() != Value::Kind::Sequence) refuse(value, type);
+        break;
+      case Kind::Tuple:
+        if (value.kind() != Value::Kind::Tuple || parent.children.size() != parent.types.size()) {
+          refuse(value, type);
+        }
+        break;
+      case Kind::Data:
+        parent.constructor = find_constructor(value, type);
+        parent.types = constructors_of(signature_, type)[parent.constructor].fields;
+        break;
+    }
+    path_.push_back(parent);
+  }
+
+  void check_tensor(const Value& value, const ValueType& type) const {
+    if (value.kind() != Value::Kind::Tensor) refuse(value, type);
+    const Tensor& tensor = value.tensor();
+    if (tensor.dtype() != type.dtype) refuse(value, type);
+    if (tensor.data() == nullptr && tensor.bytes() > 0) refuse(value, type, "it has no data");
+    if (!type.shape) return;
+    const std::vector<Axis>& axes = *type.shape;
+    if (tensor.shape().size() != axes.size()) {
+      refuse(value, type, str("the rank must be ", axes.size()));
+    }
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      if (axes[axis].size >= 0 && axes[axis].size != tensor.shape()[axis]) {
+        refuse(value, type, str("axis ", axis, " must have size ", axes[axis].size));
+      }
+    }
+  }
+
+  int32_t find_constructor(const Value& value, const ValueType& type) const {
+    if (value.kind() != Value::Kind::Data) refuse(value, type);
+    const auto& constructors = constructors_of(signature_, type);
+    const auto found =
+        std::ranges::find(constructors, value.constructor(), &DataDefinition::Constructor::name);
+    if (found == constructors.end()) {
+      refuse(value, type, "the constructors are " + names_of(constructors));
+    }
+    if (value.elements().size() != found->fields.size()) {
+      refuse(
+          value, type,
+          str("its fields must number ", found->fields.size(), ", not ", value.elements().size()));
+    }
+    return static_cast<int32_t>(found - constructors.begin());
+  }
+
+  Register adopt(const Tensor& tensor) {
+    const bool aligned = reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.dtype()) == 0;
+    if (aligned && tensor.bytes() > 0 && !heap_.memory().checked()) {
+      return heap_.make_tensor({nullptr, tensor.data<std::byte>()}, tensor.dtype(), tensor.shape());
+    }
+    const Register copy = heap_.make_tensor(tensor.dtype(), tensor.shape());
+    std::copy_n(tensor.data<std::byte>(), tensor.bytes(), copy.data);
+    return copy;
+  }
+
+  [[noreturn]] void refuse(const Value& value, const ValueType& type,
+                           const std::string& reason = "") const {
+    std::string place = str("input '", port_.name, "'", path_.size() > kStepsShown ? ", ..." : "");
+    for (const Parent& parent : std::span(path_).last(std::min(path_.size(), kStepsShown))) {
+      if (parent.kind == Kind::Optional) continue;
+      place += str(parent.kind == Kind::Sequence ? ", element " : ", field ", parent.visited - 1);
+      if (parent.kind == Kind::Data) place += " of " + parent.value.constructor();
+    }
+    fail_at(place, str("expected ", to_string(type), ", got ", describe(value),
+                       reason.empty() ? "" : ": ", reason));
+  }
+
+  const Signature& signature_;
+  const Port& port_;
+  Heap& heap_;
+  HeldList& done_;
+  std::vector<Parent> path_;
+};
+
+void refuse_unknown_names(const Signature& signature, const std::map<std::string, Value>& inputs) {
+  for (const auto& [name, value] : inputs) {
+    if (std::ranges::count(signature.inputs, name, &Port::name) == 0) {
+      throw Error(str("unknown input '", name, "': the model takes ", names_of(signature.inputs)));
+    }
+  }
+}
+
+}  // namespace
+
+void import_inputs(const Signature& signature, const std::map<std::string, Value>& inputs,
+                   std::span<const Register> constants, Heap& heap, HeldList& result) {
+  size_t known = 0;
+  for (const Port& port : signature.inputs) {
+    if (const auto given = inputs.find(port.name); given != inputs.end()) {
+      ++known;
+      Importer(signature, port, heap, result).convert(given->second);
+    } else if (port.default_constant) {
+      result.push(retain(constants[*port.default_constant]));
+    } else if (port.type.kind == Kind::Optional) {
+      result.push(heap.make_sequence({}));
+    } else {
+      // A misspelt name is the likelier cause, and its message lists the right ones.
+      refuse_unknown_names(signature, inputs);
+      throw Error(str("input '", port.name, "' is missing: expected ", to_string(port.type)));
+    }
+  }
+  if (known < inputs.size()) refuse_unknown_names(signature, inputs);
+}
+
+}  // namespace supple::vm

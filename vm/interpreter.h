@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "vm/builtins.h"
+#include "vm/code.h"
+#include "vm/heap.h"
+#include "vm/profiler.h"
+#include "vm/services.h"
+#include "vm/stack.h"
+
+namespace supple::vm {
+
+/// Runs bytecode, for one thread at a time. What it is given must outlive it.
+class Interpreter {
+ public:
+  /// `profiler` may be null.
+  Interpreter(const Program& program, const Code& code, Heap& heap, int threads,
+              Profiler* profiler);
+
+  /// Calls the entry function. The caller owns the result. After an exception, no frame is left.
+  Register run(std::span<const Register> inputs);
+
+  /// Each constant as a tensor. These objects are this VM's own, so no count is shared.
+  std::span<const Register> constants() const { return constants_.values(); }
+
+ private:
+  struct Call {
+    const Procedure& callee;
+    std::span<const Register> values;
+    std::span<const int64_t> scalars;
+  };
+
+  Register execute(const Op* op);
+  // These copy an instruction's operands out of the frame. The next use overwrites the result.
+  std::span<const Register> values(std::span<const int32_t> numbers, const Register* r);
+  std::span<const int64_t> scalars(const Op& op, const int64_t* s);
+  Call direct_call(const Op& op, const Register* r, const int64_t* s);
+  Call closure_call(const Op& op, const Register* r);
+
+  Register allocate(const Op& op, int64_t bytes);
+  void match_shape(const Op& op, Register tensor, int64_t* s) const;
+  void call_kernel(const Op& op, const Register* r, const int64_t* s);
+  [[noreturn]] void fail_kernel(const Op& op);
+
+  const Program& program_;
+  const Code& code_;
+  Heap& heap_;
+  Profiler* profiler_;
+  HeldList constants_;
+  Stack stack_;
+  Builtins builtins_;
+  std::vector<Demand> demands_;  ///< Of each instruction that allocates storage.
+  std::vector<Register> values_;
+  std::vector<int64_t> scalars_;
+  Services services_;
+};
+
+}  // namespace supple::vm

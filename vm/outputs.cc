@@ -1,0 +1,143 @@
+#include <iterator>
+
+#include "supple/error.h"
+#include "vm/boundary.h"
+#include "vm/shapes.h"
+
+namespace supple::vm {
+namespace {
+
+using Kind = ValueType::Kind;
+
+/// Whether the caller may keep all of `block` for the sake of `bytes` of it.
+bool is_worth_keeping(Block block, int64_t bytes) { return block.capacity <= 3 * bytes + 1024; }
+
+/// The run is over, so the first output in a block may take it. All later ones are copied before
+/// the caller can write to any.
+std::shared_ptr<std::byte> take_or_copy(Register buffer, int64_t bytes, MemoryPool& memory) {
+  if (holds<StorageObject>(buffer) && !memory.checked()) {
+    Block& block = as<StorageObject>(buffer).block;
+    const bool aligned = reinterpret_cast<uintptr_t>(buffer.data) % kAlignment == 0;
+    if (block.data != nullptr && aligned && is_worth_keeping(block, bytes)) {
+      return {memory.hand_over(std::exchange(block, {})), buffer.data};
+    }
+  }
+  const Block copy = memory.allocate(padded(bytes));
+  std::copy_n(buffer.data, bytes, copy.data);
+  return memory.hand_over(copy);
+}
+
+/// Converts outputs in post-order. Finished values wait in `done_` for their parent.
+class Exporter {
+ public:
+  Exporter(const Signature& signature, MemoryPool& memory)
+      : signature_(signature), memory_(memory) {
+    done_.reserve(signature.outputs.size());
+  }
+
+  void convert(Register value, const Port& port) {
+    port_ = &port;
+    visit(value, port.type);
+    while (!path_.empty()) {
+      Parent& parent = path_.back();
+      if (parent.visited == parent.count) {
+        finish(parent);
+        path_.pop_back();
+      } else if (const int64_t child = parent.visited++; holds<SequenceObject>(parent.value)) {
+        visit(as<SequenceObject>(parent.value)[child], parent.types[0]);
+      } else {
+        visit(as<DataObject>(parent.value).fields()[child], parent.types[child]);
+      }
+    }
+  }
+
+  std::vector<Value> take() { return std::move(done_); }
+
+ private:
+  struct Parent {
+    Register value;
+    Kind kind;
+    std::span<const ValueType> types;
+    const std::string* constructor = nullptr;
+    int64_t count = 0;
+    int64_t visited = 0;
+  };
+
+  void visit(Register value, const ValueType& type) {
+    if (type.kind == Kind::Tensor) {
+      done_.emplace_back(convert_tensor(as<TensorObject>(value), buffer_of(value)));
+      return;
+    }
+    Parent parent = {value, type.kind, type.elements};
+    if (type.kind == Kind::Sequence || type.kind == Kind::Optional) {
+      parent.count = as<SequenceObject>(value).length;
+      require(type.kind == Kind::Sequence || parent.count <= 1);
+    } else {
+      const auto& data = as<DataObject>(value);
+      if (type.kind == Kind::Data) {
+        const auto& constructors = constructors_of(signature_, type);
+        require(data.number < std::ssize(constructors));
+        parent.constructor = &constructors[data.number].name;
+        parent.types = constructors[data.number].fields;
+      }
+      parent.count = data.field_count;
+      require(parent.count == std::ssize(parent.types));
+    }
+    path_.push_back(parent);
+  }
+
+  Tensor convert_tensor(TensorObject& tensor, Register buffer) {
+    const std::span<const int64_t> shape = tensor.shape();
+    try {
+      return {tensor.type,
+              {shape.begin(), shape.end()},
+              take_or_copy(buffer, byte_size(tensor.type, shape), memory_)};
+    } catch (const Error& error) {
+      fail_at(str("output '", port_->name, "'"), error.what());
+    }
+  }
+
+  void finish(const Parent& parent) {
+    if (parent.kind == Kind::Optional) {
+      if (parent.count == 0) done_.emplace_back();
+      return;
+    }
+    const auto first = done_.end() - parent.count;
+    std::vector<Value> children(std::make_move_iterator(first),
+                                std::make_move_iterator(done_.end()));
+    done_.erase(first, done_.end());
+    if (parent.kind == Kind::Data) {
+      done_.push_back(Value::data(*parent.constructor, std::move(children)));
+    } else if (parent.kind == Kind::Tuple) {
+      done_.push_back(Value::tuple(std::move(children)));
+    } else {
+      done_.push_back(Value::sequence(std::move(children)));
+    }
+  }
+
+  void require(bool fits) const {
+    if (!fits) fail_internally(str("output '", port_->name, "' does not have its declared type"));
+  }
+
+  const Signature& signature_;
+  MemoryPool& memory_;
+  const Port* port_ = nullptr;
+  std::vector<Parent> path_;
+  std::vector<Value> done_;
+};
+
+}  // namespace
+
+std::vector<Value> export_outputs(const Signature& signature, Register tuple, MemoryPool& memory) {
+  const std::span<const Register> outputs = as<DataObject>(tuple).fields();
+  if (outputs.size() != signature.outputs.size()) {
+    fail_internally("the entry function returns the wrong number of outputs");
+  }
+  Exporter exporter(signature, memory);
+  for (size_t number = 0; number < outputs.size(); ++number) {
+    exporter.convert(outputs[number], signature.outputs[number]);
+  }
+  return exporter.take();
+}
+
+}  // namespace supple::vm

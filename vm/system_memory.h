@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// Memory straight from the system. All of it is thread-safe, and failures throw `Error`.
+namespace supple::vm {
+
+inline constexpr int64_t kAlignment = 64;
+/// Kernels may read this far past the end of storage.
+inline constexpr int64_t kPadding = 64;
+/// Larger blocks are mappings of their own.
+inline constexpr int64_t kLargestSmallBlock = int64_t{128} << 10;
+/// More than any address space holds, and far from overflowing.
+inline constexpr int64_t kLargestBlock = int64_t{1} << 48;
+
+struct Block {
+  std::byte* data = nullptr;
+  int64_t capacity = 0;
+};
+
+constexpr int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit * unit; }
+
+[[noreturn]] void refuse_allocation(int64_t bytes);
+
+/// `bytes` with room for the padding. Refuses a size that cannot be allocated.
+inline int64_t padded(int64_t bytes) {
+  if (bytes < 0 || bytes > kLargestBlock) refuse_allocation(bytes);
+  return bytes + kPadding;
+}
+
+/// A block aligned to `kAlignment`, or one without data if the system has no memory.
+Block try_allocate_block(int64_t capacity);
+Block allocate_block(int64_t capacity);
+void free_block(Block block);
+
+/// Exactly `bytes` of 0xFF, which end where an inaccessible page starts.
+Block allocate_guarded(int64_t bytes);
+void free_guarded(Block block);
+
+}  // namespace supple::vm
