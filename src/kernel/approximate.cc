@@ -1,0 +1,241 @@
+// The coefficients minimize the largest relative error on the stated intervals.
+
+#include "kernel/approximate.h"
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+namespace supple::kernel {
+namespace {
+
+using std::numbers::ln2;
+using std::numbers::log2e;
+using std::numbers::pi;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+/// Adding these rounds a small number to an integer, which the sum holds in its lowest bits.
+constexpr double kRounder32 = 0x1.8p23;
+constexpr double kRounder64 = 0x1.8p52;
+
+/// ln 2 in two parts. The first is so short that its product with any exponent is exact.
+constexpr double kLn2High = 0x1.63p-1;
+constexpr double kLn2Low = ln2 - kLn2High;
+
+Expr like(const Expr& x, Scalar value) { return constant(x.type(), value); }
+Expr fma(const Expr& a, double b, const Expr& c) { return mul_add(a, like(a, b), c); }
+Expr fma(const Expr& a, double b, double c) { return fma(a, b, like(a, c)); }
+Expr abs(const Expr& x) { return unary(UnaryOp::Abs, x); }
+Expr neg(const Expr& x) { return unary(UnaryOp::Neg, x); }
+Expr equal(const Expr& x, double y) { return binary(BinaryOp::Eq, x, like(x, y)); }
+Expr less(const Expr& x, double y) { return binary(BinaryOp::Lt, x, like(x, y)); }
+Expr greater(const Expr& x, double y) { return binary(BinaryOp::Lt, like(x, y), x); }
+Expr operator&(const Expr& a, const Expr& b) { return binary(BinaryOp::And, a, b); }
+Expr operator|(const Expr& a, const Expr& b) { return binary(BinaryOp::Or, a, b); }
+Expr operator<<(const Expr& x, int count) { return binary(BinaryOp::Shl, x, like(x, count)); }
+Expr operator>>(const Expr& x, int count) { return binary(BinaryOp::Shr, x, like(x, count)); }
+Expr bits(const Expr& x) { return bitcast(x, x.type() == DType::F32 ? DType::I32 : DType::I64); }
+
+Expr clamp(const Expr& x, double low, double high) {
+  return binary(BinaryOp::Min, binary(BinaryOp::Max, x, like(x, low)), like(x, high));
+}
+
+Expr is_whole(const Expr& x) { return binary(BinaryOp::Eq, unary(UnaryOp::Floor, x), x); }
+
+/// `x`, negated where the int32 `sign` has its highest bit set. Its other bits are zero.
+Expr flip_sign(const Expr& x, const Expr& sign) {
+  return bitcast(binary(BinaryOp::Xor, bits(x), sign), DType::F32);
+}
+
+/// `scale` * (c[0] + c[1] x + c[2] x^2 + ...).
+Expr polynomial(const Expr& x, std::initializer_list<double> c, double scale = 1) {
+  Expr sum;
+  for (auto term = std::rbegin(c); term != std::rend(c); ++term) {
+    sum = sum ? mul_add(sum, x, like(x, *term * scale)) : like(x, *term * scale);
+  }
+  return sum;
+}
+
+/// An integer n, and 2^(n + shift). The power is 0 for an exponent of -127 and infinity for 128.
+struct PowerOfTwo {
+  Expr n, power;
+};
+
+PowerOfTwo nearest_power(const Expr& x, double factor, int shift) {
+  const double rounder = kRounder32 + 127 + shift;
+  const Expr rounded = fma(x, factor, rounder);
+  return {rounded - rounder, bitcast(bits(rounded) << 23, DType::F32)};
+}
+
+/// e^(sign * x) as a product. Moving 2^shift between the factors chooses where the power, and with
+/// it the result, jumps to zero and to infinity.
+struct Exponential {
+  Expr fraction, power;
+};
+
+Exponential exponential(const Expr& x, double sign, int shift) {
+  const auto [n, power] = nearest_power(x, sign * log2e, shift);
+  const Expr reduced = fma(n, -sign * kLn2Low, fma(n, -sign * kLn2High, x));  // At most ln 2 / 2.
+  return {polynomial(reduced,
+                     {1, sign * 0.999999702, 0.499991477, sign * 0.166676477, 0.0418982506,
+                      sign * 0.00828982703},
+                     std::ldexp(1.0, -shift)),
+          power};
+}
+
+Expr exp(const Expr& x) {
+  const auto [fraction, power] = exponential(clamp(x, -87.3, 89), 1, -1);
+  return fraction * power;
+}
+
+/// The denominator becomes infinite before the quotient can become subnormal.
+Expr sigmoid(const Expr& x) {
+  const auto [fraction, power] = exponential(clamp(x, -87.3, 30), -1, 2);
+  return like(x, 1) / mul_add(fraction, power, like(x, 1));
+}
+
+/// m / (m + 2) with m = e^2x - 1, which loses no digits near zero and reaches 1 and -1 exactly.
+Expr tanh(const Expr& x) {
+  const Expr bounded = clamp(x, -10, 10);
+  const auto [n, power] = nearest_power(bounded, 2 * log2e, 0);
+  const Expr h = fma(n, -ln2 / 2, bounded);  // At most ln 2 / 4.
+  const Expr small =
+      h * polynomial(h, {2, 1.99999988, 1.33332372, 0.666678965, 0.267720729, 0.0887725428});
+  const Expr m = mul_add(power, small, neg(like(x, 1) - power));  // This order keeps minus zero.
+  return m / (m + 2);
+}
+
+/// A rational function fitted up to 3.9. From there it rises past 1, so the clamp makes it exact.
+Expr erf(const Expr& x) {
+  const Expr bounded = clamp(x, -4.5, 4.5);
+  const Expr z = bounded * bounded;
+  const Expr p =
+      polynomial(z, {1.12837911, 0.188660875, 0.0513695069, 0.00354023976, 0.000230004443});
+  const Expr q = polynomial(
+      z, {1, 0.500528812, 0.11237248, 0.0143422792, 0.00104521471, 2.32414259e-05, -1.1346846e-07});
+  return clamp(bounded * p / q, -1, 1);
+}
+
+/// `value` where x is positive and finite, and the logarithm's special value elsewhere.
+Expr with_log_limits(const Expr& x, const Expr& value) {
+  const Expr not_positive = blend(equal(x, 0), like(x, -kInfinity), like(x, kNaN));
+  return blend(greater(x, 0), blend(equal(x, kInfinity), x, value), not_positive);
+}
+
+/// Writes x as 2^e (1 + f), with 1 + f between the square roots of 1/2 and 2.
+Expr log(const Expr& x) {
+  const Expr subnormal = less(x, std::numeric_limits<float>::min());
+  const Expr word = bits(blend(subnormal, x * 0x1p23, x));
+  const Expr exponent = (word - bits(like(x, std::sqrt(0.5)))) >> 23;
+  const Expr f = bitcast(word - (exponent << 23), DType::F32) - 1;
+  const Expr e = cast(exponent, DType::F32) - blend(subnormal, like(x, 23), like(x, 0));
+  const Expr tail = polynomial(f, {-0.5, 0.333333313, -0.250008196, 0.200012416, -0.166234091,
+                                   0.1420158, -0.131596103, 0.127622172, -0.0763643906});
+  return with_log_limits(x, fma(e, kLn2High, f + mul_add(f * f, tail, e * kLn2Low)));
+}
+
+/// Subtracts a multiple of pi (for the cosine, an odd multiple of pi / 2) in float64, where two
+/// parts of pi are enough for arguments up to 2^22.
+Expr sine(const Expr& x, UnaryOp op) {
+  constexpr double kPiHigh = 0x1.921fb54p1;
+  constexpr double kPiLow = 0x1.10b4611a62633p-29;
+  const Expr wide = cast(x, DType::F64);
+  const bool cosine = op == UnaryOp::Cos;
+  const Expr rounded = cosine ? fma(wide, 1 / pi, 0.5) + kRounder64 : fma(wide, 1 / pi, kRounder64);
+  const Expr turns = cosine ? rounded - kRounder64 - 0.5 : rounded - kRounder64;
+  const Expr r = cast(fma(turns, -kPiLow, fma(turns, -kPiHigh, wide)), DType::F32);
+  const Expr z = r * r;
+  const Expr tail = polynomial(z, {-0.166666597, 0.00833306927, -0.000198097681, 2.60605384e-06});
+  const Expr size = blend(equal(r, 0), r, clamp(mul_add(r, z * tail, r), -1, 1));
+  return select(greater(abs(x), 0x1p22), cast(unary(op, wide), DType::F32),
+                flip_sign(size, cast(bits(rounded), DType::I32) << 31));
+}
+
+/// In float64, to about 38 bits, for a float32 that is positive and finite.
+Expr wide_log2(const Expr& x) {
+  const Expr wide = cast(x, DType::F64);
+  const Expr word = bitcast(wide, DType::U64);
+  const Expr one = bitcast(like(wide, 1), DType::U64);
+  const Expr biased = (word + (one - bitcast(like(wide, std::sqrt(0.5)), DType::U64))) >> 52;
+  const Expr m = bitcast(word - (biased << 52) + one, DType::F64);
+  const Expr e = bitcast(biased | bitcast(like(wide, 0x1p52), DType::U64), DType::F64);
+  const Expr s = (m - 1) / (m + 1);
+  const Expr series = polynomial(s * s, {2.88539008179009, 0.961796673327461, 0.577083588187675,
+                                         0.411672506538152, 0.340734318013476});
+  return mul_add(s, series, e - (0x1p52 + 1023));
+}
+
+/// In float64, to about 29 bits, over the exponents that matter to float32.
+Expr wide_exp2(const Expr& x) {
+  const Expr bounded = clamp(x, -200, 200);
+  const Expr rounded = bounded + (kRounder64 + 1023);
+  const Expr f = bounded - (rounded - (kRounder64 + 1023));
+  return polynomial(f, {1, 0.693147202855066, 0.240226479136338, 0.0555033247113042,
+                        0.00961843735719671, 0.00133988744120628, 0.000153533620183207}) *
+         bitcast(bits(rounded) << 52, DType::F64);
+}
+
+/// The logarithm's error is multiplied by the exponent, so it is taken in float64.
+Expr pow(const Expr& x, const Expr& y) {
+  const Expr size = abs(x);
+  const Expr logarithm = with_log_limits(cast(size, DType::F64), wide_log2(size));
+  const Expr magnitude = cast(wide_exp2(logarithm * cast(y, DType::F64)), DType::F32);
+  const Expr is_one = equal(y, 0) | equal(x, 1) | (equal(x, -1) & equal(abs(y), kInfinity));
+  const Expr whole = is_whole(y);
+  const Expr odd = whole & unary(UnaryOp::Not, is_whole(y * 0.5));
+  const Expr sign = blend(odd, bits(x) & bits(like(x, -0.0)), constant(DType::I32, 0));
+  const Expr undefined = less(x, 0) & greater(x, -kInfinity) & unary(UnaryOp::Not, whole);
+  return blend(is_one, like(x, 1), blend(undefined, like(x, kNaN), flip_sign(magnitude, sign)));
+}
+
+Expr pow_of_constant(const Expr& x, double y) {
+  const Expr one = like(x, 1);
+  if (y == 1) return x;
+  if (y == 2) return x * x;
+  if (y == 3) return x * x * x;
+  if (y == -1) return one / x;
+  if (std::abs(y) != 0.5) return {};
+  // Unlike the square root, the power is positive at minus zero and at minus infinity.
+  const Expr root = blend(equal(x, -kInfinity), like(x, kInfinity), unary(UnaryOp::Sqrt, x + 0.0));
+  return y > 0 ? root : one / root;
+}
+
+}  // namespace
+
+Expr approximate(const Expr& expr) {
+  const bool single = expr.type() == DType::F32;
+  if (const auto* node = expr.as<Binary>(); node && node->op == BinaryOp::Pow) {
+    if (const auto* y = node->b.as<Const>()) {
+      if (Expr simple = pow_of_constant(node->a, std::get<double>(y->value))) return simple;
+    }
+    return single ? pow(node->a, node->b) : Expr();
+  }
+  const auto* node = expr.as<Unary>();
+  if (!node) return {};
+  const Expr& x = node->x;
+  if (!single) {
+    if (node->op != UnaryOp::Sigmoid) return {};
+    return like(x, 1) / (unary(UnaryOp::Exp, neg(x)) + 1);
+  }
+  switch (node->op) {
+    case UnaryOp::Exp:
+      return exp(x);
+    case UnaryOp::Log:
+      return log(x);
+    case UnaryOp::Erf:
+      return erf(x);
+    case UnaryOp::Tanh:
+      return tanh(x);
+    case UnaryOp::Sigmoid:
+      return sigmoid(x);
+    case UnaryOp::Sin:
+    case UnaryOp::Cos:
+      return sine(x, node->op);
+    default:
+      return {};
+  }
+}
+
+}  // namespace supple::kernel

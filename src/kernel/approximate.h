@@ -1,0 +1,17 @@
+#pragma once
+
+#include "kernel/expr.h"
+
+/// The functions of float32 in terms of arithmetic, for back ends to inline. NaN, infinities and
+/// signed zeros give what C gives. The largest errors, in units in the last place, are:
+///
+///     Exp 3   Log 1   Erf 6   Tanh 4   Sigmoid 4   Sin, Cos 3   Pow 1 (2 for a constant exponent)
+///
+/// Exp and Sigmoid give zero in place of results under 2e-38, and so never meet a subnormal number.
+namespace supple::kernel {
+
+/// `expr`, a `Unary` or a `Binary`, with its outermost operator expanded; or no expression if there
+/// is no approximation of it. Sin and Cos leave huge arguments to their float64 versions.
+Expr approximate(const Expr& expr);
+
+}  // namespace supple::kernel
