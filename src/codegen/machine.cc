@@ -1,0 +1,133 @@
+#include "codegen/machine.h"
+
+#include <dmlc/logging.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include <mutex>
+
+namespace supple::codegen {
+namespace {
+
+/// Schedules have already vectorized and unrolled, so this only tidies up.
+constexpr std::string_view kPipeline =
+    "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm)";
+
+constexpr unsigned kLoopAlignment = 32;
+
+void initialize_targets() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+}
+
+std::unique_ptr<llvm::TargetMachine> make_machine(const target::Target& target) {
+  static std::once_flag initialized;
+  std::call_once(initialized, initialize_targets);
+
+  const bool x86 = target.arch == target::Arch::X86_64;
+  const llvm::Triple triple(x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu");
+  std::string error;
+  const llvm::Target* backend = llvm::TargetRegistry::lookupTarget(triple, error);
+  CHECK(backend) << error;
+
+  // A second, 32-bit path beside each 64-bit division pays only on old processors.
+  std::string features = x86 ? "-idivq-to-divl" : "";
+  for (const std::string& name : target.features)
+    features += (features.empty() ? "+" : ",+") + name;
+  llvm::TargetOptions options;
+  options.LoopAlignment = kLoopAlignment;
+  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
+      triple, x86 ? "x86-64" : "generic", features, options, llvm::Reloc::PIC_, std::nullopt,
+      llvm::CodeGenOptLevel::Default));
+}
+
+void add_attributes(llvm::Function& function, const target::Target& target) {
+  function.setDoesNotThrow();
+  if (target.arch != target::Arch::X86_64) return;
+  if (target.has("avx512f")) {
+    function.addFnAttr("tune-cpu", "x86-64-v4");
+    function.addFnAttr("prefer-vector-width", "512");
+    function.addFnAttr("min-legal-vector-width", "512");
+  } else {
+    function.addFnAttr("tune-cpu", target.has("avx2") ? "x86-64-v3" : "generic");
+  }
+}
+
+void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graph;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(call_graph);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graph, modules);
+
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, kPipeline));
+  passes.run(module, modules);
+
+  // The marks that keep buffers apart allow hoisting loads, but not scheduling them after stores.
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      instruction.setMetadata(llvm::LLVMContext::MD_tbaa, nullptr);
+    }
+  }
+}
+
+std::string generate(llvm::Module& module, llvm::TargetMachine& machine,
+                     llvm::CodeGenFileType kind) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream out(bytes);
+  llvm::legacy::PassManager passes;
+  CHECK(!machine.addPassesToEmitFile(passes, out, nullptr, kind)) << "LLVM cannot emit code";
+  passes.run(module);
+  return std::string(bytes);
+}
+
+}  // namespace
+
+Object compile_module(const target::Target& target, const std::function<void(llvm::Module&)>& fill,
+                      bool with_assembly) {
+  const std::unique_ptr<llvm::TargetMachine> machine = make_machine(target);
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("kernels", context);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  fill(module);
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration()) add_attributes(function, target);
+  }
+
+  // LLVM ends the process on a malformed module. This makes it an error that can be reported.
+  std::string problems;
+  llvm::raw_string_ostream report(problems);
+  CHECK(!llvm::verifyModule(module, &report)) << problems;
+
+  optimize(module, *machine);
+  Object object;
+  if (with_assembly) {
+    object.assembly =
+        generate(*llvm::CloneModule(module), *machine, llvm::CodeGenFileType::AssemblyFile);
+  }
+  object.bytes = generate(module, *machine, llvm::CodeGenFileType::ObjectFile);
+  return object;
+}
+
+}  // namespace supple::codegen

@@ -1,0 +1,225 @@
+#include "codegen/memory.h"
+
+#include <llvm/IR/MDBuilder.h>
+
+#include <algorithm>
+
+#include "codegen/dims.h"
+
+namespace supple::codegen {
+namespace {
+
+/// Up to this stride, whole vectors and shuffles beat a load for each lane.
+constexpr int64_t kMaxShuffledStride = 4;
+
+/// One load or store, of values as memory holds them.
+class Access {
+ public:
+  Access(Emitter& e, const kernel::Buffer& buffer, const Dim& index)
+      : e_(e),
+        ir_(e.ir),
+        buffer_(buffer),
+        index_(index),
+        linear_(e.linear(index)),
+        element_(buffer->type == DType::Bool ? e.ir.getInt8Ty() : e.type_of(buffer->type)),
+        align_(size_of(buffer->type)) {}
+
+  Value* load() {
+    if (!linear_) return gather();
+    const Dim& stride = linear_->stride;
+    return guarded([&] { return gather(); },
+                   [&] {
+                     return choose(
+                         eq(stride, 1), [&] { return load_contiguous(0, mask()); },
+                         [&] { return load_other(stride); });
+                   });
+  }
+
+  void store(Value* value) {
+    const auto scattered = [&] { return scatter(value); };
+    if (!linear_) {
+      scattered();
+      return;
+    }
+    guarded(scattered, [&] {
+      if (linear_->stride == 0) return store_uniform(value);
+      return choose(
+          eq(linear_->stride, 1), [&] { return store_contiguous(value); },
+          [&] { return mask() ? scatter(value) : store_strided(value); });
+    });
+  }
+
+ private:
+  int width() const { return e_.gang->width; }
+  Value* mask() const { return e_.gang->mask; }
+  llvm::Type* vector_type() const { return llvm::FixedVectorType::get(element_, width()); }
+
+  Value* choose(const Dim& condition, const Emitter::Code& yes, const Emitter::Code& no) {
+    if (const auto known = condition.constant()) return *known ? yes() : no();
+    return e_.branch(emit_condition(e_, condition), yes, no);
+  }
+
+  Value* guarded(const Emitter::Code& otherwise, const Emitter::Code& linear) {
+    return choose(linear_->guard, linear, otherwise);
+  }
+
+  Placed address(int64_t offset = 0) { return emit_address(e_, buffer_, linear_->base + offset); }
+
+  /// Says that the instruction does not overlap other buffers. That is not quite true, since
+  /// a kernel may work in place; but it reads an element before it writes it, so a load may always
+  /// move earlier. Hence only stores and loads that can leave a loop are marked, and the marks are
+  /// dropped before instructions are scheduled.
+  Value* mark(llvm::Instruction* access) {
+    const auto number =
+        std::ranges::find(e_.buffers, buffer_, [](auto& entry) { return entry.first; }) -
+        e_.buffers.begin();
+    llvm::MDBuilder metadata(ir_.getContext());
+    llvm::MDNode* type =
+        metadata.createTBAAScalarTypeNode(str(number), metadata.createTBAARoot("buffers"));
+    access->setMetadata(llvm::LLVMContext::MD_tbaa,
+                        metadata.createTBAAStructTagNode(type, type, 0));
+    return access;
+  }
+
+  Value* load_at(const Placed& address, llvm::Type* type, Value* lanes = nullptr) {
+    llvm::Instruction* load = nullptr;
+    if (lanes) {
+      load = ir_.CreateMaskedLoad(type, address.value, align_, lanes,
+                                  llvm::Constant::getNullValue(type));
+    } else {
+      load = ir_.CreateAlignedLoad(type, address.value, align_);
+    }
+    const bool invariant = e_.home(address.depth) + 1 < e_.scopes.size();
+    return invariant ? mark(load) : load;
+  }
+
+  Value* load_contiguous(int64_t offset, Value* lanes) {
+    return load_at(address(offset), vector_type(), lanes);
+  }
+
+  /// For a stride that is not 1.
+  Value* load_other(const Dim& stride) {
+    const auto uniform = [&] { return load_at(address(), element_); };
+    if (const shape::Range range = stride.range(); range.min >= 0 && range.max <= 1)
+      return uniform();
+    const int64_t known = stride.constant().value_or(0);
+    if (known == -1) {
+      Value* lanes = mask() ? ir_.CreateVectorReverse(mask()) : nullptr;
+      return ir_.CreateVectorReverse(load_contiguous(1 - width(), lanes));
+    }
+    if (known > 1 && known <= kMaxShuffledStride && !mask()) return load_shuffled(known);
+    return choose(eq(stride, 0), uniform,
+                  [&] { return e_.gang->prefix ? load_strided() : gather(); });
+  }
+
+  /// The last vector ends at the last lane's element, so nothing beyond that is read.
+  Value* load_shuffled(int64_t stride) {
+    const int64_t span = stride * (width() - 1) + 1;
+    Value* result = llvm::PoisonValue::get(vector_type());
+    for (int64_t next = 0; next < span; next += width()) {
+      const int64_t start = std::min(next, span - width());
+      std::vector<int> picks;
+      for (int lane = 0; lane < width(); ++lane) {
+        const int64_t position = lane * stride;
+        const bool here = position >= next && position < start + width();
+        picks.push_back(here ? width() + position - start : lane);
+      }
+      result = ir_.CreateShuffleVector(result, load_contiguous(start, nullptr), picks);
+    }
+    return result;
+  }
+
+  Value* lane_address(const Dim& lane) {
+    Value* first = address().value;
+    return ir_.CreateGEP(element_, first, emit_dim(e_, linear_->stride * lane));
+  }
+
+  /// Inactive lanes repeat the last active one, which needs no branches.
+  Value* load_strided() {
+    Value* result = llvm::PoisonValue::get(vector_type());
+    for (int lane = 0; lane < width(); ++lane) {
+      Value* pointer = lane_address(min(lane, max(e_.gang->last, 0)));
+      result =
+          ir_.CreateInsertElement(result, ir_.CreateAlignedLoad(element_, pointer, align_), lane);
+    }
+    return result;
+  }
+
+  Value* gather() {
+    Value* pointers = e_.varying(emit_address(e_, buffer_, index_).value);
+    if (mask() && !e_.target.has("avx512f")) {
+      // LLVM would branch around each lane's load. Inactive lanes repeat an active one instead.
+      Value* safe = ir_.CreateExtractElement(pointers, e_.first_active_lane());
+      return ir_.CreateMaskedGather(vector_type(), e_.select(mask(), pointers, safe), align_);
+    }
+    return ir_.CreateMaskedGather(vector_type(), pointers, align_, mask(),
+                                  llvm::Constant::getNullValue(vector_type()));
+  }
+
+  // Stores return null, which tells a branch that there is nothing to merge.
+
+  Value* store_uniform(Value* value) {
+    if (is_varying(value)) value = ir_.CreateExtractElement(value, e_.last_active_lane());
+    mark(ir_.CreateAlignedStore(value, address().value, align_));
+    return nullptr;
+  }
+
+  Value* store_contiguous(Value* value) {
+    Value* pointer = address().value;
+    if (mask()) {
+      mark(ir_.CreateMaskedStore(e_.varying(value), pointer, align_, mask()));
+    } else {
+      mark(ir_.CreateAlignedStore(e_.varying(value), pointer, align_));
+    }
+    return nullptr;
+  }
+
+  Value* store_strided(Value* value) {
+    for (int lane = 0; lane < width(); ++lane) {
+      Value* one = is_varying(value) ? ir_.CreateExtractElement(value, lane) : value;
+      mark(ir_.CreateAlignedStore(one, lane_address(lane), align_));
+    }
+    return nullptr;
+  }
+
+  Value* scatter(Value* value) {
+    Value* pointers = e_.varying(emit_address(e_, buffer_, index_).value);
+    ir_.CreateMaskedScatter(e_.varying(value), pointers, align_, mask());
+    return nullptr;
+  }
+
+  Emitter& e_;
+  llvm::IRBuilder<>& ir_;
+  const kernel::Buffer& buffer_;
+  const Dim& index_;
+  const std::optional<Linear> linear_;
+  llvm::Type* element_;
+  llvm::Align align_;
+};
+
+}  // namespace
+
+Value* emit_load(Emitter& e, const kernel::Buffer& buffer, const Dim& index) {
+  Value* value = Access(e, buffer, index).load();
+  return buffer->type == DType::Bool ? e.ir.CreateIsNotNull(value) : value;
+}
+
+void emit_store(Emitter& e, const kernel::Buffer& buffer, const Dim& index, Value* value) {
+  if (buffer->type == DType::Bool) {
+    value = e.ir.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
+  }
+  Access(e, buffer, index).store(value);
+}
+
+void emit_prefetch(Emitter& e, const kernel::Buffer& buffer, const Dim& index) {
+  const std::optional<Linear> linear = e.linear(index);
+  Value* pointer = emit_address(e, buffer, linear ? linear->base : index).value;
+  if (is_varying(pointer)) pointer = e.ir.CreateExtractElement(pointer, e.first_active_lane());
+  Value* for_reading = e.ir.getInt32(0);
+  Value* second_level = e.ir.getInt32(2);
+  Value* data_cache = e.ir.getInt32(1);
+  e.ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {e.ir.getPtrTy()},
+                       {pointer, for_reading, second_level, data_cache});
+}
+
+}  // namespace supple::codegen
