@@ -50,9 +50,13 @@ struct Node;
 /// A symbolic integer: a tensor's dimension, an element of a shape tensor, an index in a kernel or
 /// a condition (0 or 1). It is immutable, always simplified, and interned, so `==` compares the
 /// canonical forms in constant time. Dims may be built on several threads.
+///
+/// Rewrites are those of exact integers, so they keep the value as long as nothing overflows. For
+/// a symbol of the full range, min, max, equality and comparisons with 0 or with the ends of
+/// int64_t are exact everywhere. Other comparisons subtract, so clamp such a symbol first.
 class Dim {
  public:
-  Dim(int64_t value = 0);  // NOLINT(google-explicit-constructor)
+  Dim(int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
 
   /// A new symbol, distinct from all others whatever its name.
   static Dim symbol(std::string name, Range range = {0, kMaxExtent});
@@ -61,17 +65,18 @@ class Dim {
 
   Kind kind() const;
   std::span<const Dim> operands() const;
-  std::optional<int64_t> constant() const;
+  std::optional<int64_t> constant() const { return node_ ? std::nullopt : std::optional(value_); }
   bool is_symbol() const { return kind() == Kind::Symbol; }
   const std::string& name() const;  ///< Of a symbol.
   Range range() const;
   size_t hash() const;
 
-  bool operator==(const Dim& other) const;
+  bool operator==(const Dim& other) const = default;
 
  private:
   friend struct Node;
-  std::shared_ptr<const Node> node_;
+  std::shared_ptr<const Node> node_;  ///< Null for a constant.
+  int64_t value_;                     ///< Of a constant, else 0.
 };
 
 }  // namespace supple::shape
