@@ -1,0 +1,62 @@
+#include "target/target.h"
+
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <iterator>
+#include <set>
+
+#include "supple/error.h"
+
+namespace supple::target {
+namespace {
+
+TEST(Target, LevelsAddFeaturesAndWidenVectors) {
+  EXPECT_TRUE(parse("cpu:x86-64").features.empty());
+  EXPECT_EQ(parse("cpu:x86-64-v2").features, (std::vector<std::string>{"sse4.2", "popcnt"}));
+  EXPECT_EQ(parse("cpu:x86-64-v2").lanes(DType::F32), 4);
+
+  const Target v3 = parse("cpu:x86-64-v3");
+  EXPECT_TRUE(v3.has("fma") && !v3.has("avx512f"));
+  EXPECT_EQ(v3.panel_width(DType::F16), 16);
+  EXPECT_EQ(v3.tile_rows(), 6);
+
+  const Target v4 = parse("cpu:x86-64-v4");
+  EXPECT_EQ(v4.lanes(DType::F64), 8);
+  EXPECT_EQ(v4.tile_rows(), 12);
+
+  const Target arm = parse("cpu:aarch64");
+  EXPECT_EQ(arm.arch, Arch::AArch64);
+  EXPECT_EQ(arm.lanes(DType::F32), 4);
+  EXPECT_EQ(arm.vector_registers, 32);
+}
+
+TEST(Target, LanesChangeTheScheduleButNotTheInstructions) {
+  const Target wide = parse("cpu:x86-64-v3,lanes=16");
+  EXPECT_EQ(wide.lanes(DType::F32), 16);
+  EXPECT_EQ(wide.vector_registers, 32);
+  EXPECT_EQ(wide.features, parse("cpu:x86-64-v3").features);
+}
+
+TEST(Target, RejectsOtherNames) {
+  for (const char* text : {"", "gpu", "cpu:", "cpu:x86", "cpu,lanes=", "cpu,lanes=6",
+                           "cpu,lanes=8x", "cpu,lanes=-8", "cpu,lanes=4096", "cpu,threads=2"}) {
+    EXPECT_THROW(parse(text), Error) << text;
+  }
+}
+
+TEST(Target, HostAgreesWithTheOperatingSystem) {
+  const Target target = host();
+  EXPECT_EQ(parse("cpu").features, target.features);
+  EXPECT_LT(target.l1_bytes, target.l2_bytes);
+  if (target.arch != Arch::X86_64) return;
+
+  std::ifstream file("/proc/cpuinfo");
+  const std::set<std::string> flags(std::istream_iterator<std::string>(file), {});
+  for (const char* name : {"popcnt", "avx", "avx2", "fma", "f16c", "bmi2", "avx512f", "avx512bw"}) {
+    EXPECT_EQ(target.has(name), flags.contains(name)) << name;
+  }
+}
+
+}  // namespace
+}  // namespace supple::target
