@@ -1,0 +1,169 @@
+#include "onnx/import.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "ir/traverse.h"
+#include "onnx/graph.h"
+#include "onnx/reader/reader.h"
+#include "onnx/support.h"
+
+namespace supple::importer {
+namespace {
+
+/// An input that declares no shape may have up to this many axes.
+constexpr int kHighestUndeclaredRank = 6;
+
+ir::Type parameter_type(const ValueType& type) {
+  if (type.kind != ValueType::Kind::Tensor) {
+    return ir::SequenceType{{parameter_type(type.elements.front())},
+                            type.kind == ValueType::Kind::Optional};
+  }
+  if (!type.shape) {
+    std::vector<int> ranks(kHighestUndeclaredRank + 1);
+    std::iota(ranks.begin(), ranks.end(), 0);
+    return ir::AnyRankType{type.dtype, ranks};
+  }
+  Shape shape;
+  for (const Axis& axis : *type.shape) {
+    if (axis.size > shape::kMaxExtent) throw Error(str("an input has an axis of ", axis.size));
+    shape.push_back(axis.size < 0 ? ir::unknown_dim() : axis.size);
+  }
+  return ir::TensorType{type.dtype, shape};
+}
+
+std::vector<std::string> axis_names(const ValueInfo& value) {
+  std::vector<std::string> names;
+  if (!value.type || !value.type->shape) return names;
+  for (const Axis& axis : *value.type->shape) names.push_back(axis.name);
+  return names;
+}
+
+/// Gives the dynamic axes of `inputs` the sizes that `fixed` has for them.
+void fix_dims(std::vector<ValueInfo>& inputs, const FixedDims& fixed) {
+  std::set<std::string> keys;
+  for (ValueInfo& input : inputs) {
+    if (!input.type || !input.type->shape) continue;
+    for (int position = 0; Axis& axis : *input.type->shape) {
+      const std::string by_position = str(input.name, ":", position++);
+      if (axis.size >= 0) continue;
+      for (const std::string& key : {axis.name, by_position}) {
+        if (key.empty()) continue;
+        keys.insert(key);
+        if (fixed.contains(key)) axis.size = fixed.at(key);
+      }
+    }
+  }
+  for (const auto& [key, size] : fixed) {
+    if (size < 0) throw Error(str("cannot fix the dim '", key, "' to ", size));
+    if (keys.contains(key)) continue;
+    std::string list;
+    for (const std::string& each : keys) list += str(list.empty() ? "" : ", ", "'", each, "'");
+    throw Error(str("no input has a dynamic dim '", key, "'; ",
+                    keys.empty() ? "the model has none" : "the model has " + list));
+  }
+}
+
+/// Adds `input` to the ports and to the parameters of `main`, and gives its value.
+ir::Var add_input(ir::Builder& builder, ir::Function& main, const ValueInfo& input,
+                  const ir::Var& initializer) {
+  ir::Type type = input.type ? parameter_type(*input.type) : initializer->type;
+  // A default says more than a type without a shape does, or one that the default contradicts.
+  if (initializer && (type.as<ir::TensorType>() == nullptr || !fits(initializer->type, type))) {
+    type = initializer->type;
+  }
+  const auto* tensor = type.as<ir::TensorType>();
+  std::vector<std::string> names = axis_names(input);
+  names.resize(tensor != nullptr ? tensor->shape.size() : 0);
+  builder.module().inputs.push_back({input.name, names, initializer});
+  main.parameters.push_back(ir::make_parameter(type, input.name));
+
+  for (size_t axis = 0; axis < names.size(); ++axis) {
+    if (names[axis].empty()) names[axis] = str(input.name, "_", axis);
+  }
+  builder.origins = {"input '" + input.name + "'"};
+  return builder.match_shape(main.parameters.back(), names);
+}
+
+ir::Port output_port(const ValueInfo& output, const ir::Var& value) {
+  if (!value) throw Error("an output of the model has no name");
+  const auto* tensor = value->type.as<ir::TensorType>();
+  std::vector<std::string> names = axis_names(output);
+  if (tensor == nullptr || tensor->shape.size() != names.size()) names.clear();
+  return {output.name, names};
+}
+
+/// Removes the functions that were made for attempts that were given up.
+void remove_unused_functions(ir::Module& module) {
+  std::set<std::string> used = {"main"};
+  std::vector<std::string> pending = {"main"};
+  while (!pending.empty()) {
+    const ir::Function& function = module.functions.at(pending.back());
+    pending.pop_back();
+    ir::for_each_binding(function.body, [&](const ir::Var& var) {
+      const auto* call = var->as<ir::Call>();
+      if (call != nullptr && used.insert(call->function).second) pending.push_back(call->function);
+    });
+  }
+  std::erase_if(module.functions, [&](const auto& entry) { return !used.contains(entry.first); });
+}
+
+ir::Module import_model(Model model, const FixedDims& dims) {
+  check_support(model);
+  Graph& graph = model.graph;
+  // Before version 4, every initializer had to be listed as an input.
+  if (model.ir_version < 4) {
+    std::erase_if(graph.inputs,
+                  [&](const ValueInfo& input) { return graph.initializers.contains(input.name); });
+  }
+  fix_dims(graph.inputs, dims);
+
+  ir::Module module;
+  module.metadata = model.metadata;
+  ir::Builder builder(module);
+  ir::Function main;
+  main.name = "main";
+  main.body = builder.block([&] {
+    Values arguments;
+    for (const ValueInfo& input : graph.inputs) {
+      const auto initializer = graph.initializers.find(input.name);
+      const bool has_default = initializer != graph.initializers.end();
+      arguments.push_back(
+          add_input(builder, main, input, has_default ? initializer->second : nullptr));
+    }
+    builder.origins = {};
+    const Values outputs = import_graph({builder, model, model.opsets}, graph, arguments);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      module.outputs.push_back(output_port(graph.outputs[i], outputs[i]));
+    }
+    return builder.tuple(outputs);
+  });
+  // The symbols are main's own, so its callers learn only the constant dims.
+  main.result = map_dims(main.body.result->type,
+                         [](const Dim& dim) { return dim.constant() ? dim : ir::unknown_dim(); });
+  module.functions["main"] = std::move(main);
+  remove_unused_functions(module);
+  return module;
+}
+
+Model read_file(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  ExternalData external(path);
+  return read_model(file.bytes(), "'" + path.string() + "'", external);
+}
+
+}  // namespace
+
+ir::Module import_file(const std::filesystem::path& path, const FixedDims& dims) {
+  return import_model(read_file(path), dims);
+}
+
+ir::Module import_bytes(std::string_view bytes, const FixedDims& dims) {
+  const std::string what = "the data given";
+  refuse_lfs_pointer(bytes, what);
+  ExternalData none;
+  return import_model(read_model(bytes, what, none), dims);
+}
+
+}  // namespace supple::importer

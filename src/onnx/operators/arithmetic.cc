@@ -1,0 +1,186 @@
+// Element-wise arithmetic, comparisons and logic.
+
+#include <limits>
+
+#include "onnx/operators/common.h"
+
+namespace supple::importer {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Importer unary(UnaryOp op) {
+  return [op](const Node& node) { return ops::unary(op, node.input(0)); };
+}
+
+/// An operator that rounds, and so leaves integers as they are.
+Importer rounding(UnaryOp op) {
+  return [op](const Node& node) {
+    const Tensor x = node.input(0);
+    return is_integer(x.dtype()) ? x : ops::unary(op, x);
+  };
+}
+
+Importer binary(BinaryOp op) {
+  return [op](const Node& node) {
+    const Tensor a = node.input(0);
+    return ops::binary(op, a, node.input(1));
+  };
+}
+
+Importer swapped(BinaryOp op) {
+  return [op](const Node& node) {
+    const Tensor a = node.input(0);
+    return ops::binary(op, node.input(1), a);
+  };
+}
+
+Tensor combine_inputs(const Node& node, BinaryOp op) {
+  const std::vector<Tensor> inputs = node.inputs();
+  Tensor result = inputs.front();
+  for (size_t i = 1; i < inputs.size(); ++i) result = ops::binary(op, result, inputs[i]);
+  return result;
+}
+
+Importer variadic(BinaryOp op) {
+  return [op](const Node& node) { return combine_inputs(node, op); };
+}
+
+Results import_mean(const Node& node) {
+  return combine_inputs(node, BinaryOp::Add) / node.input_count();
+}
+
+Results import_mod(const Node& node) {
+  const Tensor a = node.input(0);
+  const Tensor b = node.input(1);
+  return node.flag("fmod") ? ops::binary(BinaryOp::Rem, a, b) : floor_mod(a, b);
+}
+
+Results import_pow(const Node& node) {
+  const Tensor base = node.input(0);
+  const Tensor exponent = node.input(1);
+  if (exponent.size() == 1 && exponent.rank() <= base.rank()) {
+    if (const auto values = ops::constant_values(exponent.var())) {
+      const double power = std::visit([](auto v) { return static_cast<double>(v); }, values->at(0));
+      const Tensor x = widened(base);
+      if (power == 1) return base;
+      if (power == 2) return cast(x * x, base.dtype());
+      if (power == 3) return cast(x * x * x, base.dtype());
+    }
+  }
+  const bool needs_double = !is_float(base.dtype()) || exponent.dtype() == DType::F64;
+  const DType type = needs_double ? DType::F64 : compute_type(base.dtype());
+  const Tensor power = ops::binary(BinaryOp::Pow, cast(base, type), cast(exponent, type));
+  if (is_float(base.dtype())) return cast(power, base.dtype());
+  // A whole power that comes out a last bit short must not be truncated to the number below.
+  const Tensor nearest = round(power);
+  return cast(where(abs(power - nearest) <= abs(nearest) * 1e-14, nearest, power), base.dtype());
+}
+
+Results import_erf(const Node& node) {
+  const Tensor x = node.input(0);
+  return is_float(x.dtype()) ? erf(x) : cast(erf(cast(x, DType::F64)), x.dtype());
+}
+
+Results import_sign(const Node& node) {
+  const Tensor x = node.input(0);
+  if (is_unsigned(x.dtype())) return min(x, 1);
+  return where(x > 0, like(x, 1), where(x < 0, like(x, -1), x));
+}
+
+Results import_clip(const Node& node) {
+  Tensor x = node.input(0);
+  if (node.opset() < 11) {
+    if (node.has("min")) x = max(x, node.real("min"));
+    if (node.has("max")) x = min(x, node.real("max"));
+    return x;
+  }
+  if (node.has_input(1)) x = max(x, node.scalar(1));
+  if (node.has_input(2)) x = min(x, node.scalar(2));
+  return x;
+}
+
+Results import_is_nan(const Node& node) {
+  const Tensor x = node.input(0);
+  return !equal(x, x);
+}
+
+Results import_is_inf(const Node& node) {
+  const Tensor x = widened_float(node.input(0));
+  const bool positive = node.flag("detect_positive", true);
+  const bool negative = node.flag("detect_negative", true);
+  if (positive && negative) return equal(abs(x), kInfinity);
+  if (positive || negative) return equal(x, positive ? kInfinity : -kInfinity);
+  return ops::full(node.builder(), DType::Bool, x.shape(), int64_t{0});
+}
+
+Results import_bit_shift(const Node& node) {
+  if (!node.has("direction")) throw Error("the attribute 'direction' is missing");
+  const bool is_left = node.option("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return binary(is_left ? BinaryOp::Shl : BinaryOp::Shr)(node);
+}
+
+Results import_where(const Node& node) {
+  const Tensor condition = node.input(0);
+  const Tensor yes = node.input(1);
+  return where(condition, yes, node.input(2));
+}
+
+}  // namespace
+
+Table arithmetic_operators() {
+  return {
+      {"Abs", unary(UnaryOp::Abs)},
+      {"Acos", unary(UnaryOp::Acos)},
+      {"Acosh", unary(UnaryOp::Acosh)},
+      {"Add", binary(BinaryOp::Add)},
+      {"And", binary(BinaryOp::And)},
+      {"Asin", unary(UnaryOp::Asin)},
+      {"Asinh", unary(UnaryOp::Asinh)},
+      {"Atan", unary(UnaryOp::Atan)},
+      {"Atanh", unary(UnaryOp::Atanh)},
+      {"BitShift", import_bit_shift},
+      {"BitwiseAnd", binary(BinaryOp::And)},
+      {"BitwiseNot", unary(UnaryOp::Not)},
+      {"BitwiseOr", binary(BinaryOp::Or)},
+      {"BitwiseXor", binary(BinaryOp::Xor)},
+      {"Ceil", rounding(UnaryOp::Ceil)},
+      {"Clip", import_clip},
+      {"Cos", unary(UnaryOp::Cos)},
+      {"Cosh", unary(UnaryOp::Cosh)},
+      {"Div", binary(BinaryOp::Div)},
+      {"Equal", binary(BinaryOp::Eq)},
+      {"Erf", import_erf},
+      {"Exp", unary(UnaryOp::Exp)},
+      {"Floor", rounding(UnaryOp::Floor)},
+      {"Greater", swapped(BinaryOp::Lt)},
+      {"GreaterOrEqual", swapped(BinaryOp::Le)},
+      {"IsInf", import_is_inf},
+      {"IsNaN", import_is_nan},
+      {"Less", binary(BinaryOp::Lt)},
+      {"LessOrEqual", binary(BinaryOp::Le)},
+      {"Log", unary(UnaryOp::Log)},
+      {"Max", variadic(BinaryOp::Max)},
+      {"Mean", import_mean},
+      {"Min", variadic(BinaryOp::Min)},
+      {"Mod", import_mod},
+      {"Mul", binary(BinaryOp::Mul)},
+      {"Neg", unary(UnaryOp::Neg)},
+      {"Not", unary(UnaryOp::Not)},
+      {"Or", binary(BinaryOp::Or)},
+      {"Pow", import_pow},
+      {"Reciprocal", [](const Node& node) { return 1 / node.input(0); }},
+      {"Round", rounding(UnaryOp::Round)},
+      {"Sign", import_sign},
+      {"Sin", unary(UnaryOp::Sin)},
+      {"Sinh", unary(UnaryOp::Sinh)},
+      {"Sqrt", unary(UnaryOp::Sqrt)},
+      {"Sub", binary(BinaryOp::Sub)},
+      {"Sum", variadic(BinaryOp::Add)},
+      {"Tan", unary(UnaryOp::Tan)},
+      {"Where", import_where},
+      {"Xor", binary(BinaryOp::Xor)},
+  };
+}
+
+}  // namespace supple::importer

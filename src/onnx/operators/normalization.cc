@@ -1,0 +1,165 @@
+// Softmax and the normalizations. All are computed in at least single precision.
+
+#include "onnx/operators/common.h"
+
+namespace supple::importer {
+namespace {
+
+constexpr double kEpsilon = 1e-5F;
+
+Importer softmax(bool is_log) {
+  return [is_log](const Node& node) {
+    const Tensor given = node.input(0);
+    const Tensor x = widened_float(given);
+    // Before version 13 the input is seen as a matrix whose rows start at the axis.
+    const Axes axes = node.opset() < 13 ? axis_range(node.axis("axis", x.rank(), 1), x.rank())
+                                        : Axes{node.axis("axis", x.rank(), -1)};
+    const Tensor shifted = x - reduce(BinaryOp::Max, x, axes);
+    const Tensor power = exp(shifted);
+    const Tensor total = sum(power, axes);
+    return cast(is_log ? shifted - log(total) : power / total, given.dtype());
+  };
+}
+
+struct Standardized {
+  Tensor value, mean, inverse_deviation;
+};
+
+Standardized standardize(const Node& node, const Tensor& x, const Axes& axes) {
+  const Tensor average = mean(x, axes);
+  const Tensor centered = x - average;
+  const Tensor inverse = 1 / sqrt(mean(centered * centered, axes) + node.real("epsilon", kEpsilon));
+  return {centered * inverse, average, inverse};
+}
+
+/// Input `index`, which must broadcast to `x` without changing its shape, in the type of `x`.
+Tensor parameter(const Node& node, int index, const Tensor& x) {
+  return broadcastable_to(cast(node.input(index), x.dtype()), x.shape());
+}
+
+/// Input `index`, with an entry for each channel of `x`, shaped to broadcast against it.
+Tensor per_channel(const Node& node, int index, const Tensor& x) {
+  const Tensor given = with_shape(node.input(index), {x.dim(1)}, str("input ", index));
+  return reshape(cast(given, x.dtype()), joined({{x.dim(1)}, Shape(x.rank() - 2, 1)}));
+}
+
+Results import_layer_normalization(const Node& node) {
+  const Tensor given = node.input(0);
+  const Tensor x = widened_float(given);
+  const Tensor scale = parameter(node, 1, x);
+  const Axes axes = axis_range(node.axis("axis", x.rank(), -1), x.rank());
+  const Standardized standard = standardize(node, x, axes);
+  Tensor y = standard.value * scale;
+  if (node.has_input(2)) y = y + parameter(node, 2, x);
+  y = cast(y, given.dtype());
+  if (node.output_count() == 1) return y;
+  const DType stash = node.dtype("stash_type", DType::F32);
+  return {y, cast(standard.mean, stash), cast(standard.inverse_deviation, stash)};
+}
+
+Results import_rms_normalization(const Node& node) {
+  const Tensor x = widened_float(node.input(0));
+  const Tensor scale = parameter(node, 1, x);
+  const Axes axes = axis_range(node.axis("axis", x.rank(), -1), x.rank());
+  const Tensor inverse = 1 / sqrt(mean(x * x, axes) + node.real("epsilon", kEpsilon));
+  return cast(x * inverse * scale, node.input(1).dtype());
+}
+
+Results import_instance_normalization(const Node& node) {
+  const Tensor given = node.input_of_rank_at_least(0, 2);
+  const Tensor x = widened_float(given);
+  const Tensor scale = per_channel(node, 1, x);
+  const Tensor shift = per_channel(node, 2, x);
+  return cast(standardize(node, x, axis_range(2, x.rank())).value * scale + shift, given.dtype());
+}
+
+Results import_group_normalization(const Node& node) {
+  const Tensor given = node.input_of_rank_at_least(0, 2);
+  const Tensor x = widened_float(given);
+  const int64_t groups = node.integer("num_groups");
+  node.builder().require(groups > 0 ? eq(x.dim(1) % groups, 0) : 0,
+                         message(x.dim(1), " channels do not make ", Dim(groups), " groups"));
+  const Tensor grouped =
+      reshape(x, joined({{x.dim(0), groups, x.dim(1) / groups}, part(x.shape(), 2, x.rank())}));
+  const Tensor standard = standardize(node, grouped, axis_range(2, grouped.rank())).value;
+  // Before version 21 the scale and the bias have an entry for each group.
+  const Tensor scaled = node.opset() < 21 ? standard : reshape(standard, x.shape());
+  const Tensor scale = per_channel(node, 1, scaled);
+  const Tensor y = scaled * scale + per_channel(node, 2, scaled);
+  return cast(reshape(y, x.shape()), given.dtype());
+}
+
+Results import_batch_normalization(const Node& node) {
+  const Tensor given = node.input_of_rank_at_least(0, 1);
+  const Tensor x = widened_float(given.rank() == 1 ? unsqueeze(given, {1}) : given);
+  const bool is_spatial = node.flag("spatial", true);
+  const auto statistic = [&](int index) {
+    return is_spatial ? per_channel(node, index, x) : parameter(node, index, x);
+  };
+  const auto normalized = [&](const Tensor& average, const Tensor& variance) {
+    const Tensor scale = statistic(1) / sqrt(variance + node.real("epsilon", kEpsilon));
+    const Tensor shift = statistic(2) - average * scale;
+    return cast(reshape(x * scale + shift, given.shape()), given.dtype());
+  };
+  const Tensor running_mean = statistic(3);
+  const Tensor running_variance = statistic(4);
+  if (!(node.opset() < 14 ? node.has_output(1) : node.flag("training_mode"))) {
+    return normalized(running_mean, running_variance);
+  }
+
+  Axes axes = axis_range(2, is_spatial ? x.rank() : 2);
+  axes.push_back(0);
+  const Tensor average = mean(x, axes);
+  const Tensor centered = x - average;
+  const Tensor variance = mean(centered * centered, axes);
+  const double momentum = node.real("momentum", 0.9);
+  const auto like_input = [&](const Tensor& value, int index) {
+    return cast(reshape(value, node.input(index).shape()), node.input(index).dtype());
+  };
+  return {normalized(average, variance),
+          like_input(running_mean * momentum + average * (1 - momentum), 3),
+          like_input(running_variance * momentum + variance * (1 - momentum), 4),
+          like_input(average, 3), like_input(variance, 4)};
+}
+
+Results import_lp_normalization(const Node& node) {
+  const Tensor given = node.input(0);
+  const Tensor x = widened_float(given);
+  const Axes axes = {node.axis("axis", x.rank(), -1)};
+  const int64_t p = node.integer("p", 2);
+  if (p != 1 && p != 2) throw Error(str("p is ", p, ", but must be 1 or 2"));
+  const Tensor norm = p == 1 ? sum(abs(x), axes) : sqrt(sum(x * x, axes));
+  return cast(where(equal(norm, 0), like(x, 0), x / norm), given.dtype());
+}
+
+Results import_lrn(const Node& node) {
+  const Tensor given = node.input_of_rank_at_least(0, 2);
+  const Tensor x = widened_float(given);
+  const int64_t size = node.integer("size");
+  if (size < 1) throw Error(str("the size is ", size));
+  // The channels are the one spatial axis of an image that a window sums.
+  const Shape image = {x.dim(0), x.dim(1), product(part(x.shape(), 2, x.rank()))};
+  const Tensor squares =
+      pool(BinaryOp::Add, reshape(x * x, image), {size}, {{1}, {1}, {(size - 1) / 2}, {x.dim(1)}});
+  const Tensor base = node.real("bias", 1) + node.real("alpha", 1e-4) / static_cast<double>(size) *
+                                                 reshape(squares, x.shape());
+  return cast(x / binary(BinaryOp::Pow, base, like(x, node.real("beta", 0.75))), given.dtype());
+}
+
+}  // namespace
+
+Table normalization_operators() {
+  return {
+      {"BatchNormalization", import_batch_normalization},
+      {"GroupNormalization", import_group_normalization},
+      {"InstanceNormalization", import_instance_normalization},
+      {"LRN", import_lrn},
+      {"LayerNormalization", import_layer_normalization},
+      {"LogSoftmax", softmax(true)},
+      {"LpNormalization", import_lp_normalization},
+      {"RMSNormalization", import_rms_normalization},
+      {"Softmax", softmax(false)},
+  };
+}
+
+}  // namespace supple::importer

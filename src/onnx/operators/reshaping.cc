@@ -1,0 +1,145 @@
+// Operators that keep the elements in their order.
+
+#include <algorithm>
+
+#include "onnx/operators/common.h"
+
+namespace supple::importer {
+namespace {
+
+/// `target` with the dims of `from` in place of its zeros.
+Shape copy_zeros(ir::Builder& builder, const Shape& from, Shape target,
+                 const ir::Message& otherwise) {
+  // Where the target holds exactly the input's elements as it stands, a dim that turns out to be 0
+  // means that there are none. Copying another number then fails, unless a second dim is 0 too.
+  // Failing in that case as well keeps the dims of all later tensors simple.
+  const auto is_size = [&](const Dim& dim) { return dim != 0 && builder.knows(ge(dim, 0)); };
+  const bool is_literal = std::ranges::all_of(target, is_size) && product(target) == product(from);
+  for (size_t i = 0; i < target.size(); ++i) {
+    if (i >= from.size()) {
+      if (target[i] == 0) throw Error(otherwise.to_string());
+      continue;
+    }
+    if (builder.knows(ne(target[i], 0)) || exact_quotient(from[i], target[i])) {
+      if (target[i] != 0) continue;
+    }
+    const Dim copied = builder.simplify(select(eq(target[i], 0), from[i], target[i]));
+    if (is_literal) {
+      builder.require(eq(copied, target[i]), otherwise);
+    } else {
+      target[i] = copied;
+    }
+  }
+  return target;
+}
+
+/// The shape that `target` describes for `size` elements. One of its dims may be -1.
+Shape resolve_target(ir::Builder& builder, const Dim& size, const Shape& target,
+                     const ir::Message& otherwise) {
+  Shape shape;
+  Shape is_inferred;
+  Dim inferred_count = 0;
+  Dim known = 1;
+  for (const Dim& dim : target) {
+    const bool is_size = builder.knows(ge(dim, 0));
+    is_inferred.push_back(is_size ? 0 : eq(dim, -1));
+    inferred_count = inferred_count + is_inferred.back();
+    shape.push_back(extent(builder, select(is_inferred.back(), 1, dim), otherwise));
+    // Sizes that come from data could make the product wrap around to the right number.
+    if (!is_size && !dim.constant()) {
+      builder.require(le(known, shape::kMaxExtent / max(shape.back(), 1)), otherwise);
+    }
+    known = known * shape.back();
+  }
+  builder.require(le(inferred_count, 1), otherwise);
+  const Dim infers = ne(inferred_count, 0);
+  builder.require(either(negate(infers), ne(known, 0)), otherwise);
+  const std::optional<Dim> cancelled = exact_quotient(size, known);
+  const Dim rest = cancelled ? *cancelled : size / known;
+  builder.require(eq(select(infers, rest, 1) * known, size), otherwise);
+  for (size_t i = 0; i < shape.size(); ++i) shape[i] = select(is_inferred[i], rest, shape[i]);
+  return shape;
+}
+
+Results import_reshape(const Node& node) {
+  const Tensor x = node.input(0);
+  Shape target = node.dims(1);
+  const ir::Message otherwise = message("cannot reshape ", x.shape(), " to ", target);
+  for (Dim& dim : target) dim = bounded(dim);
+  if (!node.flag("allowzero")) target = copy_zeros(node.builder(), x.shape(), target, otherwise);
+  return reshape(x, resolve_target(node.builder(), x.size(), target, otherwise));
+}
+
+Results import_flatten(const Node& node) {
+  const Tensor x = node.input(0);
+  const int64_t given = node.integer("axis", 1);
+  const int64_t axis = given == x.rank() ? given : normalize_axis(given, x.rank());
+  const Shape shape = x.shape();
+  return reshape(x, {product(part(shape, 0, axis)), product(part(shape, axis, x.rank()))});
+}
+
+Results import_squeeze(const Node& node) {
+  const Tensor x = node.input(0);
+  const Shape shape = x.shape();
+  const Shape axes = attribute_or_input(node, "axes", 1, 13).value_or(Shape{});
+  if (!axes.empty()) {
+    const Shape mask = AxisSet(node.builder(), axes, x.rank()).mask();
+    for (int64_t axis = 0; axis < x.rank(); ++axis) {
+      node.builder().require(
+          either(negate(mask[axis]), eq(shape[axis], 1)),
+          message("cannot squeeze axis ", Dim(axis), " of ", shape, ": it is not 1"));
+    }
+    if (std::ssize(axes) > x.rank()) throw Error(str("cannot squeeze ", axes, " of ", shape));
+    return reshape(x, without(shape, mask, std::ssize(axes)));
+  }
+  Shape mask;
+  Dim ones = 0;
+  for (const Dim& dim : shape) ones = ones + mask.emplace_back(eq(dim, 1));
+  const int64_t count = node.choose("the number of dims that are 1", ones, 0, x.rank());
+  return reshape(x, without(shape, mask, count));
+}
+
+Results import_unsqueeze(const Node& node) {
+  const Tensor x = node.input(0);
+  const std::optional<Shape> axes = attribute_or_input(node, "axes", 1, 13);
+  if (!axes) throw Error("it has no axes");
+  const Shape mask = AxisSet(node.builder(), *axes, x.rank() + std::ssize(*axes)).mask();
+  Shape shape;
+  Dim source = 0;
+  for (const Dim& is_new : mask) {
+    Dim dim = 1;
+    for (int64_t axis = 0; axis < x.rank(); ++axis)
+      dim = select(eq(source, axis), x.dim(axis), dim);
+    shape.push_back(select(is_new, 1, dim));
+    source = source + 1 - is_new;
+  }
+  return reshape(x, shape);
+}
+
+Results import_dropout(const Node& node) {
+  if (node.has_input(2)) {
+    Tensor drops = node.scalar(2);
+    if (node.has_input(1)) drops = drops & !equal(node.scalar(1), 0);
+    node.builder().require(eq(read_values(drops).front(), 0),
+                           message("dropout in training mode is not supported"));
+  }
+  if (!node.has_output(1)) return node.value(0);
+  const Tensor x = node.input(0);
+  const DType mask_type = node.opset() < 10 ? x.dtype() : DType::Bool;
+  return {x, ops::full(node.builder(), mask_type, x.shape(), int64_t{1})};
+}
+
+}  // namespace
+
+Table reshaping_operators() {
+  return {
+      {"Dropout", import_dropout},
+      {"Flatten", import_flatten},
+      {"Identity", [](const Node& node) { return node.value(0); }},
+      {"Reshape", import_reshape},
+      {"Squeeze", import_squeeze},
+      {"Unsqueeze", import_unsqueeze},
+  };
+}
+
+}  // namespace supple::importer

@@ -1,0 +1,163 @@
+// Operators that cut axes or extend them.
+
+#include <limits>
+
+#include "onnx/operators/common.h"
+
+namespace supple::importer {
+namespace {
+
+/// A bound of a slice as a position from `low` to `high`, on an axis of `length`.
+Dim position(const Dim& given, const Dim& length, const Dim& low, const Dim& high) {
+  const std::optional<int64_t> known = given.constant();
+  if (known && *known >= shape::kMaxExtent) return high;
+  if (known && *known < -shape::kMaxExtent) return min(low, high);
+  const Dim bound = bounded(given);
+  return clamp(select(lt(bound, 0), bound + length, bound), low, high);
+}
+
+Results import_slice(const Node& node) {
+  ir::Builder& builder = node.builder();
+  const Tensor x = node.input(0);
+  const std::optional<Shape> given_starts = attribute_or_input(node, "starts", 1, 10);
+  if (!given_starts) throw Error("it has no starts");
+  const int64_t count = std::ssize(*given_starts);
+  const auto list = [&](const char* name, int index, const std::vector<int64_t>& fallback) {
+    if (node.opset() >= 10 && node.has_input(index)) return node.dims(index, count);
+    const std::vector<int64_t> values = node.integers(name, fallback);
+    return Shape(values.begin(), values.end());
+  };
+  if (!node.has("ends") && !node.has_input(2)) throw Error("it has no ends");
+  const AxisSet axes(builder, list("axes", 3, axis_range(0, count)), x.rank());
+  const Shape whole(x.rank(), std::numeric_limits<int64_t>::max());
+  const Shape ends = axes.spread(list("ends", 2, Axes(count)), whole);
+  Shape starts = axes.spread(*given_starts, Shape(x.rank(), 0));
+  Shape steps = axes.spread(list("steps", 4, Axes(count, 1)), Shape(x.rank(), 1));
+
+  Shape shape;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const Dim length = x.dim(axis);
+    // A step longer than any axis takes one element, as the longest axis does.
+    const Dim step = steps[axis] =
+        clamp(bounded(steps[axis]), -shape::kMaxExtent, shape::kMaxExtent);
+    builder.require(ne(step, 0), message("a step must not be 0"));
+    const Dim backward = lt(step, 0);
+    const Dim start = position(starts[axis], length, 0, length - backward);
+    const Dim end = position(ends[axis], length, -backward, length - backward);
+    const Dim span = select(backward, start - end, end - start);
+    shape.push_back(ceil_div(max(span, 0), max(max(step, -step), 1)));
+    // Where a constant start had to be lowered, nothing is read.
+    const bool is_plain = backward == 0 && starts[axis].constant().value_or(-1) >= 0 &&
+                          starts[axis].constant() < shape::kMaxExtent;
+    if (!is_plain) starts[axis] = start;
+  }
+  return slice(x, starts, steps, shape);
+}
+
+/// The lengths of the parts of an axis of `length`.
+Shape split_lengths(const Node& node, const Dim& length) {
+  ir::Builder& builder = node.builder();
+  const int64_t count = node.output_count();
+  if (count == 0) return {};
+  Shape lengths;
+  if (node.opset() >= 13 && node.has_input(1) && node.input(1).size() != 0) {
+    lengths = node.dims(1, count);
+  } else if (node.has("split") && !node.integers("split").empty()) {
+    for (const int64_t each : node.integers("split", Axes(count))) lengths.emplace_back(each);
+  } else if (node.has("num_outputs")) {
+    if (node.integer("num_outputs") != count) {
+      throw Error(str("num_outputs is ", node.integer("num_outputs"), ", but it has ", count));
+    }
+    const Dim most = ceil_div(length, count);
+    for (int64_t i = 0; i < count; ++i) lengths.push_back(clamp(length - i * most, 0, most));
+    return lengths;
+  } else {
+    lengths.assign(count, length / count);
+  }
+  const ir::Message otherwise = message("cannot split an axis of ", length, " into ", lengths);
+  Dim total = 0;
+  for (Dim& each : lengths) {
+    each = extent(builder, each, otherwise);
+    total = total + each;
+  }
+  builder.require(eq(total, length), otherwise);
+  return lengths;
+}
+
+Results import_split(const Node& node) {
+  const Tensor x = node.input(0);
+  const int64_t axis = node.axis("axis", x.rank(), 0);
+  std::vector<Tensor> parts;
+  Dim start = 0;
+  for (const Dim& length : split_lengths(node, x.dim(axis))) {
+    parts.push_back(slice(x, axis, start, length));
+    start = start + length;
+  }
+  return parts;
+}
+
+/// Where `mode` finds the element at `position`, which may lie beyond an axis of `length`.
+Tensor source_position(const std::string& mode, const Tensor& position, const Dim& length) {
+  if (mode == "edge") return clamp(position, 0, number(position, length - 1));
+  if (mode == "wrap") return floor_mod(position, number(position, max(length, 1)));
+  const Tensor period = number(position, max(2 * (length - 1), 1));
+  const Tensor phase = binary(BinaryOp::Rem, abs(position), period);
+  return min(phase, period - phase);
+}
+
+/// Pads with elements of `x`. Negative amounts crop it first.
+Tensor pad_from_inside(const std::string& mode, const Tensor& x, const Shape& before,
+                       const Shape& after) {
+  ir::Builder& builder = x.builder();
+  const ir::Message otherwise = message("cannot pad ", x.shape(), " by ", before, " and ", after);
+  std::vector<ops::Subscript> subscripts;
+  Shape shape;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const Dim cropped = max(-before[axis], 0);
+    const Dim kept = extent(builder, x.dim(axis) - cropped + min(after[axis], 0), otherwise);
+    shape.push_back(extent(builder, before[axis] + x.dim(axis) + after[axis], otherwise));
+    if (before[axis] == 0 && after[axis] == 0) {
+      subscripts.emplace_back(axis);
+      continue;
+    }
+    builder.require(either(gt(kept, 0), eq(shape.back(), 0)), otherwise);
+    const Tensor out = ops::iota(builder, shape.back(), axis, x.rank());
+    const Tensor source = source_position(mode, out - number(out, max(before[axis], 0)), kept);
+    subscripts.emplace_back(cropped == 0 ? source : source + number(out, cropped));
+  }
+  return gather(x, subscripts, shape);
+}
+
+Results import_pad(const Node& node) {
+  const Tensor x = node.input(0);
+  const Axes all = axis_range(0, x.rank());
+  const Shape listed = node.has_input(3) ? node.dims(3) : Shape(all.begin(), all.end());
+  const int64_t count = std::ssize(listed);
+  Shape pads;
+  if (node.opset() >= 11) {
+    pads = node.dims(1, 2 * count);
+  } else {
+    for (const int64_t each : node.integers("pads", Axes(2 * count))) pads.emplace_back(each);
+  }
+  for (Dim& each : pads) each = bounded(each);
+  const AxisSet axes(node.builder(), listed, x.rank());
+  const Shape before = axes.spread(part(pads, 0, count), Shape(x.rank(), 0));
+  const Shape after = axes.spread(part(pads, count, 2 * count), Shape(x.rank(), 0));
+
+  const std::string mode = node.option("mode", {"constant", "reflect", "edge", "wrap"});
+  if (mode != "constant") return pad_from_inside(mode, x, before, after);
+  const bool has_value = node.has_input(2) && node.input(2).size() != 0;
+  return pad(x, before, after, has_value ? node.scalar(2) : like(x, node.real("value", 0)));
+}
+
+}  // namespace
+
+Table slicing_operators() {
+  return {
+      {"Pad", import_pad},
+      {"Slice", import_slice},
+      {"Split", import_split},
+  };
+}
+
+}  // namespace supple::importer

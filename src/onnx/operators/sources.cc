@@ -1,0 +1,99 @@
+// Operators that make tensors from attributes, shapes and a few numbers.
+
+#include <algorithm>
+
+#include "onnx/operators/common.h"
+
+namespace supple::importer {
+namespace {
+
+template <typename T>
+Tensor vector_of(ir::Builder& builder, DType type, const std::vector<T>& values) {
+  return ops::constant(builder, type, {std::ssize(values)}, {values.begin(), values.end()});
+}
+
+Results import_constant(const Node& node) {
+  ir::Builder& builder = node.builder();
+  if (node.has("value_int")) return ops::scalar(builder, DType::I64, node.integer("value_int"));
+  if (node.has("value_float")) return ops::scalar(builder, DType::F32, node.real("value_float"));
+  if (node.has("value_ints")) return vector_of(builder, DType::I64, node.integers("value_ints"));
+  if (node.has("value_floats")) return vector_of(builder, DType::F32, node.reals("value_floats"));
+  if (node.has("value_string") || node.has("value_strings")) {
+    throw Unsupported("the element type string is not supported");
+  }
+  return node.constant(node.has("sparse_value") ? "sparse_value" : "value");
+}
+
+Results import_constant_of_shape(const Node& node) {
+  const Shape given = node.dims(0);
+  Shape shape;
+  for (const Dim& dim : given) {
+    shape.push_back(extent(node.builder(), dim, message(given, " is not a valid shape")));
+  }
+  if (!node.has("value")) return ops::full(node.builder(), DType::F32, shape, 0.0);
+  return broadcast_to(reshape(node.constant("value"), {}), shape);
+}
+
+Results import_shape(const Node& node) {
+  const Tensor x = node.input(0);
+  const auto position = [&](const char* name, int64_t fallback) {
+    const int64_t given = node.integer(name, fallback);
+    return std::clamp<int64_t>(given < 0 ? given + x.rank() : given, 0, x.rank());
+  };
+  const int64_t start = position("start", 0);
+  const int64_t end = std::max(start, position("end", x.rank()));
+  return ops::from_dims(node.builder(), part(x.shape(), start, end), {end - start});
+}
+
+Results import_size(const Node& node) {
+  return ops::from_dim(node.builder(), node.input(0).size());
+}
+
+Results import_eye_like(const Node& node) {
+  const Tensor x = node.input(0, 2);
+  const Tensor rows = ops::iota(node.builder(), x.dim(0), 0, 2);
+  const Tensor columns = ops::iota(node.builder(), x.dim(1), 1, 2);
+  return cast(equal(columns - rows, number(rows, node.integer("k", 0))),
+              node.dtype("dtype", x.dtype()));
+}
+
+/// ceil((limit - start) / delta), which may be negative.
+Dim count_steps(const Tensor& start, const Tensor& limit, const Tensor& delta) {
+  ir::Builder& builder = start.builder();
+  const ir::Message is_zero = message("delta must not be 0");
+  if (is_float(start.dtype())) {
+    // The quotient is a double, as it is in NumPy and ONNX Runtime.
+    const Tensor steps = ceil(cast(limit - start, DType::F64) / cast(delta, DType::F64));
+    builder.require(negate(read_values(equal(delta, 0)).front()), is_zero);
+    return read_values(cast(steps, DType::I64)).front();
+  }
+  const Dim step = bounded(read_values(delta).front());
+  builder.require(ne(step, 0), is_zero);
+  const Dim span = bounded(read_values(cast(limit, DType::I64) - cast(start, DType::I64)).front());
+  return ceil_div(select(gt(step, 0), span, -span), max(max(step, -step), 1));
+}
+
+Results import_range(const Node& node) {
+  const DType type = node.input(0).dtype();
+  const Tensor start = widened(node.scalar(0));
+  const Tensor limit = widened(node.scalar(1));
+  const Tensor delta = widened(node.scalar(2));
+  const Dim steps = max(count_steps(start, limit, delta), 0);
+  const Dim count = extent(node.builder(), steps, message("it would have ", steps, " elements"));
+  Tensor values = cast(ops::iota(node.builder(), count), start.dtype());
+  if (symbolic_values(delta) != Shape{1}) values = values * delta;
+  if (symbolic_values(start) != Shape{0}) values = values + start;
+  return cast(values, type);
+}
+
+}  // namespace
+
+Table source_operators() {
+  return {
+      {"Constant", import_constant}, {"ConstantOfShape", import_constant_of_shape},
+      {"EyeLike", import_eye_like},  {"Range", import_range},
+      {"Shape", import_shape},       {"Size", import_size},
+  };
+}
+
+}  // namespace supple::importer

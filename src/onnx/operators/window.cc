@@ -1,0 +1,65 @@
+#include "onnx/operators/window.h"
+
+#include <algorithm>
+
+#include "onnx/operators/common.h"
+
+namespace supple::importer {
+
+Axes positive_list(const Node& node, const char* name, int64_t count) {
+  Axes values = node.integers(name, Axes(count, 1));
+  if (std::ranges::any_of(values, [](int64_t value) { return value < 1; })) {
+    throw Error(str("the attribute '", name, "' must be positive"));
+  }
+  return values;
+}
+
+PaddedWindow read_window(const Node& node, const Shape& image, const Shape& taps) {
+  const int64_t count = std::ssize(image);
+  const std::string mode = node.option("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  const Axes none(2 * count, 0);
+  const Axes pads = mode == "NOTSET" ? node.integers("pads", none) : none;
+  PaddedWindow window;
+  window.strides = positive_list(node, "strides", count);
+  window.dilations = positive_list(node, "dilations", count);
+  for (int64_t axis = 0; axis < count; ++axis) {
+    const Dim stride = window.strides[axis];
+    const Dim reach = (taps[axis] - 1) * window.dilations[axis] + 1;
+    Dim before = pads[axis];
+    Dim after = pads[count + axis];
+    Dim output = (image[axis] + before + after - reach) / stride + 1;
+    if (mode.starts_with("SAME")) {
+      output = ceil_div(image[axis], stride);
+      const Dim total = max((output - 1) * stride + reach - image[axis], 0);
+      before = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
+      after = total - before;
+    } else if (node.flag("ceil_mode")) {
+      // A last window may hang over the end, but must start before the padding there.
+      output = ceil_div(image[axis] + before + min(after - reach + stride, 0), stride);
+    }
+    window.before.push_back(before);
+    window.after.push_back(after);
+    window.output.push_back(
+        extent(node.builder(), output,
+               message("a window of ", taps, " does not fit an image of ", image)));
+  }
+  return window;
+}
+
+Shape taps_of(const Node& node, const Tensor& weights) {
+  const Shape taps = part(weights.shape(), 2, weights.rank());
+  if (node.has("kernel_shape")) {
+    const Axes listed = positive_list(node, "kernel_shape", std::ssize(taps));
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      node.builder().require(eq(taps[axis], listed[axis]),
+                             message("kernel_shape is ", Shape(listed.begin(), listed.end()),
+                                     ", but the weights have shape ", weights.shape()));
+    }
+  }
+  for (const Dim& length : taps) {
+    node.builder().require(gt(length, 0), message("the weights have shape ", weights.shape()));
+  }
+  return node.builder().simplify(taps);
+}
+
+}  // namespace supple::importer

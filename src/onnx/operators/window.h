@@ -1,0 +1,22 @@
+#pragma once
+
+#include "onnx/node.h"
+
+/// The attributes that convolutions and pools share.
+namespace supple::importer {
+
+/// A list of positive numbers with an entry for each of `count` axes. They default to 1.
+Axes positive_list(const Node& node, const char* name, int64_t count);
+
+struct PaddedWindow : ops::Window {
+  Shape after;  ///< The padding at the end of each axis.
+};
+
+/// How `taps` slide over the spatial dims `image`, from strides, dilations, pads, auto_pad and
+/// ceil_mode.
+PaddedWindow read_window(const Node& node, const Shape& image, const Shape& taps);
+
+/// The spatial dims of weights [outputs, inputs, taps...], which kernel_shape may repeat.
+Shape taps_of(const Node& node, const Tensor& weights);
+
+}  // namespace supple::importer

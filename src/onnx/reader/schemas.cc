@@ -1,0 +1,123 @@
+#include "onnx/reader/schemas.h"
+
+#include <dmlc/logging.h>
+#include <onnx/defs/schema.h>
+
+#include <algorithm>
+
+#include "onnx/reader/reader.h"
+
+namespace supple::importer {
+namespace {
+
+bool has_body(const onnx::OpSchema* schema) {
+  return schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
+}
+
+/// The newest of `versions` that is not after `opset`, or else the oldest.
+int version_for(const std::vector<int>& versions, int opset) {
+  const auto after = std::ranges::upper_bound(versions, opset);
+  return after == versions.begin() ? *after : *std::prev(after);
+}
+
+/// Adds a number, a string or a list of numbers to `node`. No body depends on other kinds.
+void write_attribute(const std::string& name, const Attribute& value, onnx::NodeProto& node) {
+  onnx::AttributeProto& proto = *node.add_attribute();
+  proto.set_name(name);
+  if (const auto* integer = std::get_if<int64_t>(&value)) {
+    proto.set_type(onnx::AttributeProto::INT);
+    proto.set_i(*integer);
+  } else if (const auto* real = std::get_if<double>(&value)) {
+    proto.set_type(onnx::AttributeProto::FLOAT);
+    proto.set_f(static_cast<float>(*real));
+  } else if (const auto* text = std::get_if<std::string>(&value)) {
+    proto.set_type(onnx::AttributeProto::STRING);
+    proto.set_s(*text);
+  } else if (const auto* integers = std::get_if<std::vector<int64_t>>(&value)) {
+    proto.set_type(onnx::AttributeProto::INTS);
+    proto.mutable_ints()->Add(integers->begin(), integers->end());
+  } else if (const auto* reals = std::get_if<std::vector<double>>(&value)) {
+    proto.set_type(onnx::AttributeProto::FLOATS);
+    for (const double each : *reals) proto.add_floats(static_cast<float>(each));
+  }
+}
+
+onnx::TypeProto write_type(const ir::Var& value) {
+  onnx::TypeProto proto;
+  if (!value) return proto;
+  if (const auto* any = value->type.as<ir::AnyRankType>()) {
+    proto.mutable_tensor_type()->set_elem_type(static_cast<int>(any->dtype));
+  } else if (const auto* tensor = value->type.as<ir::TensorType>()) {
+    proto.mutable_tensor_type()->set_elem_type(static_cast<int>(tensor->dtype));
+    onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
+    for (const Dim& dim : tensor->shape) {
+      onnx::TensorShapeProto::Dimension& entry = *shape.add_dim();
+      if (const std::optional<int64_t> size = dim.constant()) entry.set_dim_value(*size);
+    }
+  }
+  return proto;
+}
+
+onnx::FunctionProto build_body(const onnx::OpSchema& schema, int opset, const NodeDefinition& node,
+                               const Attributes& attributes, const std::vector<ir::Var>& inputs) {
+  onnx::NodeProto call;
+  std::vector<onnx::TypeProto> types;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    call.add_input(inputs[i] ? node.inputs[i] : "");
+    types.push_back(write_type(inputs[i]));
+  }
+  for (const std::string& name : node.outputs) call.add_output(name);
+  for (const auto& [name, value] : attributes) write_attribute(name, value, call);
+
+  onnx::FunctionProto body;
+  const int version = version_for(schema.context_dependent_function_opset_versions(), opset);
+  try {
+    const onnx::FunctionBodyBuildContextImpl context(call, types);
+    if (schema.BuildContextDependentFunction(context, body, version)) return body;
+  } catch (const std::exception& error) {
+    throw Error(error.what());
+  }
+  throw Error("ONNX does not define it for these inputs and attributes");
+}
+
+}  // namespace
+
+std::vector<std::string> standard_function_names() {
+  std::vector<std::string> names;
+  for (const onnx::OpSchema& schema : onnx::OpSchemaRegistry::get_all_schemas()) {
+    if (schema.domain().empty() && has_body(&schema)) names.push_back(schema.Name());
+  }
+  return names;
+}
+
+bool has_standard_function(const NodeDefinition& node, int opset) {
+  return has_body(onnx::OpSchemaRegistry::Schema(node.op_type, opset, node.domain));
+}
+
+FunctionDefinition standard_function(const NodeDefinition& node, int opset,
+                                     const Attributes& attributes,
+                                     const std::vector<ir::Var>& inputs) {
+  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type, opset, node.domain);
+  CHECK(has_body(schema)) << node.op_type << " has no function body";
+  for (int i = 0; i < schema->min_input(); ++i) {
+    if (i >= std::ssize(inputs) || !inputs[i]) throw Error(str("input ", i, " is missing"));
+  }
+  for (const auto& [name, attribute] : schema->attributes()) {
+    if (attribute.required && !attributes.contains(name)) {
+      throw Error(str("the attribute '", name, "' is missing"));
+    }
+  }
+  FunctionDefinition function =
+      schema->HasContextDependentFunction()
+          ? read_function(build_body(*schema, opset, node, attributes, inputs))
+          : read_function(
+                *schema->GetFunction(version_for(schema->function_opset_versions(), opset)));
+  for (const auto& [name, attribute] : schema->attributes()) {
+    if (attribute.default_value.has_type()) {
+      function.defaults[name] = read_attribute(attribute.default_value);
+    }
+  }
+  return function;
+}
+
+}  // namespace supple::importer

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnx/model.h"
+
+/// The operators that ONNX defines in terms of others.
+namespace supple::importer {
+
+/// The names of those in the default domain.
+std::vector<std::string> standard_function_names();
+
+/// Whether ONNX has a body for the operator of `node`, in version `opset` of its domain.
+bool has_standard_function(const NodeDefinition& node, int opset);
+
+/// That body, which may depend on the node's attributes and its `inputs`. Throws `Error`.
+FunctionDefinition standard_function(const NodeDefinition& node, int opset,
+                                     const Attributes& attributes,
+                                     const std::vector<ir::Var>& inputs);
+
+}  // namespace supple::importer

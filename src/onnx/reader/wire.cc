@@ -1,0 +1,62 @@
+#include "onnx/reader/wire.h"
+
+#include <cstdint>
+#include <optional>
+
+namespace supple::importer {
+namespace {
+
+enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+
+/// Removes a variable-length integer from the front of `bytes`.
+std::optional<uint64_t> take_varint(std::string_view& bytes) {
+  uint64_t value = 0;
+  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes.front());
+    bytes.remove_prefix(1);
+    value |= uint64_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) return value;
+  }
+  return std::nullopt;
+}
+
+/// Removes what precedes a field's contents from `bytes`, and gives the contents' length.
+std::optional<uint64_t> take_length(std::string_view& bytes, uint64_t wire_type) {
+  switch (wire_type) {
+    case kVarint:
+      return take_varint(bytes) ? std::optional<uint64_t>(0) : std::nullopt;
+    case kFixed64:
+      return 8;
+    case kDelimited:
+      return take_varint(bytes);
+    case kFixed32:
+      return 4;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+SplitMessage split_message(std::string_view message, int number) {
+  SplitMessage result;
+  while (!message.empty()) {
+    const char* start = message.data();
+    const std::optional<uint64_t> tag = take_varint(message);
+    const std::optional<uint64_t> length = tag ? take_length(message, *tag % 8) : std::nullopt;
+    if (!length || *length > message.size()) {
+      const bool ends_early = length || message.empty();
+      result.fault = ends_early ? SplitMessage::Fault::Truncated : SplitMessage::Fault::Malformed;
+      break;
+    }
+    if (*tag == static_cast<uint64_t>(number) * 8 + kDelimited) {
+      result.chosen.push_back(message.substr(0, *length));
+    } else {
+      result.rest.append(start, message.data() + *length);
+    }
+    message.remove_prefix(*length);
+  }
+  return result;
+}
+
+}  // namespace supple::importer

@@ -1,0 +1,28 @@
+#include "onnx/table.h"
+
+#include <dmlc/logging.h>
+
+namespace supple::importer {
+
+const Table& importers() {
+  static const Table table = [] {
+    Table all;
+    for (const auto family : {
+             activation_operators, arithmetic_operators,  cast_operators,
+             control_operators,    convolution_operators, indexing_operators,
+             matrix_operators,     movement_operators,    normalization_operators,
+             pooling_operators,    recurrent_operators,   reduction_operators,
+             reshaping_operators,  resize_operators,      sampling_operators,
+             selection_operators,  sequence_operators,    slicing_operators,
+             source_operators,
+         }) {
+      Table members = family();
+      all.merge(members);
+      CHECK(members.empty()) << members.begin()->first << " has two importers";
+    }
+    return all;
+  }();
+  return table;
+}
+
+}  // namespace supple::importer
