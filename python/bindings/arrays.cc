@@ -1,0 +1,128 @@
+#include "python/bindings/arrays.h"
+
+#include <dlpack/dlpack.h>
+
+#include <unordered_map>
+
+#include "supple/error.h"
+
+namespace py = pybind11;
+
+namespace supple::python {
+namespace {
+
+/// DLPack 1's form of a tensor, which the header of 0.6 lacks. Only this one can be read-only.
+struct VersionedTensor {
+  uint32_t major;
+  uint32_t minor;
+  void* manager;
+  void (*deleter)(VersionedTensor* self);
+  uint64_t flags;
+  DLTensor tensor;
+};
+
+DType from_numpy(const py::dtype& dtype) {
+  // A dtype's name is computed in Python, and takes longer than a small model's whole run.
+  static std::unordered_map<int, DType> by_number;
+  if (const auto known = by_number.find(dtype.num()); known != by_number.end())
+    return known->second;
+  const std::optional<DType> type = dtype_named(dtype.attr("name").cast<std::string>());
+  if (!type) throw Error(str("an array of ", std::string(py::str(dtype))));
+  return by_number[dtype.num()] = *type;
+}
+
+/// `object` as a C-contiguous array in this machine's byte order.
+py::array densify(py::handle object) {
+  const py::object native = object.attr("dtype").attr("newbyteorder")("=");
+  return py::module_::import("numpy").attr("asarray")(object, native, "C");
+}
+
+Tensor from_array(py::array array) {
+  const DType type = from_numpy(array.dtype());
+  if ((array.flags() & py::array::c_style) == 0 || array.dtype().byteorder() == '>') {
+    array = densify(array);
+  }
+  auto* first = static_cast<std::byte*>(const_cast<void*>(array.data()));
+  return {type,
+          {array.shape(), array.shape() + array.ndim()},
+          {std::make_shared<py::object>(array), first}};
+}
+
+py::object request_capsule(py::handle producer) {
+  try {
+    return producer.attr("__dlpack__")(py::arg("max_version") = py::make_tuple(1, 0));
+  } catch (const py::error_already_set& error) {
+    // The protocol's way to tell a producer from before DLPack 1.
+    if (!error.matches(PyExc_TypeError)) throw;
+    return producer.attr("__dlpack__")();
+  }
+}
+
+/// The capsule stays unconsumed, so it releases the producer's tensor when it dies itself.
+Tensor from_producer(py::handle producer) {
+  py::object capsule = request_capsule(producer);
+  const bool versioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0;
+  void* content =
+      PyCapsule_GetPointer(capsule.ptr(), versioned ? "dltensor_versioned" : "dltensor");
+  if (content == nullptr) throw py::error_already_set();
+  const auto* current = static_cast<const VersionedTensor*>(content);
+  if (versioned && current->major != 1) throw Error("its version of DLPack is not supported");
+  return Tensor::from_dlpack(new DLManagedTensor{
+      .dl_tensor = versioned ? current->tensor : static_cast<DLManagedTensor*>(content)->dl_tensor,
+      .manager_ctx = capsule.release().ptr(),
+      .deleter = [](DLManagedTensor* self) {
+        Py_DECREF(self->manager_ctx);
+        delete self;
+      }});
+}
+
+}  // namespace
+
+Tensor to_tensor(py::handle object) {
+  const auto refusal = [&](std::string_view reason) {
+    return Error(str("an object of type ", Py_TYPE(object.ptr())->tp_name, ": ", reason));
+  };
+  try {
+    if (py::isinstance<py::array>(object))
+      return from_array(py::reinterpret_borrow<py::array>(object));
+    if (py::isinstance(object, py::module_::import("numpy").attr("generic"))) {
+      return from_array(densify(object));
+    }
+    if (!py::hasattr(object, "__dlpack__")) throw refusal("pass a NumPy array or a DLPack tensor");
+    try {
+      return from_producer(object);
+    } catch (const Error& error) {
+      throw refusal(error.what());
+    }
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    throw refusal(std::string(py::repr(error.value())));
+  }
+}
+
+py::array to_array(const Tensor& tensor) {
+  using Memory = std::shared_ptr<std::byte>;
+  auto memory = std::make_unique<Memory>(tensor.memory());
+  const py::capsule owner(memory.get(), [](void* held) { delete static_cast<Memory*>(held); });
+  std::ignore = memory.release();
+  try {
+    return {to_numpy(tensor.dtype()), tensor.shape(), tensor.data(), owner};
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    throw Error(str("NumPy cannot hold an output: ", std::string(py::str(error.value()))));
+  }
+}
+
+py::dtype to_numpy(DType type) {
+  // The references are never dropped, since statics are destroyed after the interpreter.
+  static std::array<py::handle, 256> known;
+  py::handle& dtype = known[static_cast<size_t>(type)];
+  if (!dtype) {
+    // Importing it teaches NumPy the names of the narrow types.
+    if (compute_type(type) != type) py::module_::import("ml_dtypes");
+    dtype = py::dtype(std::string(info(type).name)).release();
+  }
+  return py::reinterpret_borrow<py::dtype>(dtype);
+}
+
+}  // namespace supple::python

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <pybind11/numpy.h>
+
+#include "supple/value.h"
+
+/// Tensors to and from Python's arrays. All of it needs the GIL.
+namespace supple::python {
+
+/// Reads a NumPy array or scalar, or a DLPack producer. Only elements that are strided or of the
+/// other byte order are copied. The result must be destroyed with the GIL held. Anything else
+/// throws `Error` with a phrase that describes it.
+Tensor to_tensor(pybind11::handle object);
+
+/// A writable array that shares the tensor's elements.
+pybind11::array to_array(const Tensor& tensor);
+
+pybind11::dtype to_numpy(DType type);
+
+}  // namespace supple::python

@@ -1,0 +1,140 @@
+#include "python/bindings/values.h"
+
+#include <pybind11/gil_safe_call_once.h>
+
+#include <iterator>
+#include <unordered_set>
+
+#include "python/bindings/arrays.h"
+#include "supple/error.h"
+
+namespace py = pybind11;
+
+namespace supple::python {
+namespace {
+
+const py::object& data_class() {
+  PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::object> stored;
+  return stored
+      .call_once_and_store_result([] { return py::module_::import("supple._data").attr("Data"); })
+      .get_stored();
+}
+
+/// Converts an object in post-order, with its path on the heap.
+class ObjectReader {
+ public:
+  Value read(py::handle root) {
+    visit(root);
+    while (!path_.empty()) {
+      Parent& parent = path_.back();
+      if (parent.visited < parent.children.size()) {
+        visit(parent.children[parent.visited++]);
+      } else {
+        finish(parent);
+        path_.pop_back();
+      }
+    }
+    return std::move(done_.back());
+  }
+
+ private:
+  struct Parent {
+    py::handle object;
+    Value::Kind kind;
+    py::tuple children;  ///< A snapshot, since a producer's code may change a list.
+    size_t visited = 0;
+  };
+
+  void visit(py::handle object) {
+    const auto open = [&](Value::Kind kind, const py::object& children) {
+      if (!on_path_.insert(object.ptr()).second) throw Error("a value that contains itself");
+      path_.push_back({object, kind, py::tuple(children)});
+    };
+    if (object.is_none()) {
+      done_.emplace_back();
+    } else if (py::isinstance<py::list>(object)) {
+      open(Value::Kind::Sequence, py::reinterpret_borrow<py::object>(object));
+    } else if (py::isinstance<py::tuple>(object)) {
+      open(Value::Kind::Tuple, py::reinterpret_borrow<py::object>(object));
+    } else if (py::isinstance(object, data_class())) {
+      open(Value::Kind::Data, object.attr("fields"));
+    } else {
+      done_.emplace_back(to_tensor(object));
+    }
+  }
+
+  void finish(const Parent& parent) {
+    on_path_.erase(parent.object.ptr());
+    const auto first = done_.end() - static_cast<ptrdiff_t>(parent.visited);
+    std::vector<Value> children(std::make_move_iterator(first),
+                                std::make_move_iterator(done_.end()));
+    done_.erase(first, done_.end());
+    if (parent.kind == Value::Kind::Sequence) {
+      done_.push_back(Value::sequence(std::move(children)));
+    } else if (parent.kind == Value::Kind::Tuple) {
+      done_.push_back(Value::tuple(std::move(children)));
+    } else {
+      done_.push_back(
+          Value::data(to_bytes(parent.object.attr("constructor")), std::move(children)));
+    }
+  }
+
+  std::vector<Parent> path_;
+  std::unordered_set<PyObject*> on_path_;
+  std::vector<Value> done_;
+};
+
+py::object assemble(const Value& value, const py::list& children) {
+  switch (value.kind()) {
+    case Value::Kind::Tensor:
+      return to_array(value.tensor());
+    case Value::Kind::Sequence:
+      return children;
+    case Value::Kind::Tuple:
+      return py::tuple(children);
+    case Value::Kind::Data:
+      return data_class()(to_text(value.constructor()), *children);
+    case Value::Kind::None:
+      break;
+  }
+  return py::none();
+}
+
+}  // namespace
+
+Value to_value(py::handle object) {
+  if (py::isinstance<py::array>(object)) return to_tensor(object);
+  return ObjectReader().read(object);
+}
+
+py::object to_object(const Value& value) {
+  if (value.kind() == Value::Kind::Tensor) return to_array(value.tensor());
+  std::vector<std::pair<const Value*, py::list>> path;
+  path.emplace_back(&value, py::list());
+  while (true) {
+    const auto& [parent, children] = path.back();
+    if (children.size() < parent->elements().size()) {
+      path.emplace_back(&parent->elements()[children.size()], py::list());
+      continue;
+    }
+    py::object whole = assemble(*parent, children);
+    path.pop_back();
+    if (path.empty()) return whole;
+    path.back().second.append(whole);
+  }
+}
+
+py::str to_text(std::string_view text) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  if (decoded == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::str>(decoded);
+}
+
+std::string to_bytes(py::handle text) {
+  PyObject* encoded = PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape");
+  if (encoded != nullptr) return py::reinterpret_steal<py::bytes>(encoded);
+  PyErr_Clear();
+  throw Error(str(std::string(py::repr(text)), " is not a valid name"));
+}
+
+}  // namespace supple::python

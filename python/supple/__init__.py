@@ -1,0 +1,9 @@
+"""Compiles an ONNX model once, and runs it at every input shape."""
+
+from supple._compile import compile
+from supple._core import Error
+from supple._data import Data
+from supple._executable import Executable, Port, load
+from supple._vm import VM, KernelCall, Profile
+
+__all__ = ["VM", "Data", "Error", "Executable", "KernelCall", "Port", "Profile", "compile", "load"]

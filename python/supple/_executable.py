@@ -1,0 +1,62 @@
+"""Compiled models, and their files."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from supple import _arguments, _core
+from supple._arguments import StrPath
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output of a model."""
+
+    name: str
+    type: str
+    """As error messages spell it, such as "float32[batch, 3]"."""
+    dtype: np.dtype[Any] | None
+    """None unless it is a tensor."""
+    shape: tuple[int | str | None, ...] | None
+    """Each axis's size, or if that varies its name or None. None unless the rank is fixed."""
+    required: bool
+    """False for an input that may be left out."""
+
+
+class Executable:
+    """A compiled model, from `compile` or `load`. It is immutable, and VMs may share it."""
+
+    def __init__(self, core: _core.Executable) -> None:
+        if not isinstance(core, _core.Executable):
+            raise _core.Error("an Executable comes from supple.compile or supple.load")
+        self._core = core
+
+    @property
+    def inputs(self) -> list[Port]:
+        return [Port(*fields) for fields in self._core.inputs()]
+
+    @property
+    def outputs(self) -> list[Port]:
+        return [Port(*fields) for fields in self._core.outputs()]
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What the model says about itself."""
+        return self._core.metadata()
+
+    def save(self, path: StrPath) -> None:
+        """Replaces `path` atomically: if saving fails, an earlier file stays whole."""
+        self._core.save(_arguments.path("path", path))
+
+    def disassemble(self) -> str:
+        """The bytecode as text, for people to read."""
+        return self._core.disassemble()
+
+
+def load(path: StrPath) -> Executable:
+    """Maps a saved executable. It holds native code, so load only files that you trust.
+
+    The file may then be deleted or saved over, but must not be rewritten in place.
+    """
+    return Executable(_core.Executable.load(_arguments.path("path", path)))

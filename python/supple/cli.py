@@ -1,0 +1,106 @@
+"""The `supple` command. It exits with 0, with 1 on a failure, or with 2 on a wrong command line."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import supple
+from supple._array_files import flatten, read_inputs, write_outputs
+
+_EXECUTABLE_MAGIC = b"\x89SUPPLE\n"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command with `argv`, or with the process's arguments, and returns its exit code."""
+    if argv is None:
+        # Python would act on Ctrl-C only once the compiler or the VM returns.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    args = _parse(argv)
+    try:
+        args.action(args)
+    except supple.Error as error:
+        print(f"supple: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _compile(args: argparse.Namespace) -> None:
+    exe = supple.compile(args.model, target=args.target, dims=dict(args.dim), dump=args.dump)
+    exe.save(args.output)
+
+
+def _run(args: argparse.Namespace) -> None:
+    exe = supple.load(args.model) if _is_executable(args.model) else supple.compile(args.model)
+    outputs = supple.VM(exe, args.threads).run(read_inputs(args.inputs, exe.inputs))
+    arrays = dict(flatten(outputs))
+    if args.output:
+        write_outputs(args.output, arrays)
+    for name, array in arrays.items():
+        print(f"{name}: {array.dtype}{list(array.shape)}")
+        if not args.output:
+            print(array)
+
+
+def _is_executable(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return (
+                path.suffix == ".supple" or file.read(len(_EXECUTABLE_MAGIC)) == _EXECUTABLE_MAGIC
+            )
+    except OSError as error:
+        raise supple.Error(f"cannot read '{path}': {error.strerror}") from error
+
+
+def _dim(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZE, got '{text}'")
+    return name, int(size)
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    # Before Python 3.12, argparse leaves over the inputs that follow an option.
+    if "inputs" in args and not any(word.startswith("-") for word in rest):
+        args.inputs += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return args
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="supple", description=supple.__doc__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    command = commands.add_parser("compile", help="compile a model to an executable file")
+    command.set_defaults(action=_compile)
+    command.add_argument("model", type=Path, help="an ONNX file, or IR text in a .sir file")
+    command.add_argument("-o", "--output", type=Path, required=True, help="the file to write")
+    command.add_argument(
+        "--target", default="cpu", help="cpu (this processor), or a level such as cpu:x86-64-v3"
+    )
+    command.add_argument(
+        "--dim",
+        type=_dim,
+        action="append",
+        default=[],
+        metavar="NAME=SIZE",
+        help="fix a dynamic dim, given by its name or as INPUT:AXIS; may be repeated",
+    )
+    command.add_argument(
+        "--dump", type=Path, metavar="DIR", help="write the IR, the assembly and the bytecode here"
+    )
+
+    command = commands.add_parser("run", help="run a model or an executable")
+    command.set_defaults(action=_run)
+    command.add_argument("model", type=Path, help="an executable, or a model to compile first")
+    command.add_argument("inputs", nargs="*", help="INPUTS.npz, or NAME=FILE.npy for each input")
+    command.add_argument(
+        "-o", "--output", type=Path, metavar="OUT.npz", help="save the outputs, and not print them"
+    )
+    command.add_argument("--threads", type=int, help="by default, one for each processor")
+    return parser
