@@ -1,0 +1,56 @@
+#include <dlpack/dlpack.h>
+#include <gtest/gtest.h>
+
+#include "vm/assembler.h"
+
+namespace supple::vm::test {
+namespace {
+
+TEST(Tensor, RefusesImpossibleShapes) {
+  EXPECT_EQ(error_of([] { Tensor::empty(DType::F32, {2, -1}); }),
+            "float32[2, -1] has a negative dim");
+  EXPECT_THROW(Tensor::empty(DType::F32, {INT64_MAX, 2}), Error);
+  EXPECT_EQ(Tensor::empty(DType::F32, {INT64_MAX, 2, 0}).bytes(), 0);
+}
+
+TEST(Tensor, SharesItsElementsThroughDLPack) {
+  const Tensor original = tensor<uint8_t>({2}, {1, 0}, DType::Bool);
+  {
+    const Tensor shared = Tensor::from_dlpack(original.to_dlpack());
+    EXPECT_EQ(shared.data(), original.data());
+    EXPECT_EQ(shared.dtype(), DType::Bool);
+    EXPECT_EQ(shared.shape(), Ints{2});
+    EXPECT_EQ(original.memory().use_count(), 2);
+  }
+  EXPECT_EQ(original.memory().use_count(), 1);
+  EXPECT_THROW(Tensor::empty(DType::I4, {2}).to_dlpack(), Error);
+}
+
+TEST(Tensor, CompactsAStridedDLPackTensor) {
+  DLManagedTensor* managed = tensor({3, 2}, {1, 2, 3, 4, 5, 6}).to_dlpack();
+  Ints strides = {-1, 3};
+  managed->dl_tensor.strides = strides.data();
+  managed->dl_tensor.byte_offset = 16;
+  EXPECT_EQ(values_of(Tensor::from_dlpack(managed)), (Ints{3, 6, 2, 5, 1, 4}));
+}
+
+TEST(Tensor, ReleasesADLPackTensorThatItRefuses) {
+  const Tensor original = scalar(1);
+  DLManagedTensor* managed = original.to_dlpack();
+  managed->dl_tensor.device.device_type = kDLCUDA;
+  EXPECT_THROW(Tensor::from_dlpack(managed), Error);
+  EXPECT_EQ(original.memory().use_count(), 1);
+}
+
+TEST(Value, IsDestroyedAtAnyDepth) {
+  const Tensor leaf = scalar(1);
+  Value value = leaf;
+  for (int depth = 0; depth < 200'000; ++depth) value = Value::sequence({value, value});
+  value = {};
+  EXPECT_EQ(leaf.memory().use_count(), 1);
+  EXPECT_THROW(value.tensor(), Error);
+  EXPECT_THROW(value.constructor(), Error);
+}
+
+}  // namespace
+}  // namespace supple::vm::test
