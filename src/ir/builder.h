@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/facts.h"
 #include "ir/ir.h"
 
 namespace supple::ir {
@@ -41,7 +42,8 @@ class Builder {
   bool knows(const Dim& condition) const;
 
   /// The block that `scope` builds. If it throws, nothing of it is kept.
-  Block block(const Scope& scope);
+  /// Inside it, `assumption` is known to hold.
+  Block block(const Scope& scope, const Dim& assumption = 1);
 
   /// An `if`. Its type joins those of the arms, with `?` for dims that use an arm's own symbols.
   /// Where the condition is known, only that arm is built, in place.
@@ -67,6 +69,10 @@ class Builder {
   /// New symbols for the elements of a bool or integer tensor of constant size.
   Shape match_values(const Var& value);
 
+  /// `value` as one of type `expected`, after run-time checks of the dims that are not proved to
+  /// agree. `what` names it in errors.
+  Var conform(const Var& value, const Type& expected, const std::string& what);
+
   /// What `lift` has made: a function whose last dims and parameters are captured ones.
   struct Lifted {
     Shape dims;
@@ -84,11 +90,13 @@ class Builder {
   /// What is known in one block.
   struct Frame {
     std::vector<Var> bindings;
-    std::vector<Dim> conditions;
-    shape::Substitution equalities;
+    Facts facts;
   };
 
-  void assume(const Dim& condition);
+  /// Conforms each of `arguments` to its type.
+  void conform_all(std::vector<Var>& arguments, std::span<const Type> types,
+                   const std::string& what);
+  const Function& callee(const std::string& name, const Shape& dims) const;
 
   Module& module_;
   std::vector<Frame> frames_;

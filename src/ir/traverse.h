@@ -28,6 +28,9 @@ Shape dims_of(const Type& type);
 Expr map_expr(const Expr& expr, const std::function<Var(const Var&)>& change_var,
               const std::function<Dim(const Dim&)>& change_dim);
 
+/// `expr` with `change` applied to each block directly inside it.
+Expr map_blocks(Expr expr, const std::function<Block(const Block&)>& change);
+
 /// Calls `visitor` for each binding of `block` and of the blocks in it, in program order.
 void for_each_binding(const Block& block, const std::function<void(const Var&)>& visitor);
 

@@ -231,8 +231,12 @@ std::vector<Expr> operands(const Expr& expr);
 /// Calls `visitor` once for each distinct node, operands first.
 void visit(const Expr& root, const std::function<void(const Expr&)>& visitor);
 
-/// `root` with `replacements` made in all of its dims. Shared nodes stay shared.
-Expr substitute(const Expr& root, const shape::Substitution& replacements);
+using NodeSubstitution = std::unordered_map<const ExprNode*, Expr>;
+
+/// `root` with `nodes` replaced, and `replacements` made in all of its dims. Shared nodes stay
+/// shared.
+Expr substitute(const Expr& root, const shape::Substitution& replacements,
+                const NodeSubstitution& nodes = {});
 
 /// A bool or integer expression as a symbolic integer, if it reads no memory, cannot fail and
 /// uses only what a `Dim` can say. Reductions of constant extent are unrolled. It ignores the

@@ -19,10 +19,13 @@ void visit_once(const Expr& expr, const std::function<void(const Expr&)>& visito
 /// Rebuilds through the builders, so that what has become constant folds away.
 class Substituter {
  public:
-  explicit Substituter(shape::Substitution replacements) : replacements_(std::move(replacements)) {}
+  Substituter(shape::Substitution replacements, const NodeSubstitution& nodes)
+      : replacements_(std::move(replacements)), nodes_(nodes) {}
 
   Expr apply(const Expr& expr) {
     if (const auto found = done_.find(expr.get()); found != done_.end()) return found->second;
+    if (const auto found = nodes_.find(expr.get()); found != nodes_.end())
+      return apply(found->second);
     Expr result =
         std::visit([&](const auto& node) { return rebuild(expr, node); }, expr.get()->kind);
     done_.emplace(expr.get(), result);
@@ -87,6 +90,7 @@ class Substituter {
   }
 
   shape::Substitution replacements_;
+  const NodeSubstitution& nodes_;
   std::unordered_map<const ExprNode*, Expr> done_;
 };
 
@@ -111,8 +115,10 @@ void visit(const Expr& root, const std::function<void(const Expr&)>& visitor) {
   visit_once(root, visitor, seen);
 }
 
-Expr substitute(const Expr& root, const shape::Substitution& replacements) {
-  return replacements.empty() ? root : Substituter(replacements).apply(root);
+Expr substitute(const Expr& root, const shape::Substitution& replacements,
+                const NodeSubstitution& nodes) {
+  return replacements.empty() && nodes.empty() ? root
+                                               : Substituter(replacements, nodes).apply(root);
 }
 
 void visit(const Body& body, const std::function<void(const Stmt&)>& visitor) {

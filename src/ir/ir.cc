@@ -1,0 +1,58 @@
+#include "ir/ir.h"
+
+#include <dmlc/logging.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace supple::ir {
+namespace {
+
+/// Deletes `node`. Nodes that this frees in turn wait in a list, and not on the call stack.
+void release(const Node* node) {
+  thread_local std::vector<const Node*>* waiting = nullptr;
+  if (waiting) {
+    waiting->push_back(node);
+    return;
+  }
+  std::vector<const Node*> list{node};
+  waiting = &list;
+  while (!list.empty()) {
+    const Node* next = list.back();
+    list.pop_back();
+    delete next;
+  }
+  waiting = nullptr;
+}
+
+}  // namespace
+
+const TensorType& Node::tensor() const {
+  const auto* tensor = type.as<TensorType>();
+  if (!tensor) throw Error(str("expected a tensor, but got ", type));
+  return *tensor;
+}
+
+Var make_var(Type type, Expr expr, Origins origins, std::string name) {
+  return {new Node{std::move(type), std::move(expr), std::move(origins), std::move(name)}, release};
+}
+
+Var make_parameter(Type type, std::string name) {
+  return make_var(std::move(type), Parameter{}, {}, std::move(name));
+}
+
+std::shared_ptr<std::byte> allocate_constant(int64_t bytes) {
+  constexpr int64_t kAlignment = 64;
+  void* memory = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+  if (!memory) throw Error(str("there is no memory for a constant of ", bytes, " bytes"));
+  return {static_cast<std::byte*>(memory), std::free};
+}
+
+Var make_constant(TensorType type, std::span<const std::byte> bytes) {
+  CHECK(byte_size(type) == Dim(std::ssize(bytes))) << "a constant's size is not its type's";
+  auto data = allocate_constant(std::ssize(bytes));
+  std::ranges::copy(bytes, data.get());
+  return make_var(std::move(type), Constant{std::move(data)});
+}
+
+}  // namespace supple::ir

@@ -1,0 +1,168 @@
+// Folding at the moment that an operator is applied. Values come from the operator's own
+// computation: run by the interpreter for constants, or read as a formula for symbolic integers.
+
+#include <algorithm>
+
+#include "kernel/interpreter.h"
+#include "ops/family.h"
+
+namespace supple::ops {
+namespace {
+
+/// Larger constants wait for the pass that folds them with compiled kernels.
+constexpr int64_t kMaxInterpreted = 256;
+constexpr int64_t kMaxSymbolic = 64;
+
+bool is_small(const ir::TensorType& type, int64_t limit) {
+  const auto is_short = [&](const Dim& dim) { return dim.constant() && *dim.constant() <= limit; };
+  return std::ranges::all_of(type.shape, is_short) && is_short(product(type.shape));
+}
+
+std::span<std::byte> bytes_of(const ir::Var& constant) {
+  // The interpreter takes all buffers as writable, and writes only to the result.
+  return {const_cast<std::byte*>(constant->as<ir::Constant>()->data.get()),
+          static_cast<size_t>(byte_size(constant->tensor()).constant().value_or(0))};
+}
+
+/// Null where the computation fails: then the run must.
+ir::Var interpret(const Definition& op, Use use, const std::vector<ir::Var>& operands) {
+  kernel::Function function;
+  std::vector<std::span<std::byte>> memory;
+  for (const ir::Var& operand : operands) {
+    function.buffers.push_back(kernel::make_buffer("operand", operand->tensor().dtype));
+    memory.push_back(bytes_of(operand));
+  }
+  const kernel::Buffer out = kernel::make_buffer("result", use.result.dtype);
+  function.buffers.push_back(out);
+  use.read = [&](size_t operand, const Shape& index) {
+    return load_element(function.buffers[operand], flatten(index, use.shape(operand)));
+  };
+
+  kernel::Builder builder;
+  if (op.procedure) {
+    op.procedure(use, builder, out);
+  } else {
+    builder.loops(use.result.shape, [&](const Shape& index) {
+      store_element(builder, out, flatten(index, use.result.shape), op.element(use, index));
+    });
+  }
+  function.body = builder.finish();
+
+  const int64_t bytes = byte_size(use.result).constant().value_or(0);
+  ir::Var result = ir::make_var(use.result, ir::Constant{ir::allocate_constant(bytes)});
+  memory.push_back(bytes_of(result));
+  return kernel::interpret(function, memory, {}).failure ? nullptr : result;
+}
+
+/// The elements of the result as symbolic integers, if the operands' elements are such.
+std::optional<Shape> evaluate_symbolically(const Definition& op, Use use,
+                                           const std::vector<Shape>& values) {
+  use.read = [&](size_t operand, const Shape& index) {
+    const Dim offset = flatten(index, use.shape(operand));
+    const Shape& all = values[operand];
+    Dim value = 0;
+    for (int64_t i = std::ssize(all); i-- > 0;) {
+      value = i + 1 == std::ssize(all) ? all[i] : select(eq(offset, i), all[i], value);
+    }
+    const DType type = use.operands[operand].dtype;
+    return type == DType::Bool ? kernel::condition(value) : cast(kernel::index(value), type);
+  };
+  Shape result;
+  const int64_t count = product(use.result.shape).constant().value_or(0);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto value = as_dim(op.element(use, unflatten(i, use.result.shape)));
+    if (!value) return std::nullopt;
+    result.push_back(*value);
+  }
+  return result;
+}
+
+bool holds_dims(DType type) {
+  return type == DType::I64 || type == DType::I32 || type == DType::Bool;
+}
+
+ir::Var fold_symbolic(ir::Builder& builder, const Definition& op, const Use& use,
+                      const std::vector<ir::Var>& operands) {
+  if (!op.element || !holds_dims(use.result.dtype) || !is_small(use.result, kMaxSymbolic)) {
+    return nullptr;
+  }
+  std::vector<Shape> values;
+  for (const ir::Var& operand : operands) {
+    auto known = symbolic_values({builder, operand});
+    if (!known || !holds_dims(operand->tensor().dtype)) return nullptr;
+    values.push_back(std::move(*known));
+  }
+  try {
+    const auto result = evaluate_symbolically(op, use, values);
+    if (!result) return nullptr;
+    return from_dims(builder, *result, use.result.shape, use.result.dtype).var();
+  } catch (const shape::Overflow&) {
+    return nullptr;  // Tensor arithmetic wraps around, so a kernel must do it.
+  }
+}
+
+bool is_identity(const Definition& op, const Use& use) {
+  if (use.operands.empty() || use.operands[0] != use.result) return false;
+  if (op.name == "reshape" || op.name == "broadcast" || op.name == "cast" || op.name == "bitcast" ||
+      op.name == "reduce") {
+    return true;
+  }
+  const auto all_are = [&](const char* name, const Dim& value) {
+    return std::ranges::all_of(use.attributes.dims(name), [&](const Dim& d) { return d == value; });
+  };
+  if (op.name == "transpose") return std::ranges::is_sorted(use.attributes.integers("permutation"));
+  if (op.name == "slice") return all_are("starts", 0) && all_are("steps", 1);
+  if (op.name == "pad") return all_are("before", 0);
+  return op.name == "concat" && use.operands.size() == 1;
+}
+
+ir::Var fold(ir::Builder& builder, const Definition& op, const Use& use,
+             const std::vector<ir::Var>& operands) {
+  if (is_identity(op, use)) return operands[0];
+  if (product(use.result.shape) == Dim(0) && is_small(use.result, shape::kMaxExtent)) {
+    return ir::make_constant(use.result, {});
+  }
+  const auto is_constant = [](const ir::Var& var) { return var->as<ir::Constant>() != nullptr; };
+  const auto is_fixed = [](const auto& attribute) {
+    const auto* dims = std::get_if<Shape>(&attribute.second);
+    return !dims ||
+           std::ranges::all_of(*dims, [](const Dim& d) { return d.constant().has_value(); });
+  };
+  if (!std::ranges::all_of(operands, is_constant) ||
+      !std::ranges::all_of(use.attributes, is_fixed)) {
+    return op.name == "from_dims" ? nullptr : fold_symbolic(builder, op, use, operands);
+  }
+  if (op.name == "reshape") return ir::make_var(use.result, operands[0]->expr);
+  const auto is_cheap = [](const ir::TensorType& type) { return is_small(type, kMaxInterpreted); };
+  const bool reads_little =
+      op.fusion == Fusion::Movement || std::ranges::all_of(use.operands, is_cheap);
+  const bool is_source = op.name == "from_dims";
+  if (op.routine || !(is_source || (is_cheap(use.result) && reads_little))) return nullptr;
+  return interpret(op, use, operands);
+}
+
+}  // namespace
+
+ir::Var apply(ir::Builder& builder, const Definition& op, std::vector<ir::Var> operands,
+              Attributes attributes) {
+  for (auto& [name, value] : attributes) {
+    if (auto* dims = std::get_if<Shape>(&value)) *dims = builder.simplify(*dims);
+  }
+  Use use{{}, {}, attributes, nullptr};
+  for (ir::Var& operand : operands) {
+    operand = builder.match_shape(operand);
+    use.operands.push_back({operand->tensor().dtype, builder.simplify(operand->tensor().shape)});
+  }
+  InferredShape inferred = op.shape_function(use.operands, attributes);
+  for (ir::Check& check : inferred.checks)
+    builder.require(check.condition, std::move(check.message));
+  inferred.result.shape = builder.simplify(inferred.result.shape);
+  use.result = result_type(inferred);
+
+  if (inferred.kind != ir::ShapeKind::UpperBound) {
+    if (ir::Var folded = fold(builder, op, use, operands)) return folded;
+  }
+  return builder.bind(use.result, ir::Apply{&op, std::move(operands), std::move(attributes)});
+}
+
+}  // namespace supple::ops
