@@ -23,6 +23,9 @@ struct CompileOptions {
   bool optimize = true;
   /// When false, each tensor has storage of its own, so a checked VM can guard every one.
   bool share_storage = true;
+  /// Whether 3x3 convolutions may use Winograd's algorithm. It is about twice as fast, stores their
+  /// weights five times over, and turns an infinity into NaN in nearby outputs.
+  bool winograd = true;
   /// How many residues of a tiled extent get code of their own. The default is all of them. With
   /// 0, one bounds-checked tile serves every size.
   std::optional<int> residue_variants;

@@ -1,0 +1,68 @@
+// The compiler's public entry points: they read a model and report errors.
+
+#include "supple/compiler.h"
+
+#include <fstream>
+#include <sstream>
+
+#include "driver/pipeline.h"
+#include "ir/text.h"
+#include "onnx/import.h"
+#include "ops/definition.h"
+
+namespace supple {
+namespace {
+
+std::shared_ptr<const Executable> compile_from(const std::function<ir::Module()>& read,
+                                               const CompileOptions& options) {
+  try {
+    if (options.residue_variants.value_or(0) < 0)
+      throw Error("residue_variants must not be negative");
+    target::parse(options.target);
+    return driver::build(read(), options);
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw Error("there is not enough memory to compile the model");
+  } catch (const std::exception& error) {
+    throw Error(
+        str("internal error: ", error.what(), ". This is a bug in Supple, not in the model."));
+  }
+}
+
+/// Operators that passes introduce are not offered: they rely on how those passes use them.
+const ir::Operator* public_operator(std::string_view name) {
+  const bool is_lowered = name == "insert" || name == "empty" || name.ends_with("_packed");
+  return is_lowered ? nullptr : ops::find(name);
+}
+
+ir::Module read_text(std::string_view text, const CompileOptions& options) {
+  if (!options.dims.empty()) throw Error("dims can be fixed only in an ONNX model");
+  ir::Module module = ir::parse(text, public_operator);
+  if (!module.functions.contains("main")) throw Error("the module has no function @main");
+  return module;
+}
+
+}  // namespace
+
+std::shared_ptr<const Executable> compile(const std::filesystem::path& model,
+                                          const CompileOptions& options) {
+  if (model.extension() != ".sir") {
+    return compile_from([&] { return importer::import_file(model, options.dims); }, options);
+  }
+  const std::ifstream file(model, std::ios::binary);
+  if (!file) throw Error(str("cannot read '", model.string(), "'"));
+  return compile_text(str(file.rdbuf()), options);
+}
+
+std::shared_ptr<const Executable> compile_onnx(std::string_view bytes,
+                                               const CompileOptions& options) {
+  return compile_from([&] { return importer::import_bytes(bytes, options.dims); }, options);
+}
+
+std::shared_ptr<const Executable> compile_text(std::string_view text,
+                                               const CompileOptions& options) {
+  return compile_from([&] { return read_text(text, options); }, options);
+}
+
+}  // namespace supple

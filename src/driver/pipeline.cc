@@ -1,0 +1,153 @@
+// The compiler, from top to bottom.
+
+#include "driver/pipeline.h"
+
+#include <dmlc/logging.h>
+
+#include "codegen/codegen.h"
+#include "emit/emit.h"
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "ops/definition.h"
+#include "passes/passes.h"
+#include "schedule/schedule.h"
+#include "supple/vm.h"
+
+namespace supple::driver {
+namespace {
+
+std::vector<ir::Var> evaluate_on_host(const ir::Module& module);
+
+emit::KernelInfo describe(const ir::Function& kernel) {
+  emit::KernelInfo info;
+  ops::Fusion heaviest = ops::Fusion::Elementwise;
+  for (const ir::Var& var : kernel.body.bindings) {
+    const ops::Definition& op = ops::definition(*var->as<ir::Apply>());
+    if (op.fusion >= heaviest)
+      std::tie(heaviest, info.principal) = std::pair(op.fusion, info.failures.size());
+    info.failures.push_back(op.failure);
+    if (!op.routine) continue;
+    const ops::RoutineCall call = op.routine(ops::use_of(var));
+    info.routine = call.routine;
+    info.routine_scalars = call.scalars.size();
+  }
+  return info;
+}
+
+class Pipeline {
+ public:
+  Pipeline(ir::Module module, const CompileOptions& options)
+      : module_(std::move(module)),
+        options_(options),
+        target_(target::parse(options.target)),
+        dump_(options.dump) {
+    record("input");
+  }
+
+  void optimize() {
+    run("dead-code", passes::eliminate_dead_code);
+    if (!options_.optimize) return;
+    run("common-subexpressions", passes::eliminate_common_subexpressions);
+    tidy();
+    run("layout", passes::propagate_layout);
+    tidy();
+    run("pack-weights", passes::pack_weights, target_, options_.winograd);
+    run("dead-code", passes::eliminate_dead_code);
+    run("fold-constants", passes::fold_constants, evaluate_on_host);
+    tidy();
+    run("concatenate-in-place", passes::concatenate_in_place);
+    run("dead-code", passes::eliminate_dead_code);
+  }
+
+  void lower() {
+    run("fuse", passes::fuse, options_.optimize);
+    run("allocate", passes::make_allocation_explicit);
+    if (options_.share_storage) run("plan-memory", passes::plan_memory);
+    run("shape-functions", passes::gather_shape_functions);
+    run("kills", passes::insert_kills);
+  }
+
+  std::shared_ptr<const Executable> assemble() {
+    const schedule::Options scheduling{target_, options_.optimize, options_.residue_variants};
+    std::map<std::string, emit::KernelInfo> descriptions;
+    std::vector<kernel::Function> kernels;
+    for (const auto& [name, function] : module_.functions) {
+      if (!function.is_kernel) continue;
+      descriptions[name] = describe(function);
+      if (!descriptions[name].routine)
+        kernels.push_back(schedule::schedule_kernel(function, scheduling));
+    }
+    emit::Emitted emitted = emit::emit(module_, descriptions);
+    for (const emit::ShapeKernel& shapes : emitted.shape_kernels) {
+      const auto& function = std::get<ir::ShapeFunction>(shapes.function->expr);
+      kernels.push_back(schedule::schedule_shapes(shapes.name, function, shapes.slots));
+    }
+    dump_.write("kernels.txt", [&] {
+      std::string text;
+      for (const kernel::Function& kernel : kernels) text += to_string(kernel) + "\n";
+      return text;
+    });
+
+    vm::Program& program = emitted.program;
+    program.arch = target_.arch == target::Arch::X86_64 ? "x86-64" : "aarch64";
+    program.features = target_.features;
+    if (!kernels.empty()) {
+      codegen::Library library = codegen::build_library(kernels, target_, dump_.is_on());
+      program.library = std::move(library.image);
+      dump_.write("assembly.s", [&] { return library.assembly; });
+    }
+    dump_.write("bytecode.txt", [&] { return disassemble(program); });
+    return make_executable(std::move(program));
+  }
+
+ private:
+  template <typename Pass, typename... Arguments>
+  void run(const std::string& name, Pass pass, const Arguments&... arguments) {
+    module_ = pass(module_, arguments...);
+    record(name);
+  }
+
+  void tidy() {
+    run("simplify", passes::simplify);
+    run("common-subexpressions", passes::eliminate_common_subexpressions);
+    run("dead-code", passes::eliminate_dead_code);
+  }
+
+  void record(const std::string& name) {
+    dump_.write(name + ".sir", [&] { return ir::print(module_, {.origins = true}); });
+    try {
+      ir::verify(module_);
+    } catch (const Error& error) {
+      LOG(FATAL) << "after the pass " << name << ": " << error.what();
+    }
+  }
+
+  ir::Module module_;
+  const CompileOptions& options_;
+  target::Target target_;
+  Dump dump_;
+};
+
+std::vector<ir::Var> evaluate_on_host(const ir::Module& module) {
+  const CompileOptions options;
+  Pipeline pipeline(passes::eliminate_dead_code(module), options);
+  pipeline.lower();
+  std::vector<ir::Var> constants;
+  for (const Value& output : VM(pipeline.assemble()).run({})) {
+    const Tensor& tensor = output.tensor();
+    const ir::TensorType type{tensor.dtype(), Shape(tensor.shape().begin(), tensor.shape().end())};
+    constants.push_back(ir::make_var(type, ir::Constant{tensor.memory()}));
+  }
+  return constants;
+}
+
+}  // namespace
+
+std::shared_ptr<const Executable> build(ir::Module module, const CompileOptions& options) {
+  Pipeline pipeline(std::move(module), options);
+  pipeline.optimize();
+  pipeline.lower();
+  return pipeline.assemble();
+}
+
+}  // namespace supple::driver

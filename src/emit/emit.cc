@@ -1,0 +1,379 @@
+// Each value gets a register and each symbol a slot.
+//
+// A tensor of known type travels as a bare buffer, its shape being in the slots. It gets a shape of
+// its own only where its type is forgotten: in a structure, as a result, as an argument of a
+// closure, or where the receiving type has a `?`.
+
+#include "emit/emit.h"
+
+#include <dmlc/logging.h>
+
+#include <unordered_set>
+
+#include "ir/traverse.h"
+
+namespace supple::emit {
+namespace {
+
+using ir::Var;
+using vm::Opcode;
+using Numbers = std::vector<int32_t>;
+
+int32_t count(const auto& list) { return static_cast<int32_t>(list.size()); }
+
+std::string origin_of(const Var& var) { return var->origins.empty() ? "" : var->origins.back(); }
+
+/// The tables that the functions of a program share.
+struct Tables {
+  int32_t constant(const Var& var) {
+    const auto [entry, is_new] = constants.emplace(var, count(out.program.constants));
+    if (is_new) {
+      vm::Constant made{var->tensor().dtype, {}, var->as<ir::Constant>()->data};
+      for (const Dim& dim : var->tensor().shape) made.shape.push_back(dim.constant().value_or(0));
+      out.program.constants.push_back(std::move(made));
+    }
+    return entry->second;
+  }
+
+  int32_t kernel(const std::string& name) {
+    const auto [entry, is_new] = kernel_numbers.emplace(name, count(out.program.kernels));
+    if (is_new) out.program.kernels.push_back(name);
+    return entry->second;
+  }
+
+  int32_t site(std::string origin, std::string message) {
+    out.program.sites.push_back({std::move(origin), std::move(message)});
+    return count(out.program.sites) - 1;
+  }
+
+  const ir::Module& module;
+  const std::map<std::string, KernelInfo>& kernels;
+  Emitted out = {};
+  std::map<std::string, int32_t> functions = {};
+  std::map<std::string, int32_t> kernel_numbers = {};
+  std::unordered_map<Var, int32_t> constants = {};
+};
+
+class FunctionEmitter {
+ public:
+  FunctionEmitter(Tables& tables, const ir::Function& function) : tables_(tables) {
+    out_.name = function.name;
+    for (const Var& parameter : function.parameters)
+      define(parameter, !is_known_tensor(parameter->type));
+    for (const Dim& symbol : function.dims) define(symbol);
+    out_.parameters = out_.registers;
+    out_.slot_parameters = out_.slots;
+    block(function.body, nullptr);
+  }
+
+  vm::Function finish() { return std::move(out_); }
+
+ private:
+  size_t add(vm::Instruction instruction) {
+    out_.code.push_back(std::move(instruction));
+    return out_.code.size() - 1;
+  }
+
+  /// Makes the jump at `from` go to the next instruction.
+  void land(size_t from) { out_.code[from].index = count(out_.code); }
+
+  int32_t define(const Var& var, bool has_shape = true) {
+    if (!has_shape) bare_.insert(var.get());
+    return registers_[var.get()] = out_.registers++;
+  }
+
+  int32_t define(const Dim& symbol) { return slots_[symbol] = out_.slots++; }
+
+  /// A register that is free again after the current binding.
+  int32_t temporary() {
+    if (temporaries_in_use_ == temporaries_.size()) temporaries_.push_back(out_.registers++);
+    return temporaries_[temporaries_in_use_++];
+  }
+
+  int32_t slot(const Dim& dim) const {
+    const auto found = slots_.find(dim);
+    CHECK(found != slots_.end()) << "no shape function computes " << dim << " in @" << out_.name;
+    return found->second;
+  }
+
+  Numbers slots(std::span<const Dim> dims) const {
+    Numbers numbers;
+    for (const Dim& dim : dims) numbers.push_back(slot(dim));
+    return numbers;
+  }
+
+  int32_t buffer(const Var& var) {
+    if (!var->as<ir::Constant>()) return registers_.at(var.get());
+    const int32_t loaded = temporary();
+    add({Opcode::LoadConstant, loaded, tables_.constant(var)});
+    return loaded;
+  }
+
+  /// A register that holds `var` with its shape.
+  int32_t value(const Var& var) {
+    if (!bare_.contains(var.get())) return buffer(var);
+    const int32_t made = temporary();
+    shaped_.push_back(made);
+    add({Opcode::MakeTensor,
+         made,
+         static_cast<int32_t>(var->tensor().dtype),
+         0,
+         {buffer(var)},
+         slots(var->tensor().shape)});
+    return made;
+  }
+
+  int32_t as_type(const Var& var, const ir::Type& type) {
+    return is_known_tensor(type) ? buffer(var) : value(var);
+  }
+
+  Numbers values(const std::vector<Var>& vars) {
+    Numbers numbers;
+    for (const Var& var : vars) numbers.push_back(value(var));
+    return numbers;
+  }
+
+  Numbers buffers(const std::vector<Var>& vars) {
+    Numbers numbers;
+    for (const Var& var : vars) numbers.push_back(buffer(var));
+    return numbers;
+  }
+
+  /// Leaves the block's result in the register of `destination`, or returns it if that is null.
+  void block(const ir::Block& block, const Var& destination) {
+    const std::unordered_map<Dim, int32_t> outer_slots = slots_;
+    bool has_left = false;
+    for (const Var& var : block.bindings) {
+      is_tail_ = !destination && var == block.result && var == block.bindings.back();
+      has_left =
+          var->as<ir::Fail>() || (is_tail_ && (var->as<ir::Call>() || var->as<ir::CallClosure>() ||
+                                               !blocks(var->expr).empty()));
+      std::visit([&](const auto& expr) { binding(var, expr); }, var->expr);
+      end_binding(has_left || is_tail_);
+      if (has_left) break;
+    }
+    if (!has_left && !destination) {
+      add({Opcode::Return, 0, 0, 0, {value(block.result)}});
+    } else if (!has_left) {
+      add({Opcode::Move,
+           registers_.at(destination.get()),
+           0,
+           0,
+           {as_type(block.result, destination->type)}});
+      if (std::ranges::find(block.bindings, block.result) != block.bindings.end())
+        shaped_.push_back(buffer(block.result));
+    }
+    end_binding(!destination);
+    slots_ = outer_slots;
+  }
+
+  void end_binding(bool is_leaving) {
+    if (!is_leaving && !shaped_.empty()) add({Opcode::Kill, 0, 0, 0, shaped_});
+    shaped_.clear();
+    temporaries_in_use_ = 0;
+  }
+
+  void binding(const Var& var, const ir::AllocStorage& e) {
+    add({Opcode::AllocStorage,
+         define(var),
+         0,
+         tables_.site(origin_of(var), ""),
+         {},
+         {slot(e.bytes)}});
+  }
+
+  void binding(const Var& var, const ir::AllocTensor& e) {
+    const int32_t storage = buffer(e.storage);
+    if (e.offset == Dim(0)) {
+      add({Opcode::Move, define(var, false), 0, 0, {storage}});
+    } else {
+      add({Opcode::View, define(var, false), 0, 0, {storage}, {slot(e.offset)}});
+    }
+  }
+
+  void binding(const Var& var, const ir::Invoke& e) {
+    const KernelInfo& kernel = tables_.kernels.at(e.function);
+    const auto origin = [&](size_t i) { return i < var->origins.size() ? var->origins[i] : ""; };
+    // A profile shows the first site, and check numbers count from it, so it stands for the kernel
+    // unless it has a failure of its own.
+    const int32_t site =
+        tables_.site(origin(kernel.failures[0].empty() ? kernel.principal : 0), kernel.failures[0]);
+    size_t used = kernel.failures.size();
+    while (used > 1 && kernel.failures[used - 1].empty()) --used;
+    for (size_t i = 1; i < used; ++i)
+      tables_.site(kernel.failures[i].empty() ? "" : origin(i), kernel.failures[i]);
+    if (kernel.routine) {
+      add({Opcode::CallRoutine, 0, static_cast<int32_t>(*kernel.routine), site,
+           buffers(e.arguments), slots(std::span(e.dims).first(kernel.routine_scalars))});
+    } else {
+      add({Opcode::CallKernel, 0, tables_.kernel(e.function), site, buffers(e.arguments),
+           slots(e.dims)});
+    }
+  }
+
+  void binding(const Var&, const ir::Kill& e) { add({Opcode::Kill, 0, 0, 0, buffers(e.values)}); }
+
+  void binding(const Var&, const ir::ShapeFunction&) {}
+
+  void binding(const Var&, const ir::ApplyShapes& e) {
+    const auto& function = std::get<ir::ShapeFunction>(e.function->expr);
+    const int32_t site = count(tables_.out.program.sites);
+    for (const auto& step : function.checks) tables_.site(step.origin, step.check.message.text);
+    for (const auto& size : function.sizes) {
+      const Shape any(size.type.shape.size(), ir::unknown_dim());
+      tables_.site(size.origin, ir::message("a tensor of shape ", any, " is too large").text);
+    }
+    if (site == count(tables_.out.program.sites)) tables_.site("", "");
+    for (const auto& output : function.outputs) slots_.emplace(output.value, define(output.symbol));
+    std::vector<ShapeKernel>& all = tables_.out.shape_kernels;
+    all.push_back({str("shapes.", all.size()), e.function, slots_});
+    add({Opcode::CallShapes, 0, tables_.kernel(all.back().name), site});
+  }
+
+  void binding(const Var& var, const ir::MatchShape& e) {
+    const Shape bound = bound_symbols(var);
+    const int32_t source = value(e.value);
+    Numbers written;
+    for (const Dim& dim : var->tensor().shape) {
+      written.push_back(std::ranges::find(bound, dim) == bound.end() ? out_.slots++ : define(dim));
+    }
+    const int32_t site =
+        tables_.site(origin_of(var), str("expected a tensor of rank ", written.size()));
+    add({Opcode::MatchShape, 0, 0, site, {source}, written});
+    add({Opcode::Move, define(var), 0, 0, {source}});
+  }
+
+  void binding(const Var&, const ir::MatchValues& e) {
+    Numbers written;
+    for (const Dim& symbol : e.symbols) written.push_back(define(symbol));
+    add({Opcode::MatchValues,
+         0,
+         static_cast<int32_t>(e.value->tensor().dtype),
+         0,
+         {buffer(e.value)},
+         written});
+  }
+
+  void binding(const Var& var, const ir::Call& e) {
+    const ir::Function& callee = tables_.module.functions.at(e.function);
+    Numbers arguments;
+    for (size_t i = 0; i < e.arguments.size(); ++i)
+      arguments.push_back(as_type(e.arguments[i], callee.parameters[i]->type));
+    add({is_tail_ ? Opcode::TailCall : Opcode::Call, define(var), tables_.functions.at(e.function),
+         0, arguments, slots(e.dims)});
+  }
+
+  void binding(const Var& var, const ir::Closure& e) {
+    add({Opcode::MakeClosure, define(var), tables_.functions.at(e.function), 0, values(e.captured),
+         slots(e.dims)});
+  }
+
+  void binding(const Var& var, const ir::CallClosure&) {
+    add({is_tail_ ? Opcode::TailCallClosure : Opcode::CallClosure, define(var), 0, 0,
+         values(operands(var->expr))});
+  }
+
+  void binding(const Var& var, const ir::Tuple& e) {
+    add({Opcode::MakeData, define(var), 0, 0, values(e.fields)});
+  }
+
+  void binding(const Var& var, const ir::Construct& e) {
+    add({Opcode::MakeData, define(var), e.constructor, 0, values(e.fields)});
+  }
+
+  void binding(const Var& var, const ir::Field& e) {
+    add({Opcode::GetField, define(var), e.index, 0, {value(e.tuple)}});
+  }
+
+  void binding(const Var& var, const ir::Builtin& e) {
+    static_assert(static_cast<int>(ir::Primitive::Rank) == static_cast<int>(vm::Builtin::Rank));
+    const bool joins = e.primitive == ir::Primitive::SequenceConcat;
+    const int32_t site =
+        tables_.site(origin_of(var), joins ? "cannot concatenate an empty sequence"
+                                           : "position {} is out of range for a sequence of {}");
+    if (joins)
+      tables_.site(origin_of(var), "tensor {} of the sequence does not fit the shape of the first");
+    add({Opcode::CallBuiltin, define(var), static_cast<int32_t>(e.primitive), site,
+         values(e.operands), slots(e.dims)});
+  }
+
+  void binding(const Var& var, const ir::Fail& e) {
+    add({Opcode::Fail,
+         0,
+         0,
+         tables_.site(origin_of(var), e.message.text),
+         {},
+         slots(e.message.values)});
+  }
+
+  /// Emits `arm` for `var`, and notes the jump that leaves it.
+  void arm(const ir::Block& body, const Var& var, bool is_tail, std::vector<size_t>& exits) {
+    block(body, is_tail ? nullptr : var);
+    if (!is_tail) exits.push_back(add({Opcode::Jump}));
+  }
+
+  void binding(const Var& var, const ir::If& e) {
+    const bool is_tail = is_tail_;
+    define(var, !is_known_tensor(var->type));
+    std::vector<size_t> exits;
+    const size_t test = add({Opcode::BranchIfZero, 0, 0, 0, {}, {slot(e.condition)}});
+    arm(e.yes, var, is_tail, exits);
+    land(test);
+    arm(e.no, var, is_tail, exits);
+    for (const size_t exit : exits) land(exit);
+    is_tail_ = is_tail;
+  }
+
+  void binding(const Var& var, const ir::Match& e) {
+    const bool is_tail = is_tail_;
+    define(var, !is_known_tensor(var->type));
+    const int32_t matched = value(e.value);
+    const size_t table = add({Opcode::Switch, 0, count(e.cases), 0, {matched}}) + 1;
+    for (size_t i = 0; i < e.cases.size(); ++i) add({Opcode::Jump});
+    std::vector<size_t> exits;
+    for (size_t i = 0; i < e.cases.size(); ++i) {
+      land(table + i);
+      for (int32_t field = 0; field < count(e.cases[i].fields); ++field) {
+        add({Opcode::GetField, define(e.cases[i].fields[field]), field, 0, {matched}});
+      }
+      arm(e.cases[i].body, var, is_tail, exits);
+    }
+    for (const size_t exit : exits) land(exit);
+    is_tail_ = is_tail;
+  }
+
+  void binding(const Var&, const auto&) {
+    LOG(FATAL) << "@" << out_.name << " is not fully lowered";
+  }
+
+  Tables& tables_;
+  vm::Function out_;
+  std::unordered_map<const ir::Node*, int32_t> registers_;
+  std::unordered_set<const ir::Node*> bare_;
+  std::unordered_map<Dim, int32_t> slots_;  ///< Of symbols, and of the dims that they name.
+  Numbers temporaries_;
+  size_t temporaries_in_use_ = 0;
+  Numbers
+      shaped_;  ///< Registers that the current binding fills and that must not keep storage alive.
+  bool is_tail_ = false;
+};
+
+}  // namespace
+
+Emitted emit(const ir::Module& module, const std::map<std::string, KernelInfo>& kernels) {
+  Tables tables{module, kernels};
+  std::vector<const ir::Function*> order{&module.functions.at("main")};
+  for (const auto& [name, function] : module.functions) {
+    if (!function.is_kernel && name != "main") order.push_back(&function);
+  }
+  for (const ir::Function* function : order)
+    tables.functions.emplace(function->name, count(tables.functions));
+  for (const ir::Function* function : order) {
+    tables.out.program.functions.push_back(FunctionEmitter(tables, *function).finish());
+  }
+  tables.out.program.signature =
+      signature_of(module, [&](const Var& var) { return tables.constant(var); });
+  return std::move(tables.out);
+}
+
+}  // namespace supple::emit

@@ -1,0 +1,82 @@
+// Fusion.
+//
+// In each block, fusion/groups.cc decides which operators share a kernel and fusion/outline.cc
+// makes a function of each group. A group runs where its last member stood. All the checks of a
+// region run when it starts, so each of its kernels is specialized to what they establish. Only
+// reshapes that are views, and `empty`, are left as applications.
+
+#include "ir/copy.h"
+#include "ir/traverse.h"
+#include "passes/fusion/groups.h"
+#include "passes/fusion/outline.h"
+#include "passes/passes.h"
+
+namespace supple::passes {
+namespace {
+
+/// Assumes the checks from `begin` on; with `whole`, also those after the region's end.
+void assume_checks(ir::Facts& facts, const ir::Block& block, size_t begin, bool whole) {
+  for (size_t i = begin; i < block.bindings.size(); ++i) {
+    const Var& var = block.bindings[i];
+    if (ends_region(var) && !whole) return;
+    if (const auto* require = var->as<ir::Require>()) facts.assume(require->check.condition);
+  }
+}
+
+class Fuser {
+ public:
+  Fuser(Outliner& outliner, bool merge) : outliner_(outliner), merge_(merge) {}
+
+  ir::Block block(const ir::Block& old, ir::Facts facts) {
+    ir::Facts eventual = facts;
+    assume_checks(eventual, old, 0, true);
+    const Groups groups = find_groups(old, eventual, merge_);
+
+    ir::Block made;
+    assume_checks(facts, old, 0, false);
+    for (size_t i = 0; i < old.bindings.size(); ++i) {
+      const Var& var = old.bindings[i];
+      const auto group = groups.find(var.get());
+      if (group != groups.end() && !group->second.empty()) {
+        made.bindings.push_back(call(group->second, facts));
+      } else if (group != groups.end() || !var->as<ir::Apply>()) {
+        made.bindings.push_back(
+            copier_.copy(var, [&](const ir::Block& inner) { return block(inner, facts); }));
+      }
+      if (ends_region(var)) assume_checks(facts, old, i + 1, false);
+    }
+    made.result = copier_.lookup(old.result);
+    return made;
+  }
+
+ private:
+  Var call(const std::vector<Var>& members, const ir::Facts& facts) {
+    ir::Call call = outliner_.outline(members, facts);
+    for (Var& argument : call.arguments) argument = copier_.lookup(argument);
+    ir::Origins origins;
+    for (const Var& member : members) {
+      origins.push_back(member->origins.empty() ? "" : member->origins[0]);
+    }
+    const Var& root = members.back();
+    return copier_.values[root.get()] =
+               ir::make_var(root->type, std::move(call), std::move(origins), root->name);
+  }
+
+  Outliner& outliner_;
+  bool merge_;
+  ir::Copier copier_;
+};
+
+}  // namespace
+
+ir::Module fuse(const ir::Module& module, bool merge) {
+  ir::Module result = module;
+  Outliner outliner(result);
+  for (const auto& [name, function] : module.functions) {
+    if (function.is_kernel) continue;
+    result.functions.at(name).body = Fuser(outliner, merge).block(function.body, {});
+  }
+  return result;
+}
+
+}  // namespace supple::passes

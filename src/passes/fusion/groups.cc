@@ -1,0 +1,320 @@
+// Decides which operators share a kernel.
+//
+// Walking a block backwards, an operator joins the kernel of its users if that repeats no work.
+// For this, each member carries how it is reached from the kernel's result (`Reach`) and which part
+// of the schedule evaluates it (`Zone`). A kernel holds at most one contraction with its epilogue,
+// or else any number of reductions. The exception is a product whose left operand is made row by
+// row from another product: those fuse into attention, whatever lies between them.
+
+#include "passes/fusion/groups.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
+#include "ir/traverse.h"
+
+namespace supple::passes {
+namespace {
+
+using ops::Fusion;
+
+/// Kernels stay small enough to compile quickly and to keep their values in registers.
+constexpr size_t kMaxMembers = 96;
+/// The most that an operator may cost if a kernel evaluates it more than once an element.
+constexpr int kMaxRepeatedCost = 2;
+constexpr int64_t kWidestVector = 16;
+
+enum class Reach : uint8_t {
+  Aligned,  ///< Element for element with the result, along the same last axis.
+  Row,      ///< Each row, or its one element, belongs to one row of the result.
+  Once,     ///< Each element about once.
+  Many,
+};
+
+enum class Zone : uint8_t {
+  Body,     ///< The kernel's own loop, or a contraction's epilogue.
+  Operand,  ///< Packing an operand of a contraction.
+  Scores,   ///< The rows between the two products of an attention.
+};
+
+struct Placement {
+  size_t group;
+  Reach reach;
+  Zone zone;
+  bool is_forked = false;  ///< It is evaluated at several different positions for one result.
+};
+
+struct Group {
+  std::vector<Var> members;  ///< Last first.
+  bool has_contraction = false;
+  bool has_reduction = false;
+  bool has_inner_product = false;
+};
+
+const ir::Apply& apply_of(const Var& var) { return std::get<ir::Apply>(var->expr); }
+const ops::Definition& op_of(const Var& var) { return ops::definition(apply_of(var)); }
+bool is_op(const Var& var, std::string_view name) { return ops::as_op(var, name) != nullptr; }
+Reach at_best(Reach reach, Reach limit) { return std::max(reach, limit); }
+
+bool is_row_reduction(const Var& var) {
+  return is_op(var, "reduce") && apply_of(var).attributes.integers("axes") ==
+                                     ops::Axes{std::ssize(var->tensor().shape) - 1};
+}
+
+bool keeps_last_axis(const Var& transpose) {
+  const ops::Axes permutation = apply_of(transpose).attributes.integers("permutation");
+  return permutation.back() == std::ssize(permutation) - 1;
+}
+
+/// Whether `var` is only a change of address, which any number of kernels may repeat.
+bool is_free(const Var& var) {
+  if (is_op(var, "transpose")) return keeps_last_axis(var);
+  return op_of(var).cost == 0 && !is_op(var, "insert") && !is_op(var, "empty");
+}
+
+class Grouper {
+ public:
+  Grouper(const ir::Block& block, const ir::Facts& facts, bool merge)
+      : facts_(facts), merge_(merge) {
+    stored_.insert(block.result.get());
+    for (const Var& var : block.bindings) {
+      if (const auto* apply = var->as<ir::Apply>()) {
+        for (size_t i = 0; i < apply->operands.size(); ++i) {
+          users_[apply->operands[i].get()].emplace_back(var, i);
+        }
+      } else {
+        for (const Var& used : free_vars(var)) stored_.insert(used.get());
+      }
+    }
+    for (const Var& var : block.bindings) {
+      if (var->as<ir::Apply>()) trace_source(var);
+    }
+    for (const Var& var : block.bindings | std::views::reverse) {
+      if (var->as<ir::Apply>()) place(var);
+    }
+  }
+
+  Groups finish() {
+    for (Group& group : groups_) {
+      std::ranges::reverse(group.members);
+      result_.emplace(group.members.back().get(), group.members);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  Shape shape_of(const Var& var) const {
+    Shape shape = var->tensor().shape;
+    for (Dim& dim : shape) dim = facts_.simplify(dim);
+    return shape;
+  }
+
+  Dim last_dim(const Var& var) const {
+    const Shape& shape = var->tensor().shape;
+    return shape.empty() ? Dim(1) : facts_.simplify(shape.back());
+  }
+
+  /// How `user`, reached element for element, reaches `operand` without moving anything.
+  Reach in_place_reach(const Var& user, const Var& operand) const {
+    if (is_op(user, "reshape"))
+      return last_dim(user) == last_dim(operand) ? Reach::Aligned : Reach::Once;
+    if (is_op(user, "reduce")) return is_row_reduction(user) ? Reach::Row : Reach::Once;
+    if (op_of(user).fusion != Fusion::Elementwise) return Reach::Once;
+    const Shape to = shape_of(user);
+    Shape from = shape_of(operand);
+    from.insert(from.begin(), to.size() - from.size(), 1);
+    if (from == to) return Reach::Aligned;
+    for (size_t i = 0; i + 1 < to.size(); ++i) {
+      if (from[i] == Dim(1) && to[i] != Dim(1)) return Reach::Many;
+    }
+    return Reach::Row;
+  }
+
+  /// Notes the contraction or reduction whose kernel could also compute `var`.
+  void trace_source(const Var& var) {
+    for (const Var& operand : apply_of(var).operands) {
+      const auto source = sources_.find(operand.get());
+      if (source == sources_.end() || stored_.contains(operand.get())) continue;
+      const auto stays_in = [&](Reach limit) {
+        return std::ranges::all_of(users_[operand.get()], [&](const auto& use) {
+          return in_place_reach(use.first, operand) <= limit;
+        });
+      };
+      if (!stays_in(Reach::Row)) continue;
+      Source next = source->second;
+      next.is_epilogue = next.is_epilogue && stays_in(Reach::Aligned);
+      next.is_reduced = next.is_reduced || is_op(var, "reduce");
+      if (is_op(var, "reshape")) next.is_scores = false;
+      Source& known = sources_.emplace(var.get(), next).first->second;
+      known = {known.is_epilogue || next.is_epilogue, known.is_reduced || next.is_reduced,
+               known.is_scores || next.is_scores};
+    }
+    if (op_of(var).fusion == Fusion::Contraction) {
+      sources_[var.get()] = {true, false, is_op(var, "matmul") && var->tensor().shape.size() > 2};
+    } else if (is_row_reduction(var)) {
+      sources_[var.get()].is_reduced = true;
+    }
+  }
+
+  /// Reading through a reshape needs a division for every lane if it merges short last axes.
+  bool is_transparent(const Var& reshape) const {
+    const Var& operand = apply_of(reshape).operands[0];
+    const Dim from = last_dim(operand);
+    const Dim to = last_dim(reshape);
+    return from == Dim(1) || to == Dim(1) || exact_quotient(from, to) ||
+           (from.constant() && *from.constant() % kWidestVector == 0);
+  }
+
+  /// Where operand `i` would be evaluated, given that `user` is at `at`. Nothing if it must be
+  /// read from memory.
+  std::optional<Placement> follow(const Var& user, size_t i, Placement at) const {
+    const Var& operand = apply_of(user).operands[i];
+    const bool is_root = groups_[at.group].members[0] == user;
+    switch (op_of(user).fusion) {
+      case Fusion::Opaque:
+      case Fusion::Window:
+        return std::nullopt;
+      case Fusion::Contraction: {
+        if (is_op(user, "conv") || is_op(user, "conv_packed") ||
+            (i == 1 && !is_op(user, "matmul"))) {
+          return std::nullopt;
+        }
+        const auto source = sources_.find(operand.get());
+        const bool attends = i == 0 && at.zone == Zone::Body && is_op(user, "matmul") &&
+                             apply_of(user).operands[1]->tensor().shape.size() > 2 &&
+                             source != sources_.end() && source->second.is_scores &&
+                             source->second.is_reduced;
+        return attends ? Placement{at.group, Reach::Row, Zone::Scores}
+                       : Placement{at.group, Reach::Once, Zone::Operand};
+      }
+      default:
+        break;
+    }
+    if (is_op(user, "insert")) return i == 1 ? std::optional(at) : std::nullopt;
+    // A schedule applies a last transpose to the address that it stores to.
+    if (is_root && is_op(user, "transpose") && keeps_last_axis(user)) return at;
+    if (is_op(user, "reshape")) {
+      if (!is_transparent(user)) return std::nullopt;
+      if (at.zone == Zone::Scores) at.reach = at_best(at.reach, Reach::Once);
+    }
+    const bool is_table = is_op(user, "gather") && i == 0;
+    const bool is_index = is_op(user, "gather") && i > 0;
+    const bool is_shared = is_index && product(shape_of(operand)) != product(shape_of(user));
+    at.reach =
+        at_best(at.reach, is_table || is_shared ? Reach::Many : in_place_reach(user, operand));
+    return at;
+  }
+
+  bool admits(const Var& var, const Placement& at) const {
+    const Group& group = groups_[at.group];
+    const ops::Definition& op = op_of(var);
+    if (is_op(var, "insert") || is_op(var, "empty") || op.fusion == Fusion::Opaque) return false;
+    if (group.members.size() >= kMaxMembers) return false;
+    if (is_free(var)) return true;
+    if (at.is_forked) return false;
+
+    const bool takes_contraction = at.zone == Zone::Body && at.reach == Reach::Aligned &&
+                                   !group.has_contraction && !group.has_reduction;
+    const bool in_rows =
+        at.reach <= Reach::Row &&
+        (at.zone == Zone::Scores || (at.zone == Zone::Body && !group.has_contraction));
+    if (op.fusion == Fusion::Contraction) {
+      return takes_contraction || (at.zone == Zone::Scores && in_rows && !group.has_inner_product &&
+                                   is_op(var, "matmul"));
+    }
+    if (is_row_reduction(var)) return in_rows;
+    if (op.fusion == Fusion::Reduction || op.fusion == Fusion::Window) {
+      const bool is_across_rows = last_dim(var) == last_dim(apply_of(var).operands[0]);
+      return takes_contraction && is_across_rows;
+    }
+    // What could ride along in its producer's kernel does so, unless that kernel is this one.
+    if (const auto source = sources_.find(var.get()); source != sources_.end()) {
+      if (source->second.is_epilogue && !takes_contraction &&
+          !(at.zone == Zone::Scores && source->second.is_scores)) {
+        return false;
+      }
+      if (source->second.is_reduced && !in_rows) return false;
+    }
+    if (at.reach == Reach::Many) {
+      return op.cost <= kMaxRepeatedCost && !is_op(var, "transpose") && !is_op(var, "concat") &&
+             std::ranges::all_of(apply_of(var).operands, [](const Var& operand) {
+               return operand->as<ir::Apply>() ? apply_of(operand).operands.empty()
+                                               : operand->tensor().shape.empty();
+             });
+    }
+    return at.zone != Zone::Operand || op.cost <= 4 * kMaxRepeatedCost;
+  }
+
+  void join(const Var& var, const Placement& at) {
+    Group& group = groups_[at.group];
+    group.members.push_back(var);
+    const Fusion fusion = op_of(var).fusion;
+    if (fusion == Fusion::Contraction) {
+      (at.zone == Zone::Body ? group.has_contraction : group.has_inner_product) = true;
+    }
+    group.has_reduction |= fusion == Fusion::Reduction || fusion == Fusion::Window;
+    placements_[var.get()].push_back(at);
+  }
+
+  void place(const Var& var) {
+    bool is_stored = stored_.contains(var.get()) || !merge_;
+    std::vector<Placement> wanted;
+    for (const auto& [user, i] : users_[var.get()]) {
+      if (result_.contains(user.get())) is_stored = true;
+      for (const Placement& from : placements_[user.get()]) {
+        const auto at = merge_ ? follow(user, i, from) : std::nullopt;
+        if (!at) {
+          is_stored = true;
+          continue;
+        }
+        const auto same = std::ranges::find(wanted, at->group, &Placement::group);
+        if (same == wanted.end()) {
+          wanted.push_back(*at);
+          continue;
+        }
+        same->reach = at_best(same->reach, at->reach);
+        same->is_forked |= at->is_forked || same->zone != at->zone || same->reach > Reach::Row;
+      }
+    }
+
+    const auto is_admitted = [&](const Placement& at) { return admits(var, at); };
+    if (!is_free(var) && (is_stored || wanted.size() != 1)) wanted.clear();
+    is_stored = is_stored || wanted.empty() || !std::ranges::all_of(wanted, is_admitted);
+    const bool is_view = is_op(var, "reshape") || is_op(var, "empty");
+    for (const Placement& at : wanted) {
+      // Once it is in memory anyway, reading it there keeps its producer to one kernel.
+      if (is_admitted(at) && (!is_stored || apply_of(var).operands.empty())) join(var, at);
+    }
+    if (is_stored && is_view) {
+      result_.emplace(var.get(), std::vector<Var>{});
+    } else if (is_stored) {
+      groups_.emplace_back();
+      join(var, {groups_.size() - 1, Reach::Aligned, Zone::Body});
+    }
+  }
+
+  /// What lies behind a value, along a path that keeps rows together.
+  struct Source {
+    bool is_epilogue = false;  ///< A contraction, element for element.
+    bool is_reduced = false;   ///< A reduction of rows.
+    bool is_scores = false;    ///< A batched product of two computed tensors.
+  };
+
+  const ir::Facts& facts_;
+  bool merge_;
+  std::unordered_set<const ir::Node*> stored_;
+  std::unordered_map<const ir::Node*, std::vector<std::pair<Var, size_t>>> users_;
+  std::unordered_map<const ir::Node*, Source> sources_;
+  std::unordered_map<const ir::Node*, std::vector<Placement>> placements_;
+  std::vector<Group> groups_;
+  Groups result_;  ///< Until `finish`, only the views.
+};
+
+}  // namespace
+
+Groups find_groups(const ir::Block& block, const ir::Facts& facts, bool merge) {
+  return Grouper(block, facts, merge).finish();
+}
+
+}  // namespace supple::passes

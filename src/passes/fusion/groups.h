@@ -1,0 +1,20 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "ir/facts.h"
+#include "passes/rewrite.h"
+
+namespace supple::passes {
+
+/// For each application whose result is stored, the applications that its kernel computes, in
+/// program order and ending with itself. An application that is no key is only computed inside
+/// other kernels. A key with no members is a view or bare memory, and needs no kernel.
+using Groups = std::unordered_map<const ir::Node*, std::vector<Var>>;
+
+/// Groups the applications directly in `block`. `facts` is used only to compare shapes; where it
+/// is not yet established, the run fails before the result is used.
+Groups find_groups(const ir::Block& block, const ir::Facts& facts, bool merge);
+
+}  // namespace supple::passes

@@ -1,0 +1,144 @@
+#include "passes/fusion/outline.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/copy.h"
+#include "ir/text.h"
+#include "ir/traverse.h"
+
+namespace supple::passes {
+namespace {
+
+using shape::Kind;
+
+/// Replaces a group's dims by products of constants and new symbols. That hides how the model
+/// computes them, and keeps the factors that reshapes and vector loops care about.
+class Abstraction {
+ public:
+  /// `extents` are known not to be negative.
+  explicit Abstraction(Shape extents) : extents_(extents.begin(), extents.end()) {
+    const auto terms = [](const Dim& dim) {
+      return dim.kind() == Kind::Sum ? dim.operands().size() : 0;
+    };
+    std::ranges::stable_sort(extents, {}, terms);
+    for (const Dim& extent : extents) (*this)(extent);
+  }
+
+  Dim operator()(const Dim& dim) {
+    if (dim.constant()) return dim;
+    if (const auto found = known_.find(dim); found != known_.end()) return found->second;
+    const Dim made = factored(dim);
+    return known_.emplace(dim, made).first->second;
+  }
+
+  Shape parameters;
+  Shape arguments;
+
+ private:
+  bool is_size(const Dim& dim) const { return extents_.contains(dim) || dim.range().min >= 0; }
+
+  Dim factored(const Dim& dim) {
+    const auto is_factor = [&](const Dim& factor) { return is_size(factor); };
+    if (dim.kind() == Kind::Product && std::ranges::all_of(dim.operands(), is_factor)) {
+      Dim result = 1;
+      for (const Dim& factor : dim.operands()) result = result * (*this)(factor);
+      return result;
+    }
+    for (size_t i = 0; dim.kind() == Kind::Sum && i < arguments.size(); ++i) {
+      if (arguments[i].kind() != Kind::Sum || !is_size(arguments[i])) continue;
+      const auto quotient = exact_quotient(dim, arguments[i]);
+      if (!quotient || !is_size(*quotient)) continue;
+      const Dim parameter = parameters[i];
+      return parameter * (*this)(*quotient);
+    }
+    const bool is_bounded = extents_.contains(dim) || dim.range().max <= shape::kMaxExtent;
+    shape::Range range;
+    if (is_size(dim)) range.min = 0;
+    if (is_size(dim) && is_bounded) range.max = shape::kMaxExtent;
+    const char* stem = !is_size(dim) ? "s" : is_bounded ? "d" : "u";
+    arguments.push_back(dim);
+    return parameters.emplace_back(Dim::symbol(str(stem, parameters.size()), range));
+  }
+
+  std::unordered_set<Dim> extents_;
+  shape::Substitution known_;
+};
+
+std::string stem_of(const std::vector<Var>& members) {
+  constexpr size_t kMaxWords = 4;
+  std::vector<std::string> words;
+  for (const bool is_heavy : {true, false}) {
+    for (const Var& member : members) {
+      const ops::Definition& op = ops::definition(*member->as<ir::Apply>());
+      if ((op.fusion > ops::Fusion::Movement) != is_heavy || op.name == "reshape") continue;
+      if (std::ranges::find(words, op.name) == words.end()) words.push_back(op.name);
+    }
+  }
+  std::string stem;
+  for (size_t i = 0; i < std::min(words.size(), kMaxWords); ++i) stem += words[i] + "_";
+  return stem;
+}
+
+}  // namespace
+
+ir::Call Outliner::outline(const std::vector<Var>& members, const ir::Facts& facts) {
+  const ir::Block body{members, members.back()};
+  const ops::Definition& last = ops::definition(*body.result->as<ir::Apply>());
+  const bool takes_memory = last.fusion == ops::Fusion::Opaque;
+
+  // A constant of one element is written into the code, unless a schedule wants its address.
+  ir::Call call;
+  std::unordered_set<Var> inside(members.begin(), members.end());
+  for (const Var& member : members) {
+    const auto& apply = *member->as<ir::Apply>();
+    const bool needs_address =
+        takes_memory || ops::definition(apply).fusion == ops::Fusion::Contraction;
+    for (const Var& operand : apply.operands) {
+      if (scalar_value(operand) && !needs_address) continue;
+      if (inside.insert(operand).second) call.arguments.push_back(operand);
+    }
+  }
+
+  Shape extents;
+  for (const Var& var : ops::joined(call.arguments, members)) {
+    for (const Dim& dim : dims_of(var->type)) extents.push_back(facts.simplify(dim));
+  }
+  Abstraction abstraction(std::move(extents));
+  ir::Copier copier;
+  copier.change_dim = [&](const Dim& dim) { return abstraction(facts.simplify(dim)); };
+
+  ir::Function function{.is_kernel = true};
+  for (const Var& argument : call.arguments) {
+    function.parameters.push_back(ir::make_parameter(map_dims(argument->type, copier.change_dim)));
+    copier.values[argument.get()] = function.parameters.back();
+  }
+  for (const Var& member : members) {
+    const Var copy = copier.copy(member);
+    function.body.bindings.push_back(copier.values[member.get()] =
+                                         ir::make_var(copy->type, copy->expr));
+  }
+  function.body.result = function.body.bindings.back();
+  function.result = function.body.result->type;
+
+  // A routine's scalars come first among the dims.
+  if (last.routine) call.dims = last.routine(ops::use_of(body.result)).scalars;
+  for (size_t i = 0; i < call.dims.size(); ++i)
+    function.dims.push_back(Dim::symbol(str("r", i), {}));
+  function.dims = ops::joined(function.dims, abstraction.parameters);
+  call.dims = ops::joined(call.dims, abstraction.arguments);
+
+  ir::Module alone;
+  alone.functions["kernel"] = function;
+  alone.functions["kernel"].name = "kernel";
+  const auto [entry, is_new] = names_.emplace(ir::print(alone), "");
+  if (is_new) {
+    entry->second = ir::Builder(module_).unused_function_name(str(stem_of(members), names_.size()));
+    function.name = entry->second;
+    module_.functions.emplace(entry->second, std::move(function));
+  }
+  call.function = entry->second;
+  return call;
+}
+
+}  // namespace supple::passes

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ir/ir.h"
+#include "target/target.h"
+
+/// The graph passes. Each is a function from a module to a module, and its file opens with its
+/// algorithm and its limits. src/driver/pipeline.cc runs them in order.
+namespace supple::passes {
+
+ir::Module simplify(const ir::Module& module);
+ir::Module eliminate_common_subexpressions(const ir::Module& module);
+ir::Module eliminate_dead_code(const ir::Module& module);
+ir::Module propagate_layout(const ir::Module& module);
+ir::Module pack_weights(const ir::Module& module, const target::Target& target, bool winograd);
+
+/// Runs a module that has no inputs, and gives its outputs as constants.
+using Evaluator = std::function<std::vector<ir::Var>(const ir::Module&)>;
+ir::Module fold_constants(const ir::Module& module, const Evaluator& evaluate);
+
+ir::Module concatenate_in_place(const ir::Module& module);
+
+/// Moves every operator into a kernel function. With `merge` off, each gets one of its own.
+ir::Module fuse(const ir::Module& module, bool merge);
+
+ir::Module make_allocation_explicit(const ir::Module& module);
+ir::Module plan_memory(const ir::Module& module);
+ir::Module gather_shape_functions(const ir::Module& module);
+ir::Module insert_kills(const ir::Module& module);
+
+}  // namespace supple::passes

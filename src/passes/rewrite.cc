@@ -1,0 +1,178 @@
+#include "passes/rewrite.h"
+
+#include <algorithm>
+
+#include "ir/traverse.h"
+
+namespace supple::passes {
+namespace {
+
+class Rewriter {
+ public:
+  Rewriter(ir::Module& module, const Rule& rule) : builder_(module), rule_(rule) {}
+
+  ir::Block body(const ir::Block& old) {
+    return builder_.block([&] { return bindings(old); });
+  }
+
+ private:
+  Var lookup(const Var& old) const {
+    const auto found = values_.find(old.get());
+    return found == values_.end() ? old : found->second;
+  }
+
+  Dim updated(const Dim& dim) const { return learned_.empty() ? dim : substitute(dim, learned_); }
+
+  /// Rebuilds the bindings of `old` in the current block. What can only fail becomes a failure.
+  Var bindings(const ir::Block& old) {
+    for (const Var& var : old.bindings) {
+      builder_.origins = var->origins;
+      Var made;
+      try {
+        made = binding(var);
+      } catch (const Error& error) {
+        return builder_.fail(ir::message(std::string_view(error.what())));
+      }
+      if (made && made->type.as<ir::NeverType>()) return made;
+      values_[var.get()] = made;
+    }
+    return lookup(old.result);
+  }
+
+  Var binding(const Var& old) {
+    ir::Expr expr = map_expr(
+        old->expr, [&](const Var& var) { return lookup(var); },
+        [&](const Dim& dim) { return updated(dim); });
+    const ir::Type type = map_dims(old->type, [&](const Dim& dim) { return updated(dim); });
+
+    if (auto* apply = std::get_if<ir::Apply>(&expr)) return application(old, *apply);
+    if (const auto* field = std::get_if<ir::Field>(&expr)) {
+      return builder_.field(field->tuple, field->index);
+    }
+    if (auto* require = std::get_if<ir::Require>(&expr)) {
+      builder_.require(require->check.condition, std::move(require->check.message));
+      return nullptr;
+    }
+    if (const auto* match = std::get_if<ir::MatchValues>(&expr)) {
+      if (const auto values = ops::symbolic_values({builder_, match->value})) {
+        for (size_t i = 0; i < values->size(); ++i) learned_[match->symbols[i]] = (*values)[i];
+        return nullptr;
+      }
+    }
+    if (const auto* match = std::get_if<ir::MatchShape>(&expr)) return matched(old, match->value);
+    if (const auto* branch = std::get_if<ir::If>(&expr)) return conditional(type, *branch);
+    expr = map_blocks(std::move(expr), [&](const ir::Block& block) { return body(block); });
+    return builder_.bind(type, std::move(expr));
+  }
+
+  Var application(const Var& old, ir::Apply& apply) {
+    Site site{builder_, old, ops::definition(apply), {}, std::move(apply.attributes)};
+    for (const Var& operand : apply.operands) site.operands.emplace_back(builder_, operand);
+    if (const auto replaced = rule_(site)) return replaced->var();
+    return ops::apply(builder_, site.op, std::move(apply.operands), std::move(site.attributes));
+  }
+
+  /// The operand may now say more about its shape than it did.
+  Var matched(const Var& old, const Var& value) {
+    ir::TensorType type = old->tensor();
+    const Shape bound = bound_symbols(old);
+    const auto* given = value->type.as<ir::TensorType>();
+    if (given && given->shape.size() != type.shape.size()) {
+      throw Error(str("expected a tensor of rank ", type.shape.size(), ", but got ", value->type));
+    }
+    for (size_t i = 0; given && i < type.shape.size(); ++i) {
+      if (given->shape[i] == ir::unknown_dim()) continue;
+      if (std::ranges::find(bound, type.shape[i]) != bound.end()) {
+        learned_[type.shape[i]] = given->shape[i];
+      }
+      type.shape[i] = given->shape[i];
+    }
+    return is_known_tensor(value->type) ? value : builder_.bind(type, ir::MatchShape{value});
+  }
+
+  /// The type is kept: joining the arms again could lose dims whose forms have drifted apart.
+  Var conditional(const ir::Type& type, const ir::If& old) {
+    if (builder_.knows(old.condition)) return bindings(old.yes);
+    if (builder_.knows(negate(old.condition))) return bindings(old.no);
+    return builder_.bind(
+        type, ir::If{builder_.simplify(old.condition),
+                     builder_.block([&] { return bindings(old.yes); }, old.condition),
+                     builder_.block([&] { return bindings(old.no); }, negate(old.condition))});
+  }
+
+  ir::Builder builder_;
+  const Rule& rule_;
+  std::unordered_map<const ir::Node*, Var> values_;
+  shape::Substitution learned_;
+};
+
+}  // namespace
+
+ir::Module rewrite(const ir::Module& module, const Rule& rule) {
+  ir::Module signatures = module;
+  return map_bodies(module,
+                    [&](const ir::Block& body) { return Rewriter(signatures, rule).body(body); });
+}
+
+ir::Module map_bodies(const ir::Module& module,
+                      const std::function<ir::Block(const ir::Block&)>& change) {
+  ir::Module result = module;
+  for (auto& [name, function] : result.functions) {
+    if (!function.is_kernel) function.body = change(function.body);
+  }
+  return result;
+}
+
+std::unordered_map<const ir::Node*, int> count_uses(const ir::Module& module) {
+  std::unordered_map<const ir::Node*, int> uses;
+  for (const auto& [name, function] : module.functions) {
+    ++uses[function.body.result.get()];
+    for_each_binding(function.body, [&](const Var& var) {
+      for (const Var& operand : operands(var->expr)) ++uses[operand.get()];
+      for (const ir::Block* block : blocks(var->expr)) ++uses[block->result.get()];
+    });
+  }
+  return uses;
+}
+
+std::optional<Site> defined_by(const Tensor& x, std::string_view name) {
+  const ir::Apply* apply = ops::as_op(x.var(), name);
+  if (!apply) return std::nullopt;
+  Site site{x.builder(), nullptr, ops::definition(*apply), {}, apply->attributes};
+  for (const Var& operand : apply->operands) site.operands.emplace_back(x.builder(), operand);
+  return site;
+}
+
+std::optional<double> scalar_value(const Var& var) {
+  if (!var->as<ir::Constant>() || product(var->tensor().shape) != Dim(1)) return std::nullopt;
+  const auto values = ops::constant_values(var).value_or(std::vector<ops::Scalar>(1));
+  return std::visit([](auto value) { return static_cast<double>(value); }, values[0]);
+}
+
+bool Constants::contains(const Var& root) {
+  const auto is_fixed = [](const Dim& dim) { return dim.constant().has_value(); };
+  // Depth first, on a stack of its own: chains of operators can be very long.
+  std::vector<Var> pending{root};
+  while (!pending.empty()) {
+    const Var var = pending.back();
+    const auto* apply = var->as<ir::Apply>();
+    bool is_constant = var->as<ir::Constant>() != nullptr;
+    if (apply && !known_.contains(var) && std::ranges::all_of(var->tensor().shape, is_fixed) &&
+        std::ranges::all_of(used_dims(var->expr), is_fixed)) {
+      const auto open = std::ranges::find_if(apply->operands, [&](const Var& operand) {
+        const auto found = known_.find(operand);
+        return found == known_.end() || !found->second;
+      });
+      is_constant = open == apply->operands.end();
+      if (!is_constant && !known_.contains(*open)) {
+        pending.push_back(*open);
+        continue;
+      }
+    }
+    known_.emplace(var, is_constant);
+    pending.pop_back();
+  }
+  return known_.at(root);
+}
+
+}  // namespace supple::passes

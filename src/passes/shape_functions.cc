@@ -1,0 +1,119 @@
+// Shape functions.
+//
+// All the checks, sizes and offsets of a region become one shape function, applied where the region
+// starts. Afterwards every dim that a binding reads is a symbol, and the dims in the type of a
+// tensor that may have to carry its shape are outputs too. A block inside a branch has regions of
+// its own, so no check leaves its branch.
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/copy.h"
+#include "ir/traverse.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace supple::passes {
+namespace {
+
+std::string origin_of(const Var& var) { return var->origins.empty() ? "" : var->origins.back(); }
+
+/// The kind of shape function that can follow `var`, the end of a region.
+ir::ShapeKind kind_after(const Var& var) {
+  const auto* match = var->as<ir::MatchValues>();
+  if (!match) return ir::ShapeKind::DataIndependent;
+  // Only the count of a bounded result is read as a size at once.
+  const bool is_count =
+      match->symbols.size() == 1 && match->symbols[0].range().max == shape::kMaxExtent;
+  return is_count ? ir::ShapeKind::UpperBound : ir::ShapeKind::DataDependent;
+}
+
+class Region {
+ public:
+  Region(shape::Substitution& names, ir::ShapeKind kind) : names_(names), function_{kind} {}
+
+  void add(const Var& var) {
+    if (const auto* require = var->as<ir::Require>()) {
+      function_.checks.push_back({require->check, origin_of(var)});
+      return;
+    }
+    for (const Dim& dim : used_dims(var->expr)) {
+      if (!var->as<ir::AllocTensor>() || dim != Dim(0)) name(dim);
+    }
+    if (const auto* tensor = var->as<ir::AllocTensor>()) {
+      const Dim bytes = byte_size(var->tensor());
+      if (tensor->storage->type.as<ir::StorageType>() && bytes.range().max > shape::kMaxExtent &&
+          sized_.insert(bytes).second) {
+        function_.sizes.push_back({var->tensor(), origin_of(var)});
+      }
+    } else if (!var->as<ir::Invoke>() && !var->as<ir::MatchValues>()) {
+      for (const Var& operand : operands(var->expr)) add_shape_of(operand);
+    }
+  }
+
+  void add_shape_of(const Var& var) {
+    if (var->as<ir::Constant>() || !is_known_tensor(var->type)) return;
+    for (const Dim& dim : var->tensor().shape) name(dim);
+  }
+
+  void finish(std::vector<Var>& out) {
+    if (function_.checks.empty() && function_.sizes.empty() && function_.outputs.empty()) return;
+    const Var function =
+        out.emplace_back(ir::make_var(ir::ShapeFunctionType{}, function_, {}, "shapes"));
+    out.push_back(ir::make_var(ir::TupleType{}, ir::ApplyShapes{function}));
+  }
+
+ private:
+  void name(const Dim& dim) {
+    if (dim.is_symbol() || names_.contains(dim)) return;
+    function_.outputs.push_back({Dim::symbol("s", {}), dim});
+    names_.emplace(dim, function_.outputs.back().symbol);
+  }
+
+  shape::Substitution& names_;
+  ir::ShapeFunction function_;
+  std::unordered_set<Dim> sized_;
+};
+
+ir::Block gather(const ir::Block& old, shape::Substitution names, ir::Copier& copier) {
+  ir::Block made;
+  ir::ShapeKind kind = ir::ShapeKind::DataIndependent;
+  for (auto begin = old.bindings.begin();;) {
+    auto end = std::find_if(begin, old.bindings.end(), ends_region);
+    const bool is_last = end == old.bindings.end();
+    if (!is_last) ++end;
+    Region region(names, kind);
+    std::for_each(begin, end, [&](const Var& var) { region.add(var); });
+    if (is_last) region.add_shape_of(old.result);
+    region.finish(made.bindings);
+
+    for (const Var& var : std::span(begin, end)) {
+      if (var->as<ir::Require>()) continue;
+      const Var copy =
+          copier.copy(var, [&](const ir::Block& inner) { return gather(inner, names, copier); });
+      const auto named = [&](const Dim& dim) {
+        const bool is_start = var->as<ir::AllocTensor>() && dim == Dim(0);
+        return dim.is_symbol() || is_start ? dim : names.at(dim);
+      };
+      ir::Expr expr = map_expr(copy->expr, std::identity{}, named);
+      made.bindings.push_back(copier.values[var.get()] = ir::make_var(var->type, std::move(expr),
+                                                                      var->origins, var->name));
+    }
+    if (is_last) break;
+    kind = kind_after(end[-1]);
+    begin = end;
+  }
+  made.result = copier.lookup(old.result);
+  return made;
+}
+
+}  // namespace
+
+ir::Module gather_shape_functions(const ir::Module& module) {
+  return map_bodies(module, [](const ir::Block& body) {
+    ir::Copier copier;
+    return gather(body, {}, copier);
+  });
+}
+
+}  // namespace supple::passes

@@ -1,0 +1,129 @@
+// Depthwise convolution.
+//
+// Channels fill the lanes. A block of neighbouring outputs along the last spatial axis shares its
+// loads of inputs and weights. Blocks away from the ends of that axis run without any check.
+
+#include <map>
+
+#include "ops/windows.h"
+#include "schedule/cpu/cpu.h"
+#include "schedule/cpu/loops.h"
+
+namespace supple::schedule::cpu {
+namespace {
+
+using ops::joined;
+using ops::leading;
+
+constexpr int kBlock = 4;
+constexpr int64_t kMaxTaps = 64;
+
+class Depthwise {
+ public:
+  Depthwise(const Kernel& kernel, const ir::Var& conv)
+      : kernel_(kernel),
+        builder_(kernel.builder),
+        conv_(conv),
+        input_(operand(conv, 0)->tensor().shape),
+        output_(conv->tensor().shape),
+        taps_(leading(operand(conv, 1)->tensor().shape, 2)),
+        window_(ops::window_of(attributes(conv))),
+        last_(taps_.size() - 1),
+        width_(vector_width(kernel.options.target, output_.back())) {}
+
+  void write() const {
+    const Dim& extent = output_.end()[-2];
+    const Shape blocks = joined(leading(output_, 2), {ceil_div(extent, kBlock)});
+    const Dim tasks =
+        task_count(builder_, thread_count(builder_), product(output_) * product(taps_) / width_);
+    builder_.parallel(tasks, [&](const Dim& task) {
+      for_each_position(
+          builder_, blocks, share(builder_, product(blocks), tasks, task),
+          [&](const Shape& at, const Dim&) {
+            const Dim first = at.back() * kBlock;
+            const Dim is_inner =
+                both(both(ge(x(first, 0), 0), le(first + kBlock, extent)),
+                     lt(x(first + kBlock - 1, taps_[last_] - 1), input_[last_ + 1]));
+            const auto channels = [&](bool checks) {
+              builder_.vector_loop(output_.back(), width_,
+                                   [&](const Dim& c) { block(leading(at), first, c, checks); });
+            };
+            builder_.when(is_inner, [&] { channels(false); }, [&] { channels(true); });
+          });
+    });
+  }
+
+ private:
+  Dim x(const Dim& at, const Dim& tap) const { return tap_position(window_, last_, at, tap); }
+
+  Expr in_register(const Expr& value) const {
+    return read(builder_.declare("value", value, width_));
+  }
+
+  void block(const Shape& line, const Dim& first, const Dim& channel, bool checks) const {
+    const Expr zero = kernel::constant(compute_type(conv_->tensor().dtype), 0);
+    std::vector<kernel::Variable> sums;
+    sums.reserve(kBlock);
+    for (int i = 0; i < kBlock; ++i) sums.push_back(builder_.declare("sum", zero, width_));
+
+    builder_.loops(leading(taps_), [&](const Shape& outer_taps) {
+      Shape source{line[0]};
+      Dim has_line = 1;
+      for (size_t axis = 0; axis < last_; ++axis) {
+        source.push_back(tap_position(window_, axis, line[axis + 1], outer_taps[axis]));
+        has_line = both(has_line, ops::is_inside(source.back(), input_[axis + 1]));
+      }
+      builder_.when(has_line, [&] {
+        std::map<int64_t, Expr> inputs;  // By their distance from the block's first.
+        for (int64_t tap = 0; tap < taps_[last_].constant().value_or(0); ++tap) {
+          const Expr weight = in_register(
+              kernel_.elements.at(operand(conv_, 1), joined(outer_taps, {tap, 0, channel})));
+          for (int i = 0; i < kBlock; ++i) {
+            Expr& input = inputs[i * window_.strides[last_] + tap * window_.dilations[last_]];
+            if (!input) {
+              const Dim at = x(first + i, tap);
+              const Expr is_real =
+                  kernel::condition(checks ? ops::is_inside(at, input_[last_ + 1]) : Dim(1));
+              input = in_register(select(
+                  is_real, kernel_.elements.at(operand(conv_, 0), joined(source, {at, channel})),
+                  zero));
+            }
+            builder_.assign(sums[i], mul_add(input, weight, read(sums[i])));
+          }
+        }
+      });
+    });
+
+    for (int i = 0; i < kBlock; ++i) {
+      builder_.when(checks ? lt(first + i, output_.end()[-2]) : Dim(1), [&] {
+        const Shape index =
+            ops::reshape_index(joined(line, {first + i, channel}), output_, kernel_.shape());
+        const Elements elements =
+            kernel_.elements.with(conv_, [&](const Shape&) { return read(sums[i]); });
+        kernel_.store(index, elements.at(kernel_.value, index));
+      });
+    }
+  }
+
+  const Kernel& kernel_;
+  Builder& builder_;
+  ir::Var conv_;
+  Shape input_, output_, taps_;
+  ops::Window window_;
+  size_t last_;  ///< The last spatial axis.
+  int width_;
+};
+
+}  // namespace
+
+void write_depthwise(const Kernel& kernel, const ir::Var& anchor) {
+  const ir::TensorType& weights = operand(anchor, 1)->tensor();
+  const auto taps = weights.shape.end()[-3].constant();
+  const bool is_depthwise = weights.shape.end()[-2] == Dim(1) &&
+                            weights.shape.back() == Dim(attributes(anchor).integer("groups"));
+  if (!is_depthwise || !taps || *taps > kMaxTaps || !is_float(weights.dtype))
+    return write_map(kernel);
+  Depthwise(kernel, anchor).write();
+}
+
+}  // namespace supple::schedule::cpu

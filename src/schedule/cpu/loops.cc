@@ -1,0 +1,143 @@
+#include "schedule/cpu/loops.h"
+
+#include <algorithm>
+#include <bit>
+#include <unordered_set>
+
+#include "kernel/free_symbols.h"
+#include "ops/indexing.h"
+
+namespace supple::schedule::cpu {
+namespace {
+
+/// Handing a task to another thread costs about a tenth of this.
+constexpr int64_t kCyclesPerTask = 8000;
+constexpr int64_t kTasksPerThread = 4;
+constexpr int64_t kMaxThreads = 1 << 16;
+
+class Hoister {
+ public:
+  Hoister(Builder& builder, Shape varying) : builder_(builder), varying_(std::move(varying)) {}
+
+  Expr finish(const Expr& element) {
+    walk(element);
+    return substitute(element, {}, hoisted_);
+  }
+
+ private:
+  bool varies(const Expr& expr) {
+    return std::ranges::any_of(varying_,
+                               [&](const Dim& symbol) { return free_.uses(expr, symbol); });
+  }
+
+  void walk(const Expr& expr) {
+    if (!seen_.insert(expr.get()).second) return;
+    if (expr.as<kernel::Const>() || expr.as<kernel::Index>() || expr.as<kernel::Read>()) return;
+    if (!varies(expr)) {
+      hoisted_.emplace(expr.get(),
+                       read(builder_.declare("invariant", substitute(expr, {}, hoisted_))));
+    } else if (const auto* bind = expr.as<kernel::Bind>()) {
+      if (varies(bind->value)) {
+        varying_.push_back(bind->symbol);
+        walk(bind->value);
+      } else {
+        builder_.add({kernel::Let{bind->symbol, substitute(bind->value, {}, hoisted_)}});
+        hoisted_.emplace(expr.get(), bind->body);
+      }
+      walk(bind->body);
+    } else if (const auto* select = expr.as<kernel::Select>(); select && select->lazy) {
+      walk(select->condition);
+    } else if (!expr.as<kernel::Reduce>()) {
+      for (const Expr& operand : operands(expr)) walk(operand);
+    }
+  }
+
+  Builder& builder_;
+  Shape varying_;
+  kernel::FreeSymbols free_;
+  kernel::NodeSubstitution hoisted_;
+  std::unordered_set<const kernel::ExprNode*> seen_;
+};
+
+}  // namespace
+
+Dim let_size(Builder& builder, std::string name, const Dim& value, int64_t least) {
+  const int64_t most = std::clamp(value.range().max, least, shape::kMaxExtent);
+  if (value.is_symbol()) return value;
+  return builder.let(std::move(name), kernel::index(value), {least, most});
+}
+
+Dim thread_count(Builder& builder) {
+  return builder.let("threads", kernel::threads(), {1, kMaxThreads});
+}
+
+Dim task_count(Builder& builder, const Dim& threads, const Dim& cycles) {
+  if (prove(lt(cycles, 2 * kCyclesPerTask))) return 1;
+  const Dim worthwhile = let_size(builder, "worthwhile", cycles / kCyclesPerTask);
+  const Dim each = min(worthwhile / threads, kTasksPerThread);
+  const Dim tasks =
+      select(eq(threads, 1), 1, select(eq(each, 0), max(worthwhile, 1), each * threads));
+  return let_size(builder, "tasks", tasks, 1);
+}
+
+Span share(Builder& builder, const Dim& extent, const Dim& parts, const Dim& part, int64_t unit) {
+  if (parts == Dim(1)) return {0, extent};
+  const Dim units = ceil_div(extent, unit);
+  const Dim begin = let_size(builder, "first", units * part / parts) * unit;
+  const Dim end = min(units * (part + 1) / parts * unit, extent);
+  return {begin, let_size(builder, "count", end - begin)};
+}
+
+Dim largest_share(const Dim& extent, const Dim& parts, int64_t unit) {
+  return ceil_div(ceil_div(extent, unit), parts) * unit;
+}
+
+void for_each_block(Builder& builder, const Span& whole, const Dim& most, int64_t unit,
+                    const std::function<void(const Span&)>& body) {
+  const Dim blocks = let_size(builder, "blocks", ceil_div(whole.count, most));
+  builder.loop("block", blocks, [&](const Dim& block) {
+    const Span part = share(builder, whole.count, blocks, block, unit);
+    body({whole.begin + part.begin, part.count});
+  });
+}
+
+void for_each_position(Builder& builder, const Shape& shape, const Span& rows,
+                       const std::function<void(const Shape&, const Dim&)>& body) {
+  Shape outer = shape;
+  while (!outer.empty() && outer.back() == Dim(1)) outer.pop_back();
+  const Shape ones(shape.size() - outer.size(), 0);
+  if (outer.empty()) return builder.loop("row", rows.count, [&](const Dim&) { body(ones, 0); });
+  const Dim width = outer.back();
+  outer.pop_back();
+  const auto run = [&](const Shape& line, const Dim& first, const Dim& count, const Dim& before) {
+    builder.loop("x", count, [&](const Dim& x) {
+      body(ops::joined(ops::joined(line, {first + x}), ones), before + x);
+    });
+  };
+  if (product(outer) == Dim(1)) return run(Shape(outer.size(), 0), rows.begin, rows.count, 0);
+
+  const Dim end = rows.begin + rows.count;
+  const Dim first_line = let_size(builder, "first_line", rows.begin / width);
+  builder.loop("line", ceil_div(end, width) - first_line, [&](const Dim& step) {
+    const Dim line = let_size(builder, "line", first_line + step);
+    const Dim first = let_size(builder, "first", max(rows.begin - line * width, 0));
+    const Dim count = let_size(builder, "count", min(end - line * width, width) - first);
+    Shape index = ops::unflatten(line, outer);
+    for (Dim& position : index) position = let_size(builder, "at", position);
+    run(index, first, count, let_size(builder, "before", line * width + first - rows.begin));
+  });
+}
+
+int vector_width(const target::Target& target, const Dim& extent) {
+  const int lanes = target.lanes(DType::F32);
+  const int64_t most = extent.range().max;
+  return most >= lanes
+             ? lanes
+             : static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(most, 1))));
+}
+
+Expr hoist_invariants(Builder& builder, const Expr& element, const Shape& symbols) {
+  return Hoister(builder, symbols).finish(element);
+}
+
+}  // namespace supple::schedule::cpu

@@ -1,0 +1,167 @@
+// The schedule for kernels without a contraction.
+//
+// With reductions along the last axis, threads share the rows and rows.cc does each. Otherwise the
+// kernel is one formula: neighbouring axes that it cannot tell apart are merged, the last one is
+// vectorized, and any other reduction is a loop that keeps a vector of results.
+
+#include <algorithm>
+
+#include "schedule/cpu/cpu.h"
+#include "schedule/cpu/rows.h"
+
+namespace supple::schedule::cpu {
+namespace {
+
+/// A longer last axis is cut into pieces, so that threads can share it.
+constexpr int64_t kPiece = 2048;
+/// A last axis this short leaves most lanes idle.
+constexpr int64_t kShortAxis = 4;
+constexpr int64_t kCyclesPerRow = 4;
+
+/// An estimate of the kernel's time.
+Dim cycles_of(const Kernel& kernel) {
+  int64_t cost = std::ssize(kernel.function.parameters) + 2;
+  Dim elements = product(kernel.shape());
+  for (const ir::Var& var : kernel.function.body.bindings) {
+    cost += ops::definition(*var->as<ir::Apply>()).cost;
+    if (ops::as_op(var, "reduce"))
+      elements = max(elements, product(operand(var, 0)->tensor().shape));
+  }
+  const Dim rows = kernel.shape().empty() ? Dim(1) : product(ops::leading(kernel.shape()));
+  return elements * cost / kernel.options.target.lanes(DType::F32) + rows * kCyclesPerRow;
+}
+
+void for_each_row(const Kernel& kernel, const Shape& shape, bool needs_scratch,
+                  const std::function<void(const Shape&)>& body) {
+  Builder& builder = kernel.builder;
+  const Dim rows = product(shape);
+  const Dim tasks =
+      rows == Dim(1) ? Dim(1) : task_count(builder, thread_count(builder), cycles_of(kernel));
+  if (tasks == Dim(1) && !needs_scratch) return builder.loops(shape, body);
+  builder.parallel(tasks, [&](const Dim& task) {
+    for_each_position(builder, shape, share(builder, rows, tasks, task),
+                      [&](const Shape& row, const Dim&) { body(row); });
+  });
+}
+
+/// What to store where, for each value of the symbols.
+class Formula {
+ public:
+  explicit Formula(const Kernel& kernel) {
+    Shape index;
+    for (const Dim& extent : kernel.shape()) {
+      index.push_back(extent == Dim(1) ? Dim(0) : Dim::index("i", extent));
+      if (extent == Dim(1)) continue;
+      symbols.push_back(index.back());
+      extents.push_back(extent);
+    }
+    element = kernel.elements.at(kernel.value, index);
+    address = kernel.address(index);
+    for (size_t axis = symbols.size(); axis-- > 1;) try_merging(axis);
+  }
+
+  Formula with(const shape::Substitution& positions) const {
+    Formula copy = *this;
+    copy.element = substitute(element, positions);
+    copy.address = substitute(address, positions);
+    return copy;
+  }
+
+  /// How many loads step through memory one element at a time along `axis`.
+  int64_t contiguous_loads(size_t axis) const {
+    int64_t count = 0;
+    kernel::visit(element, [&](const Expr& expr) {
+      const auto* load = expr.as<kernel::Load>();
+      if (load && coefficient(load->index, symbols[axis]) == Dim(1)) ++count;
+    });
+    return count;
+  }
+
+  Shape symbols;
+  Shape extents;
+  Expr element;
+  Dim address;
+
+ private:
+  void try_merging(size_t inner) {
+    const size_t outer = inner - 1;
+    const auto is_flat = [&](const Dim& dim) {
+      const auto outer_step = coefficient(dim, symbols[outer]);
+      const auto inner_step = coefficient(dim, symbols[inner]);
+      return outer_step && inner_step && *outer_step == *inner_step * extents[inner];
+    };
+    bool merges = is_flat(address);
+    kernel::visit(element, [&](const Expr& expr) {
+      if (const auto* load = expr.as<kernel::Load>()) merges = merges && is_flat(load->index);
+      if (const auto* index = expr.as<kernel::Index>()) merges = merges && is_flat(index->value);
+    });
+    if (!merges) return;
+    const Dim extent = extents[outer] * extents[inner];
+    const Dim merged = Dim::index("i", extent);
+    *this = with({{symbols[outer], 0}, {symbols[inner], merged}});
+    symbols[outer] = merged;
+    extents[outer] = extent;
+    symbols.erase(symbols.begin() + static_cast<int64_t>(inner));
+    extents.erase(extents.begin() + static_cast<int64_t>(inner));
+  }
+};
+
+void write_formula(const Kernel& kernel) {
+  Builder& builder = kernel.builder;
+  Formula formula(kernel);
+  if (formula.symbols.empty()) {
+    return ops::store_element(builder, kernel.out, formula.address, formula.element);
+  }
+  const auto take_last = [&] {
+    const std::pair last(formula.symbols.back(), formula.extents.back());
+    formula.symbols.pop_back();
+    formula.extents.pop_back();
+    return last;
+  };
+  // A short last axis, such as an image's colours, is a plain loop around the one before it.
+  const size_t axes = formula.symbols.size();
+  const bool is_short = axes > 1 && formula.extents.back().range().max <= kShortAxis &&
+                        formula.contiguous_loads(axes - 2) > formula.contiguous_loads(axes - 1);
+  const auto short_axis = is_short ? take_last() : std::pair(Dim::symbol("none"), Dim(1));
+  const auto last_axis = take_last();
+  const Dim& column = last_axis.first;
+  const Dim& extent = last_axis.second;
+  const int width = vector_width(kernel.options.target, extent);
+  const Dim pieces = prove(le(extent, kPiece)) ? Dim(1) : ceil_div(extent, kPiece);
+
+  for_each_row(kernel, ops::joined(formula.extents, {pieces}), false, [&](const Shape& row) {
+    const Dim begin = row.back() * kPiece;
+    Dim count = extent;
+    if (pieces != Dim(1)) {
+      count = exact_quotient(extent, width)
+                  ? let_size(builder, "vectors", min(extent - begin, kPiece) / width) * width
+                  : let_size(builder, "count", min(extent - begin, kPiece));
+    }
+    builder.loop("c", short_axis.second, [&](const Dim& c) {
+      shape::Substitution positions{{short_axis.first, c}};
+      for (size_t i = 0; i + 1 < row.size(); ++i) positions.emplace(formula.symbols[i], row[i]);
+      Formula inner = formula.with(positions);
+      inner.element = hoist_invariants(builder, inner.element, {column});
+      builder.vector_loop(count, width, [&](const Dim& step) {
+        const Formula lane = inner.with({{column, begin + step}});
+        ops::store_element(builder, kernel.out, lane.address, lane.element);
+      });
+    });
+  });
+}
+
+}  // namespace
+
+void write_map(const Kernel& kernel) {
+  if (kernel.shape().empty() || std::ranges::none_of(kernel.function.body.bindings, reduces_rows)) {
+    return write_formula(kernel);
+  }
+  for_each_row(kernel, ops::leading(kernel.shape()), true, [&](const Shape& row) {
+    write_row(kernel, kernel.elements, kernel.value, row, {0, kernel.shape().back()},
+              [&](const Dim& column, const Expr& element) {
+                kernel.store(ops::joined(row, {column}), element);
+              });
+  });
+}
+
+}  // namespace supple::schedule::cpu

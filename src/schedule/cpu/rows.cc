@@ -1,0 +1,201 @@
+#include "schedule/cpu/rows.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/traverse.h"
+
+namespace supple::schedule::cpu {
+namespace {
+
+/// Keeping a value costs a store and a load, so it must take more than that to compute.
+constexpr int kMinKeptCost = 4;
+
+/// The values that `var` is computed from without moving along its rows, in program order.
+std::vector<ir::Var> along_rows(const ir::Function& function, const ir::Var& var) {
+  std::unordered_set<ir::Var> reached{var};
+  std::vector<ir::Var> found;
+  for (auto member = function.body.bindings.rbegin(); member != function.body.bindings.rend();
+       ++member) {
+    if (!reached.contains(*member)) continue;
+    found.push_back(*member);
+    const ir::Apply& apply = *(*member)->as<ir::Apply>();
+    if (ops::definition(apply).fusion == ops::Fusion::Elementwise || reduces_rows(*member) ||
+        ops::as_op(*member, "reshape")) {
+      reached.insert(apply.operands.begin(), apply.operands.end());
+    }
+  }
+  std::ranges::reverse(found);
+  return found;
+}
+
+class RowWriter {
+ public:
+  RowWriter(const Kernel& kernel, const Elements& elements, const ir::Var& var)
+      : kernel_(kernel), builder_(kernel.builder), elements_(elements) {
+    const std::vector<ir::Var> members = along_rows(kernel.function, var);
+    if (std::ranges::none_of(members, reduces_rows)) return;
+    std::unordered_map<ir::Var, int> users;
+    for (const ir::Var& member : members) {
+      const std::vector<ir::Var> used = operands(member->expr);
+      for (const ir::Var& operand : std::unordered_set(used.begin(), used.end())) ++users[operand];
+    }
+    std::unordered_map<ir::Var, int> cost;  // Of computing a value again.
+    for (const ir::Var& member : members) {
+      const ops::Definition& op = ops::definition(*member->as<ir::Apply>());
+      int total = op.cost;
+      for (const ir::Var& operand : operands(member->expr)) {
+        total += cost.contains(operand) ? cost[operand] : operand->as<ir::Constant>() ? 0 : 1;
+      }
+      const Shape& shape = member->tensor().shape;
+      const bool is_row = !shape.empty() && shape.back() != Dim(1);
+      cost[member] = is_row ? std::min(total, kMinKeptCost) : 0;
+      if (reduces_rows(member)) {
+        elements_ = elements_.with(
+            member, [=, this](const Shape& index) { return reduced(member, index); });
+      } else if (op.fusion == ops::Fusion::Contraction) {
+        cost[member] = 1;
+      } else if (users[member] > 1 && cost[member] >= kMinKeptCost) {
+        cost[member] = 1;
+        kept_.emplace(member, std::vector<Kept>{});
+        elements_ =
+            elements_.with(member, [=, this](const Shape& index) { return kept(member, index); });
+      }
+    }
+  }
+
+  /// One vector loop over `columns` of a row. `prepare` runs once all that it needs has been
+  /// staged.
+  void sweep(const Elements::Reader& element_at, const Shape& row, const Dim& extent,
+             const Span& columns, int width, const std::function<void()>& prepare,
+             const RowSink& sink) {
+    const Dim column = Dim::index("column", extent);
+    columns_.push_back(column);
+    Expr element = element_at(ops::joined(row, {extent == Dim(1) ? Dim(0) : column}));
+    columns_.pop_back();
+    if (prepare) prepare();
+    const auto loop = [&] {
+      element = hoist_invariants(builder_, element, {column});
+      builder_.vector_loop(columns.count, width, [&](const Dim& step) {
+        sink(columns.begin + step, substitute(element, {{column, columns.begin + step}}));
+      });
+    };
+    builder_.when(gt(columns.count, 0), loop);
+  }
+
+  Elements::Reader reader(const ir::Var& var) {
+    return [=, this](const Shape& index) { return elements_.at(var, index); };
+  }
+
+ private:
+  struct Kept {
+    Shape row;
+    kernel::Buffer buffer;
+  };
+
+  /// A value can be staged only if its row stays the same throughout the loops being prepared.
+  bool is_steady(const Shape& row) const {
+    return std::ranges::none_of(row, [&](const Dim& position) {
+      return std::ranges::any_of(columns_,
+                                 [&](const Dim& column) { return depends_on(position, column); });
+    });
+  }
+
+  kernel::Buffer find_kept(const ir::Var& var, const Shape& row) const {
+    const std::vector<Kept>& all = kept_.at(var);
+    const auto found = std::ranges::find(all, row, &Kept::row);
+    return found == all.end() ? nullptr : found->buffer;
+  }
+
+  kernel::Buffer keep(const ir::Var& var, const Shape& row) {
+    const ir::TensorType& type = var->tensor();
+    kept_.at(var).push_back(
+        {row, builder_.scratch("row", compute_type(type.dtype), type.shape.back())});
+    return kept_.at(var).back().buffer;
+  }
+
+  Expr kept(const ir::Var& var, const Shape& index) {
+    const Shape row = ops::leading(index);
+    if (!is_steady(row)) return elements_.compute(var, index);
+    kernel::Buffer buffer = find_kept(var, row);
+    if (!buffer) {
+      const Dim& extent = var->tensor().shape.back();
+      sweep(
+          [&](const Shape& at) { return elements_.compute(var, at); }, row, extent, {0, extent},
+          vector_width(kernel_.options.target, extent), [&] { buffer = keep(var, row); },
+          [&](const Dim& column, const Expr& element) { builder_.store(buffer, column, element); });
+    }
+    return load(buffer, index.back());
+  }
+
+  Expr reduced(const ir::Var& var, const Shape& index) {
+    if (!is_steady(index)) return elements_.compute(var, index);
+    const ir::Var& source = operand(var, 0);
+    const Shape& shape = source->tensor().shape;
+    const kernel::BinaryOp by = ops::combiner_named(attributes(var).text("by"));
+    const int width = vector_width(kernel_.options.target, shape.back());
+    const kernel::Variable partial =
+        builder_.declare("partial", identity(by, compute_type(var->tensor().dtype)), width);
+
+    const std::vector<int64_t> axes = attributes(var).integers("axes");
+    Shape others;
+    for (const int64_t axis : std::span(axes).first(axes.size() - 1)) others.push_back(shape[axis]);
+    builder_.loops(others, [&](const Shape& positions) {
+      Shape row = ops::leading(index);
+      for (size_t i = 0; i < positions.size(); ++i) row[axes[i]] = positions[i];
+      // A source that is to be kept is stored by the same loop.
+      const bool keeps = kept_.contains(source) && !find_kept(source, row);
+      const Elements::Reader computed = [&](const Shape& at) {
+        return elements_.compute(source, at);
+      };
+      kernel::Buffer buffer;
+      sweep(
+          keeps ? computed : reader(source), row, shape.back(), {0, shape.back()}, width,
+          [&] { buffer = keeps ? keep(source, row) : nullptr; },
+          [&](const Dim& column, const Expr& element) {
+            const Expr value = read(builder_.declare("value", element, width));
+            if (buffer) builder_.store(buffer, column, value);
+            builder_.assign(partial, binary(by, read(partial), value));
+          });
+    });
+    return read(builder_.declare("total", across_lanes(by, partial)));
+  }
+
+  const Kernel& kernel_;
+  Builder& builder_;
+  Elements elements_;
+  Shape columns_;
+  std::unordered_map<ir::Var, std::vector<Kept>> kept_;
+};
+
+}  // namespace
+
+bool reduces_rows(const ir::Var& var) {
+  if (!ops::as_op(var, "reduce")) return false;
+  const std::vector<int64_t> axes = attributes(var).integers("axes");
+  return !axes.empty() && axes.back() == std::ssize(var->tensor().shape) - 1;
+}
+
+void write_row(const Kernel& kernel, const Elements& elements, const ir::Var& var, const Shape& row,
+               const Span& columns, const RowSink& sink) {
+  RowWriter writer(kernel, elements, var);
+  const Dim& extent = var->tensor().shape.back();
+  writer.sweep(writer.reader(var), row, extent, columns,
+               vector_width(kernel.options.target, extent), nullptr, sink);
+}
+
+void write_epilogue(const Kernel& kernel, const ir::Var& anchor, const Span& rows,
+                    const Span& columns,
+                    const std::function<Expr(const Dim&, const Dim&)>& result) {
+  for_each_position(kernel.builder, ops::leading(kernel.shape()), rows,
+                    [&](const Shape& row, const Dim& before) {
+                      const Elements elements = kernel.elements.with(
+                          anchor, [&](const Shape& index) { return result(before, index.back()); });
+                      write_row(kernel, elements, kernel.value, row, columns,
+                                [&](const Dim& column, const Expr& element) {
+                                  kernel.store(ops::joined(row, {column}), element);
+                                });
+                    });
+}
+
+}  // namespace supple::schedule::cpu

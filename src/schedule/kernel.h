@@ -1,0 +1,36 @@
+#pragma once
+
+#include "kernel/builder.h"
+#include "schedule/elements.h"
+#include "schedule/schedule.h"
+
+namespace supple::schedule {
+
+/// A kernel function that is being scheduled. A schedule computes each element of `value` and
+/// stores it through `store`. That is the function's result, or the operand of a last `insert` or
+/// `transpose` that only changes where each element goes.
+struct Kernel {
+  Kernel(const ir::Function& function, const Options& options, kernel::Builder& builder);
+
+  const Shape& shape() const { return value->tensor().shape; }
+  /// Where the element of `value` at `index` goes in `out`.
+  Dim address(const Shape& index) const;
+  void store(const Shape& index, const Expr& element) const;
+
+  const ir::Function& function;
+  const Options& options;
+  kernel::Builder& builder;
+  Elements elements;
+  kernel::Buffer out;
+  ir::Var value;
+};
+
+inline const ir::Var& operand(const ir::Var& var, size_t i) {
+  return var->as<ir::Apply>()->operands.at(i);
+}
+
+inline const ir::Attributes& attributes(const ir::Var& var) {
+  return var->as<ir::Apply>()->attributes;
+}
+
+}  // namespace supple::schedule
