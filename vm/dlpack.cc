@@ -98,18 +98,18 @@ DLManagedTensor* Tensor::to_dlpack() const {
 
   struct Exported {
     Tensor tensor;
-    DLManagedTensor managed = {};
+    DLManagedTensor managed;
   };
-  auto* exported = new Exported{*this};
-  exported->managed = {
+  const DLManagedTensor managed = {
       .dl_tensor = {.data = data(),
                     .device = {kDLCPU, 0},
                     .ndim = static_cast<int>(shape_.size()),
-                    .dtype = {entry->code, static_cast<uint8_t>(info(dtype_).bits), 1},
-                    .shape = exported->tensor.shape_.data()},
-      .manager_ctx = exported,
+                    .dtype = {entry->code, static_cast<uint8_t>(info(dtype_).bits), 1}},
       .deleter = [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); },
   };
+  auto* exported = new Exported{*this, managed};
+  exported->managed.dl_tensor.shape = exported->tensor.shape_.data();
+  exported->managed.manager_ctx = exported;
   return &exported->managed;
 }
 

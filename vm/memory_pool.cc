@@ -21,7 +21,7 @@ class MemoryPool::Returns {
   ~Returns() { close(); }
 
   void put(Block block) {
-    if ((waiting_ += block.capacity) > limit_) {
+    if (waiting_.fetch_add(block.capacity) + block.capacity > limit_) {
       waiting_ -= block.capacity;
       return free_block(block);
     }

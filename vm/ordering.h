@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -9,7 +10,7 @@ namespace supple::vm {
 
 template <typename T>
 bool is_greater(T first, T second) {
-  if constexpr (std::is_floating_point_v<T>) return !(first <= second) && second == second;
+  if constexpr (std::is_floating_point_v<T>) return !(first <= second) && !std::isnan(second);
   return first > second;
 }
 
@@ -18,7 +19,7 @@ template <typename T>
 uint64_t sort_key(T value) {
   constexpr uint64_t kSign = uint64_t{1} << 63;
   if constexpr (std::is_floating_point_v<T>) {
-    if (value != value) return UINT64_MAX;
+    if (std::isnan(value)) return UINT64_MAX;
     if (value == 0) return kSign;
     const auto bits = std::bit_cast<uint64_t>(static_cast<double>(value));
     return (bits & kSign) != 0 ? ~bits : bits | kSign;

@@ -4,7 +4,6 @@
 #include "vm/program_file.h"
 
 #include <concepts>
-#include <cstring>
 #include <ranges>
 #include <type_traits>
 #include <utility>
@@ -149,7 +148,7 @@ class Reader {
   template <typename T>
   void get(T& value) {
     if constexpr (Scalar<T>) {
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     } else {
       transfer(*this, value);
     }

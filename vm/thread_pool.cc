@@ -140,7 +140,7 @@ uint32_t ThreadPool::await_epoch(uint32_t seen) {
 void ThreadPool::take_part(size_t thread) {
   for (size_t step = 0; step < shares_.size(); ++step) {
     const int64_t finished = drain(shares_[(thread + step) % shares_.size()], thread);
-    if (finished > 0 && (unfinished_ -= finished) == 0) return;
+    if (finished > 0 && unfinished_.fetch_sub(finished) == finished) return;
   }
 }
 

@@ -41,7 +41,7 @@ class Tensor {
 
   template <typename T = void>
   T* data() const {
-    return static_cast<T*>(static_cast<void*>(memory_.get()));
+    return reinterpret_cast<T*>(memory_.get());
   }
 
   /// Points at the first element, and keeps the elements alive unless they are borrowed.

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 #include <malloc.h>
 
+#include <numeric>
 #include <thread>
 
 #include "vm/assembler.h"

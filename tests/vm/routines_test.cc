@@ -66,7 +66,8 @@ bool precedes(T first, T second) {
 Ints stable_order(int64_t count, const std::function<bool(int64_t, int64_t)>& before) {
   Ints order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, before);
+  std::ranges::sort(order,
+                    [&](int64_t i, int64_t j) { return i < j ? !before(j, i) : before(i, j); });
   return order;
 }
 
