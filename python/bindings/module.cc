@@ -138,6 +138,7 @@ void bind_compiler(py::module_& module) {
       .def_readwrite("dump", &CompileOptions::dump)
       .def_readwrite("optimize", &CompileOptions::optimize)
       .def_readwrite("share_storage", &CompileOptions::share_storage)
+      .def_readwrite("winograd", &CompileOptions::winograd)
       .def_readwrite("residue_variants", &CompileOptions::residue_variants);
 
   const auto bind = [&]<typename Model>(const char* name,

@@ -24,6 +24,7 @@ def compile(
     dump: StrPath | None = None,
     optimize: bool = True,
     share_storage: bool = True,
+    winograd: bool = True,
     residue_variants: int | None = None,
 ) -> Executable:
     """Compiles a model for every shape of its inputs. Other threads run meanwhile.
@@ -36,12 +37,14 @@ def compile(
         dump: A folder for the IR after each pass, the kernels, the assembly and the bytecode.
         optimize: If False, each operator is a plain kernel of its own. For finding faults.
         share_storage: If False, each tensor has storage of its own, for a checked VM to guard.
+        winograd: If False, 3x3 convolutions are always direct: slower, with smaller weights.
         residue_variants: How many residues of a tiled extent get code of their own; by default all.
     """
     options = _core.CompileOptions()
     options.target = _arguments.text("target", target)
     options.optimize = _arguments.flag("optimize", optimize)
     options.share_storage = _arguments.flag("share_storage", share_storage)
+    options.winograd = _arguments.flag("winograd", winograd)
     if dims is not None:
         options.dims = _checked_dims(dims)
     if dump is not None:

@@ -14,6 +14,7 @@ class CompileOptions:
     dump: Path
     optimize: bool
     share_storage: bool
+    winograd: bool
     residue_variants: int | None
 
 class Executable:

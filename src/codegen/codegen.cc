@@ -67,7 +67,7 @@ std::vector<Module> deal(std::vector<Unit> units) {
   for (const Unit& unit : units) total += unit.weight;
   const size_t count = std::min({total / kMinModuleWeight, units.size(), kMaxModules});
   std::vector<Module> modules(std::max<size_t>(count, 1));
-  std::ranges::stable_sort(units, std::greater(), &Unit::weight);
+  std::ranges::sort(units, std::greater(), &Unit::weight);
   for (const Unit& unit : units) {
     Module& lightest = *std::ranges::min_element(modules, {}, &Module::weight);
     lightest.units.push_back(unit);

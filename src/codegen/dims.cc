@@ -35,7 +35,7 @@ bool comes_before(const Placed& a, const Placed& b) {
 /// The sum or the product of `parts`. Both wrap around, so vectors can be cut to `bits` first.
 Placed fold(Emitter& e, Instruction::BinaryOps op, std::vector<Placed> parts, unsigned bits) {
   if (parts.empty()) return {e.ir.getInt64(op == Instruction::Mul ? 1 : 0)};
-  std::ranges::stable_sort(parts, comes_before);
+  std::ranges::sort(parts, comes_before);
   Placed total = parts.front();
   for (const Placed& part : std::span(parts).subspan(1)) {
     total = e.hoisted(std::max(total.depth, part.depth), [&] {
@@ -67,7 +67,7 @@ std::vector<Placed> place_terms(Emitter& e, std::span<const Dim> terms, unsigned
   std::vector<Group> groups;
   for (const Dim& term : terms) {
     std::vector<Placed> factors = place_all(e, parts_of(term, Kind::Product));
-    std::ranges::stable_sort(factors, comes_before);
+    std::ranges::sort(factors, comes_before);
     const Placed innermost = factors.back();
     factors.pop_back();
     auto group =
@@ -217,7 +217,7 @@ Value* emit_condition(Emitter& e, const Dim& condition) {
   return e.ir.CreateIsNotNull(emit_dim(e, condition));
 }
 
-Placed emit_address(Emitter& e, const kernel::Buffer& buffer, const Dim& index) {
+Address emit_address(Emitter& e, const kernel::Buffer& buffer, const Dim& index) {
   const auto bound = std::ranges::find(e.buffers, buffer, [](auto& entry) { return entry.first; });
   CHECK(bound != e.buffers.end()) << "buffer " << buffer->name << " is not bound";
 
@@ -235,11 +235,10 @@ Placed emit_address(Emitter& e, const kernel::Buffer& buffer, const Dim& index) 
     }
   }
   std::vector<Placed> steps = place_terms(e, uniform_terms, 64);
-  std::ranges::stable_sort(steps, comes_before);
+  std::ranges::sort(steps, comes_before);
   // The constant comes late, so that neighbouring accesses share a register and the instruction
   // holds the difference.
   if (displacement != 0) steps.push_back({e.ir.getInt64(displacement)});
-  if (varying_part != 0) steps.push_back(place(e, varying_part));
 
   llvm::Type* element = e.ir.getIntNTy(8 * size_of(buffer->type));
   Placed address{bound->second};
@@ -247,7 +246,7 @@ Placed emit_address(Emitter& e, const kernel::Buffer& buffer, const Dim& index) 
     address = e.hoisted(std::max(address.depth, step.depth),
                         [&] { return e.ir.CreateGEP(element, address.value, step.value); });
   }
-  return address;
+  return {address, varying_part == 0 ? nullptr : emit_dim(e, varying_part)};
 }
 
 void bind_value(Emitter& e, const Dim& symbol, const kernel::Expr& source, Value* value) {

@@ -12,8 +12,12 @@ Value* emit_dim(Emitter& e, const Dim& dim);
 /// A `Dim` that is 0 or 1, as i1.
 Value* emit_condition(Emitter& e, const Dim& condition);
 
-/// The address of an element, or a vector of addresses if `index` varies.
-Placed emit_address(Emitter& e, const kernel::Buffer& buffer, const Dim& index);
+struct Address {
+  Placed base;               ///< A uniform pointer.
+  Value* offsets = nullptr;  ///< If the index varies: each lane's distance from it, in elements.
+};
+
+Address emit_address(Emitter& e, const kernel::Buffer& buffer, const Dim& index);
 
 /// Binds `symbol` to `value`, which was emitted for `source`, in the innermost scope.
 void bind_value(Emitter& e, const Dim& symbol, const kernel::Expr& source, Value* value);

@@ -63,7 +63,9 @@ class Access {
     return choose(linear_->guard, linear, otherwise);
   }
 
-  Placed address(int64_t offset = 0) { return emit_address(e_, buffer_, linear_->base + offset); }
+  Placed address(int64_t offset = 0) {
+    return emit_address(e_, buffer_, linear_->base + offset).base;
+  }
 
   /// Says that the instruction does not overlap other buffers. That is not quite true, since
   /// a kernel may work in place; but it reads an element before it writes it, so a load may always
@@ -134,26 +136,42 @@ class Access {
     return ir_.CreateGEP(element_, first, emit_dim(e_, linear_->stride * lane));
   }
 
-  /// Inactive lanes repeat the last active one, which needs no branches.
-  Value* load_strided() {
+  Value* load_each(const std::function<Value*(int)>& address_of) {
     Value* result = llvm::PoisonValue::get(vector_type());
     for (int lane = 0; lane < width(); ++lane) {
-      Value* pointer = lane_address(min(lane, max(e_.gang->last, 0)));
-      result =
-          ir_.CreateInsertElement(result, ir_.CreateAlignedLoad(element_, pointer, align_), lane);
+      Value* one = ir_.CreateAlignedLoad(element_, address_of(lane), align_);
+      result = ir_.CreateInsertElement(result, one, lane);
     }
     return result;
   }
 
+  /// Inactive lanes repeat the last active one, which needs no branches.
+  Value* load_strided() {
+    return load_each([&](int lane) { return lane_address(min(lane, max(e_.gang->last, 0))); });
+  }
+
+  Value* pointers(const Address& at) {
+    return e_.varying(at.offsets ? ir_.CreateGEP(element_, at.base.value, at.offsets)
+                                 : at.base.value);
+  }
+
   Value* gather() {
-    Value* pointers = e_.varying(emit_address(e_, buffer_, index_).value);
-    if (mask() && !e_.target.has("avx512f")) {
-      // LLVM would branch around each lane's load. Inactive lanes repeat an active one instead.
-      Value* safe = ir_.CreateExtractElement(pointers, e_.first_active_lane());
-      return ir_.CreateMaskedGather(vector_type(), e_.select(mask(), pointers, safe), align_);
+    const Address at = emit_address(e_, buffer_, index_);
+    if (!at.offsets) return load_at(at.base, element_);
+    if (e_.target.has("avx512f") && align_ >= sizeof(float)) {
+      return ir_.CreateMaskedGather(vector_type(), pointers(at), align_, mask(),
+                                    llvm::Constant::getNullValue(vector_type()));
     }
-    return ir_.CreateMaskedGather(vector_type(), pointers, align_, mask(),
-                                  llvm::Constant::getNullValue(vector_type()));
+    // Elsewhere LLVM would take a vector of pointers apart, and branch around each lane's load.
+    // Offsets are narrower and often constant, and inactive lanes can repeat an active one.
+    Value* offsets = at.offsets;
+    if (mask()) {
+      offsets =
+          e_.select(mask(), offsets, ir_.CreateExtractElement(offsets, e_.first_active_lane()));
+    }
+    return load_each([&](int lane) {
+      return ir_.CreateGEP(element_, at.base.value, ir_.CreateExtractElement(offsets, lane));
+    });
   }
 
   // Stores return null, which tells a branch that there is nothing to merge.
@@ -183,8 +201,8 @@ class Access {
   }
 
   Value* scatter(Value* value) {
-    Value* pointers = e_.varying(emit_address(e_, buffer_, index_).value);
-    ir_.CreateMaskedScatter(e_.varying(value), pointers, align_, mask());
+    const Address at = emit_address(e_, buffer_, index_);
+    ir_.CreateMaskedScatter(e_.varying(value), pointers(at), align_, mask());
     return nullptr;
   }
 
@@ -213,8 +231,12 @@ void emit_store(Emitter& e, const kernel::Buffer& buffer, const Dim& index, Valu
 
 void emit_prefetch(Emitter& e, const kernel::Buffer& buffer, const Dim& index) {
   const std::optional<Linear> linear = e.linear(index);
-  Value* pointer = emit_address(e, buffer, linear ? linear->base : index).value;
-  if (is_varying(pointer)) pointer = e.ir.CreateExtractElement(pointer, e.first_active_lane());
+  const Address at = emit_address(e, buffer, linear ? linear->base : index);
+  Value* pointer = at.base.value;
+  if (at.offsets) {
+    pointer = e.ir.CreateGEP(e.ir.getIntNTy(8 * size_of(buffer->type)), pointer,
+                             e.ir.CreateExtractElement(at.offsets, e.first_active_lane()));
+  }
   Value* for_reading = e.ir.getInt32(0);
   Value* second_level = e.ir.getInt32(2);
   Value* data_cache = e.ir.getInt32(1);

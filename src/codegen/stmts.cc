@@ -224,7 +224,7 @@ void emit(Emitter& e, const kernel::Call& call) {
   CHECK(!e.gang) << "a call inside lanes";
   std::vector<Value*> arguments;
   for (const auto& [buffer, offset] : call.buffers) {
-    arguments.push_back(emit_address(e, buffer, offset).value);
+    arguments.push_back(emit_address(e, buffer, offset).base.value);
   }
   for (const Dim& scalar : call.scalars) arguments.push_back(emit_dim(e, scalar));
   arguments.push_back(e.context);

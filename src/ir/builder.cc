@@ -1,36 +1,16 @@
 #include "ir/builder.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "ir/traverse.h"
 
 namespace supple::ir {
 namespace {
 
-/// The type of the result of `block`, as seen from outside it.
-Type outside_type(const Block& block) {
-  std::unordered_set<Dim> local;
-  for (const Var& var : block.bindings) {
-    for (const Dim& symbol : bound_symbols(var)) local.insert(symbol);
-  }
-  return map_dims(block.result->type, [&](const Dim& dim) {
-    const auto is_local = [&](const Dim& symbol) { return local.contains(symbol); };
-    return std::ranges::any_of(symbols(dim), is_local) ? unknown_dim() : dim;
-  });
-}
-
 Type joined(const Type& a, const Type& b, const char* what) {
   const auto type = join(a, b);
   if (!type) throw Error(str(what, " have different types: ", a, " and ", b));
   return *type;
-}
-
-/// `type`, from the signature of `function`, as a caller that supplies `dims` sees it.
-Type instantiate(const Type& type, const Function& function, const Shape& dims) {
-  shape::Substitution supplied;
-  for (size_t i = 0; i < dims.size(); ++i) supplied.emplace(function.dims[i], dims[i]);
-  return map_dims(type, [&](const Dim& dim) { return substitute(dim, supplied); });
 }
 
 std::vector<Type> parameter_types(const Function& function, const Shape& dims) {
@@ -55,6 +35,14 @@ Builder::Builder(Module& module) : module_(module), frames_(1) {}
 Var Builder::bind(Type type, Expr expr) {
   return frames_.back().bindings.emplace_back(make_var(std::move(type), std::move(expr), origins));
 }
+
+Var Builder::relabel(const Var& var, Type type, std::string name) {
+  std::vector<Var>& bindings = frames_.back().bindings;
+  if (bindings.empty() || bindings.back() != var) return var;
+  return bindings.back() = make_var(std::move(type), var->expr, var->origins, std::move(name));
+}
+
+void Builder::assume(const Dim& condition) { frames_.back().facts.assume(condition); }
 
 Var Builder::apply(const Operator& op, std::vector<Var> operands, Attributes attributes) {
   std::vector<TensorType> types;

@@ -24,6 +24,10 @@ class Builder {
 
   /// Binds `expr` under `type`, as it is.
   Var bind(Type type, Expr expr);
+  /// Gives `var`, which nothing uses yet, another type and name if it is the latest binding.
+  Var relabel(const Var& var, Type type, std::string name);
+  /// Takes `condition` as known from here to the end of the block. The caller has bound its check.
+  void assume(const Dim& condition);
 
   /// Binds an application, after its shape function's checks. Most callers want `ops::apply`,
   /// which also folds.

@@ -16,6 +16,8 @@ struct PrintOptions {
   bool origins = false;
   /// Larger constants are printed without their elements, and do not parse.
   int64_t max_constant_elements = 64;
+  /// Off, values and symbols are numbered, so modules that differ only in such names print alike.
+  bool names = true;
 };
 
 /// Values and symbols are renamed where their names clash, the same way for equal modules.

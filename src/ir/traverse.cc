@@ -183,6 +183,23 @@ Shape free_symbols(const Block& block) {
   return found;
 }
 
+Type outside_type(const Block& block) {
+  std::unordered_set<Dim> local;
+  for (const Var& var : block.bindings) {
+    for (const Dim& symbol : bound_symbols(var)) local.insert(symbol);
+  }
+  return map_dims(block.result->type, [&](const Dim& dim) {
+    const auto is_local = [&](const Dim& symbol) { return local.contains(symbol); };
+    return std::ranges::any_of(symbols(dim), is_local) ? unknown_dim() : dim;
+  });
+}
+
+Type instantiate(const Type& type, const Function& function, const Shape& dims) {
+  shape::Substitution supplied;
+  for (size_t i = 0; i < dims.size(); ++i) supplied.emplace(function.dims[i], dims[i]);
+  return map_dims(type, [&](const Dim& dim) { return substitute(dim, supplied); });
+}
+
 bool has_effect(const Var& var) {
   if (var->as<Require>() || var->as<Fail>() || var->as<Invoke>() || var->as<Kill>() ||
       var->as<ApplyShapes>()) {

@@ -43,6 +43,12 @@ std::vector<Var> free_vars(const Block& block);
 /// use. The types of its free values count.
 Shape free_symbols(const Block& block);
 
+/// The type of the result of `block`, as seen from outside it.
+Type outside_type(const Block& block);
+
+/// `type`, from the signature of `function`, as a caller that supplies `dims` sees it.
+Type instantiate(const Type& type, const Function& function, const Shape& dims);
+
 /// Whether the binding must run even if nothing uses its value or its symbols: it checks, fails,
 /// writes or frees, or holds a binding that does.
 bool has_effect(const Var& var);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <ranges>
 
 namespace supple::kernel {
 namespace {
@@ -52,8 +53,8 @@ Expr flip_sign(const Expr& x, const Expr& sign) {
 /// `scale` * (c[0] + c[1] x + c[2] x^2 + ...).
 Expr polynomial(const Expr& x, std::initializer_list<double> c, double scale = 1) {
   Expr sum;
-  for (auto term = std::rbegin(c); term != std::rend(c); ++term) {
-    sum = sum ? mul_add(sum, x, like(x, *term * scale)) : like(x, *term * scale);
+  for (const double term : std::views::reverse(c)) {
+    sum = sum ? mul_add(sum, x, like(x, term * scale)) : like(x, term * scale);
   }
   return sum;
 }

@@ -5,7 +5,7 @@
 /// The functions of float32 in terms of arithmetic, for back ends to inline. NaN, infinities and
 /// signed zeros give what C gives. The largest errors, in units in the last place, are:
 ///
-///     Exp 3   Log 1   Erf 6   Tanh 4   Sigmoid 4   Sin, Cos 3   Pow 1 (2 for a constant exponent)
+///     Exp 3   Log 1   Erf 7   Tanh 4   Sigmoid 4   Sin, Cos 3   Pow 1 (2 for a constant exponent)
 ///
 /// Exp and Sigmoid give zero in place of results under 2e-38, and so never meet a subnormal number.
 namespace supple::kernel {

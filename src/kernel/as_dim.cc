@@ -96,7 +96,7 @@ class Translator {
   }
 
   MaybeDim of(const Cast& node, DType type) {
-    const MaybeDim x = translate(node.x);
+    MaybeDim x = translate(node.x);
     if (x && type == DType::Bool) return ne(*x, 0);
     // A constant is the one case where wrapping around can be seen.
     if (const auto known = x ? x->constant() : std::nullopt; known && type == DType::I32) {

@@ -5,6 +5,7 @@
 
 #include "onnx/graph.h"
 #include "onnx/reader/tensors.h"
+#include "ops/definition.h"
 
 namespace supple::importer {
 namespace {
@@ -135,8 +136,11 @@ Shape Node::dims(int index, int64_t length) const {
                                                         " elements, but has shape ", x.shape()));
   }
   if (length == 0) return {};
-  const bool is_sized = product(x.var()->tensor().shape) == length;
-  return builder().simplify(read_values(is_sized ? x : reshape(x, {length})));
+  Shape values;
+  for (const Tensor& part : vector_parts(x.size() == length ? x : reshape(x, {length}))) {
+    for (const Dim& value : read_values(part)) values.push_back(builder().simplify(value));
+  }
+  return values;
 }
 
 template <typename T>
@@ -215,6 +219,18 @@ int64_t normalize_axis(int64_t axis, int64_t rank) {
     throw Error(str("axis ", axis, " is out of range for rank ", rank));
   }
   return axis < 0 ? axis + rank : axis;
+}
+
+std::vector<Tensor> vector_parts(const Tensor& x) {
+  const ir::Apply* concat = ops::as_op(x.var(), "concat");
+  if (concat == nullptr || x.rank() != 1) return {x};
+  std::vector<Tensor> parts;
+  for (const ir::Var& operand : concat->operands) {
+    const Tensor part(x.builder(), operand);
+    if (!part.size().constant()) return {x};
+    std::ranges::copy(vector_parts(part), std::back_inserter(parts));
+  }
+  return parts;
 }
 
 bool is_optional(const ir::Var& value) {

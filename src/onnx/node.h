@@ -112,6 +112,10 @@ class Node {
 /// `axis` of a tensor of `rank`, counted from the front.
 int64_t normalize_axis(int64_t axis, int64_t rank);
 
+/// The vectors of constant length that were concatenated to make `x`, or else `x` alone. Reading
+/// them one by one keeps what is known about some where only the run knows the others.
+std::vector<Tensor> vector_parts(const Tensor& x);
+
 /// What `value` holds if it is an optional, else `value`. ONNX lets one stand for the other.
 ir::Var unwrap_optional(ir::Builder& builder, const ir::Var& value);
 ir::Var make_optional(ir::Builder& builder, const ir::Var& value);

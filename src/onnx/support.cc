@@ -13,6 +13,13 @@ namespace {
 constexpr int kOldestOpset = 7;
 constexpr int kNewestOpset = 27;
 
+/// Whether `node` has a meaning that was replaced before the oldest of those versions.
+bool is_outdated(const NodeDefinition& node, const Opsets& opsets) {
+  const auto opset = opsets.find("");
+  return node.domain.empty() && opset != opsets.end() && opset->second < kOldestOpset &&
+         changes_between(node.op_type, opset->second, kOldestOpset);
+}
+
 /// A walk over all the nodes that a model can reach.
 class Survey {
  public:
@@ -27,7 +34,8 @@ class Survey {
       if (model_.functions.contains(key)) {
         visit_function(key, opsets);
       } else if (!is_supported(node, opsets)) {
-        missing[key].push_back(&node);
+        const bool is_old = is_outdated(node, opsets);
+        missing[is_old ? str(key, " as it was before opset ", kOldestOpset) : key].push_back(&node);
       }
       for (const Graph* subgraph : subgraphs(node)) visit(*subgraph, opsets);
     }
@@ -48,11 +56,11 @@ class Survey {
   static bool is_supported(const NodeDefinition& node, const Opsets& opsets) {
     const auto opset = opsets.find(node.domain);
     if (opset == opsets.end()) return false;
-    if (node.domain.empty() && (opset->second < kOldestOpset || opset->second > kNewestOpset)) {
-      throw Error(str("the model uses opset ", opset->second, ", but Supple reads opsets ",
-                      kOldestOpset, " to ", kNewestOpset,
-                      "; onnx.version_converter can convert it"));
+    if (node.domain.empty() && opset->second > kNewestOpset) {
+      throw Error(str("the model uses opset ", opset->second,
+                      ", but the newest that Supple reads is ", kNewestOpset));
     }
+    if (is_outdated(node, opsets)) return false;
     return importers().contains(qualified_name(node.domain, node.op_type)) ||
            has_standard_function(node, opset->second);
   }

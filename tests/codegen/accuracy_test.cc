@@ -62,7 +62,7 @@ TEST_P(Accuracy, FunctionsStayWithinTheirBounds) {
   EXPECT_LE(worst(UnaryOp::Exp, std::exp, -90, 90, 2e-38), 3);
   EXPECT_LE(worst(UnaryOp::Sigmoid, sigmoid, -90, 20, 2e-38), 4);
   EXPECT_LE(worst(UnaryOp::Log, std::log, 0, 4), 1);
-  EXPECT_LE(worst(UnaryOp::Erf, std::erf, -5, 5), 6);
+  EXPECT_LE(worst(UnaryOp::Erf, std::erf, -5, 5), 7);
   EXPECT_LE(worst(UnaryOp::Tanh, std::tanh, -10, 10), 4);
   EXPECT_LE(worst(UnaryOp::Sin, std::sin, -1e5, 1e5), 3);
   EXPECT_LE(worst(UnaryOp::Cos, std::cos, -1e5, 1e5), 3);

@@ -111,6 +111,9 @@ TEST(Instructions, InvariantsLeaveALoopThatStores) {
 
 TEST(Library, LinksForOtherProcessors) {
   std::vector<Function> kernels{mapping("tangent", 16, tangent)};
+  const Buffer table = make_buffer("table", DType::F32);
+  kernels.push_back(
+      map_kernel("gather", 16, {table}, [&](const Dim& i) { return load(table, i * i % 7); }));
   for (const DTypeInfo& entry : kDTypes) {
     kernels.push_back(mapping(str("through_", entry.type), 4, [&](const Expr& x) {
       return cast(cast(cast(x, DType::F64), entry.type), DType::F64);

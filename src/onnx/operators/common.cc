@@ -4,6 +4,16 @@
 #include <numeric>
 
 namespace supple::importer {
+namespace {
+
+/// Whether `value` may be beyond the length of any axis, other than by arithmetic on such lengths.
+bool is_wild(const Dim& value) {
+  const shape::Range range = value.range();
+  if (range.min >= -shape::kMaxExtent && range.max <= shape::kMaxExtent) return false;
+  return value.operands().empty() || std::ranges::any_of(value.operands(), is_wild);
+}
+
+}  // namespace
 
 Tensor widened(const Tensor& x) { return cast(x, compute_type(x.dtype())); }
 
@@ -69,11 +79,9 @@ Shape joined(std::initializer_list<Shape> parts) {
 Dim extent(ir::Builder& builder, const Dim& value, const ir::Message& otherwise) {
   builder.require(ge(value, 0), otherwise);
   // A formula of other tensors' dims is checked where its tensor is allocated.
-  const auto is_data = [](const Dim& symbol) { return symbol.range().max > shape::kMaxExtent; };
-  if (value.constant() || std::ranges::any_of(symbols(value), is_data)) {
-    builder.require(le(value, shape::kMaxExtent), otherwise);
-  }
-  return builder.simplify(max(value, 0));
+  if (!is_wild(value)) return builder.simplify(max(value, 0));
+  builder.require(le(value, shape::kMaxExtent), otherwise);
+  return builder.simplify(clamp(value, 0, shape::kMaxExtent));
 }
 
 Dim bounded(const Dim& value) {
@@ -81,8 +89,7 @@ Dim bounded(const Dim& value) {
   if (const std::optional<int64_t> known = value.constant()) {
     return std::clamp(*known, -kBound, kBound);
   }
-  const auto is_data = [](const Dim& symbol) { return symbol.range().max > shape::kMaxExtent; };
-  return std::ranges::any_of(symbols(value), is_data) ? clamp(value, -kBound, kBound) : value;
+  return is_wild(value) ? clamp(value, -kBound, kBound) : value;
 }
 
 AxisSet::AxisSet(ir::Builder& builder, const Shape& axes, int64_t rank) : rank_(rank) {

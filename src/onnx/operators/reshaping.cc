@@ -7,27 +7,33 @@
 namespace supple::importer {
 namespace {
 
+/// Whether `target` describes `size` elements for all values of its symbols, with no dim copied.
+bool is_literal(const ir::Builder& builder, const Dim& size, Shape target) {
+  const bool infers = std::erase(target, Dim(-1)) > 0;
+  const auto is_size = [&](const Dim& dim) { return dim != 0 && builder.knows(ge(dim, 0)); };
+  if (!std::ranges::all_of(target, is_size)) return false;
+  return infers ? exact_quotient(size, product(target)).has_value() : product(target) == size;
+}
+
 /// `target` with the dims of `from` in place of its zeros.
+///
+/// Where a dim of a literal target turns out to be 0, the input is empty, and copying a dim that is
+/// not 0 gives an error or an empty tensor of a shape that nobody meant. Both are an error here,
+/// which keeps the choice out of the dims of all later tensors.
 Shape copy_zeros(ir::Builder& builder, const Shape& from, Shape target,
                  const ir::Message& otherwise) {
-  // Where the target holds exactly the input's elements as it stands, a dim that turns out to be 0
-  // means that there are none. Copying another number then fails, unless a second dim is 0 too.
-  // Failing in that case as well keeps the dims of all later tensors simple.
-  const auto is_size = [&](const Dim& dim) { return dim != 0 && builder.knows(ge(dim, 0)); };
-  const bool is_literal = std::ranges::all_of(target, is_size) && product(target) == product(from);
+  const bool must_stay = is_literal(builder, product(from), target);
   for (size_t i = 0; i < target.size(); ++i) {
-    if (i >= from.size()) {
-      if (target[i] == 0) throw Error(otherwise.to_string());
+    Dim& dim = target[i];
+    if (dim == 0) {
+      if (i >= from.size()) throw Error(otherwise.to_string());
+      dim = from[i];
+    } else if (i >= from.size() || builder.knows(ne(dim, 0)) || exact_quotient(from[i], dim)) {
       continue;
-    }
-    if (builder.knows(ne(target[i], 0)) || exact_quotient(from[i], target[i])) {
-      if (target[i] != 0) continue;
-    }
-    const Dim copied = builder.simplify(select(eq(target[i], 0), from[i], target[i]));
-    if (is_literal) {
-      builder.require(eq(copied, target[i]), otherwise);
+    } else if (must_stay) {
+      builder.require(either(ne(dim, 0), eq(from[i], 0)), otherwise);
     } else {
-      target[i] = copied;
+      dim = builder.simplify(select(eq(dim, 0), from[i], dim));
     }
   }
   return target;
@@ -65,7 +71,7 @@ Results import_reshape(const Node& node) {
   const Tensor x = node.input(0);
   Shape target = node.dims(1);
   const ir::Message otherwise = message("cannot reshape ", x.shape(), " to ", target);
-  for (Dim& dim : target) dim = bounded(dim);
+
   if (!node.flag("allowzero")) target = copy_zeros(node.builder(), x.shape(), target, otherwise);
   return reshape(x, resolve_target(node.builder(), x.size(), target, otherwise));
 }

@@ -29,12 +29,16 @@ Tensor real(ir::Builder& builder, const Dim& value) {
 
 std::vector<ResizedAxis> by_scales(const Tensor& x, const Axes& axes, const Tensor& given) {
   ir::Builder& builder = x.builder();
-  const Tensor scales = cast(with_shape(given, {std::ssize(axes)}, "the scales"), DType::F32);
+  std::vector<Tensor> scales;
+  for (const Tensor& part : vector_parts(with_shape(given, {std::ssize(axes)}, "the scales"))) {
+    const int64_t length = part.size().constant().value_or(std::ssize(axes));
+    for (int64_t i = 0; i < length; ++i) scales.push_back(cast(row(part, i), DType::F32));
+  }
   const ir::Message otherwise = message("the scales must be positive, and not enormous");
   std::vector<ResizedAxis> resized;
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
     const Dim from = x.dim(axes[i]);
-    const Tensor scale = row(scales, i);
+    const Tensor& scale = scales[i];
     const std::optional<Ratio> ratio = dyadic_ratio(scale);
     const Dim to = ratio
                        ? from * ratio->numerator / ratio->denominator

@@ -1,11 +1,16 @@
 // Operators that make tensors from attributes, shapes and a few numbers.
 
 #include <algorithm>
+#include <cmath>
 
 #include "onnx/operators/common.h"
+#include "ops/definition.h"
 
 namespace supple::importer {
 namespace {
+
+/// float32 holds every whole number up to this one.
+constexpr int64_t kLargestWholeFloat = 1 << 24;
 
 template <typename T>
 Tensor vector_of(ir::Builder& builder, DType type, const std::vector<T>& values) {
@@ -57,20 +62,51 @@ Results import_eye_like(const Node& node) {
               node.dtype("dtype", x.dtype()));
 }
 
-/// ceil((limit - start) / delta), which may be negative.
+/// The value of a float scalar that is a whole constant, or a symbolic integer that was cast.
+std::optional<Dim> whole_value(const Tensor& x) {
+  if (const auto values = ops::constant_values(x.var())) {
+    const double value = std::get<double>(values->front());
+    if (std::abs(value) <= kLargestWholeFloat && value == std::floor(value)) {
+      return static_cast<int64_t>(value);
+    }
+    return std::nullopt;
+  }
+  const ir::Apply* conversion = ops::as_op(x.var(), "cast");
+  if (conversion == nullptr) return std::nullopt;
+  const auto values = ops::symbolic_values({x.builder(), conversion->operands.front()});
+  return values ? std::optional(values->front()) : std::nullopt;
+}
+
+/// max(ceil(span / step), 0).
+Dim count_whole_steps(ir::Builder& builder, const Dim& span, const Dim& step) {
+  builder.require(ne(step, 0), message("delta must not be 0"));
+  const Dim length = max(select(gt(step, 0), span, -span), 0);
+  return (length - 1) / max(max(step, -step), 1) + 1;
+}
+
+/// max(ceil((limit - start) / delta), 0).
 Dim count_steps(const Tensor& start, const Tensor& limit, const Tensor& delta) {
   ir::Builder& builder = start.builder();
-  const ir::Message is_zero = message("delta must not be 0");
-  if (is_float(start.dtype())) {
-    // The quotient is a double, as it is in NumPy and ONNX Runtime.
-    const Tensor steps = ceil(cast(limit - start, DType::F64) / cast(delta, DType::F64));
-    builder.require(negate(read_values(equal(delta, 0)).front()), is_zero);
-    return read_values(cast(steps, DType::I64)).front();
+  if (!is_float(start.dtype())) {
+    const Tensor span = cast(limit, DType::I64) - cast(start, DType::I64);
+    return count_whole_steps(builder, read_values(span).front(),
+                             bounded(read_values(delta).front()));
   }
-  const Dim step = bounded(read_values(delta).front());
-  builder.require(ne(step, 0), is_zero);
-  const Dim span = bounded(read_values(cast(limit, DType::I64) - cast(start, DType::I64)).front());
-  return ceil_div(select(gt(step, 0), span, -span), max(max(step, -step), 1));
+  const std::optional<Dim> first = whole_value(start);
+  const std::optional<Dim> end = whole_value(limit);
+  const std::optional<Dim> step = whole_value(delta);
+  if (first && end && step) {
+    for (const Dim& each : {*first, *end, *step, *end - *first}) {
+      if (start.dtype() == DType::F64) break;
+      builder.require(both(ge(each, -kLargestWholeFloat), le(each, kLargestWholeFloat)),
+                      message("float32 cannot count to ", each));
+    }
+    return count_whole_steps(builder, *end - *first, *step);
+  }
+  builder.require(negate(read_values(equal(delta, 0)).front()), message("delta must not be 0"));
+  // The quotient is a double, as it is in NumPy and ONNX Runtime.
+  const Tensor steps = ceil(cast(limit - start, DType::F64) / cast(delta, DType::F64));
+  return max(read_values(cast(steps, DType::I64)).front(), 0);
 }
 
 Results import_range(const Node& node) {
@@ -78,7 +114,7 @@ Results import_range(const Node& node) {
   const Tensor start = widened(node.scalar(0));
   const Tensor limit = widened(node.scalar(1));
   const Tensor delta = widened(node.scalar(2));
-  const Dim steps = max(count_steps(start, limit, delta), 0);
+  const Dim steps = count_steps(start, limit, delta);
   const Dim count = extent(node.builder(), steps, message("it would have ", steps, " elements"));
   Tensor values = cast(ops::iota(node.builder(), count), start.dtype());
   if (symbolic_values(delta) != Shape{1}) values = values * delta;

@@ -20,7 +20,8 @@ int version_for(const std::vector<int>& versions, int opset) {
   return after == versions.begin() ? *after : *std::prev(after);
 }
 
-/// Adds a number, a string or a list of numbers to `node`. No body depends on other kinds.
+/// Adds a number, a string or a list of numbers to `node`. A body that needs another kind is
+/// refused.
 void write_attribute(const std::string& name, const Attribute& value, onnx::NodeProto& node) {
   onnx::AttributeProto& proto = *node.add_attribute();
   proto.set_name(name);
@@ -77,10 +78,15 @@ onnx::FunctionProto build_body(const onnx::OpSchema& schema, int opset, const No
   } catch (const std::exception& error) {
     throw Error(error.what());
   }
-  throw Error("ONNX does not define it for these inputs and attributes");
+  throw Unsupported("ONNX's definition of it does not cover these inputs and attributes");
 }
 
 }  // namespace
+
+bool changes_between(const std::string& op_type, int older, int newer) {
+  return onnx::OpSchemaRegistry::Schema(op_type, older) !=
+         onnx::OpSchemaRegistry::Schema(op_type, newer);
+}
 
 std::vector<std::string> standard_function_names() {
   std::vector<std::string> names;

@@ -6,10 +6,13 @@
 
 #include "onnx/model.h"
 
-/// The operators that ONNX defines in terms of others.
+/// What ONNX's schemas say, above all about the operators that it defines in terms of others.
 namespace supple::importer {
 
-/// The names of those in the default domain.
+/// Whether an operator of the default domain has different schemas in two versions.
+bool changes_between(const std::string& op_type, int older, int newer);
+
+/// The names of the operators with bodies in the default domain.
 std::vector<std::string> standard_function_names();
 
 /// Whether ONNX has a body for the operator of `node`, in version `opset` of its domain.

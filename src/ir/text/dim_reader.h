@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "ir/text/cursor.h"
+#include "shape/dim.h"
+
+namespace supple::ir::text {
+
+/// Reads dims, and knows the symbols that are in scope.
+class DimReader {
+ public:
+  explicit DimReader(Cursor& cursor) : cursor_(cursor) {}
+
+  /// What each name stands for. Whoever opens a scope restores this at its end.
+  std::map<std::string, Dim, std::less<>> scope;
+  /// Whether a name that is not in scope becomes a new symbol, instead of an error.
+  bool binds_on_use = false;
+
+  Dim dim();
+  /// A dim as 0 or 1.
+  Dim condition();
+  /// "[a, b]".
+  Shape list();
+  /// A number that fits in int64_t, with its sign.
+  int64_t integer();
+
+  /// Whether a name that is not in scope comes next, as a whole item of a list.
+  bool at_new_name() const;
+  /// Reads "name" or "name in [low, high]", and makes its symbol without binding the name.
+  Dim new_symbol(shape::Range usual);
+  /// Does that, and binds the name.
+  Dim declare(shape::Range usual);
+
+ private:
+  Dim conjunction();
+  Dim comparison();
+  Dim sum();
+  Dim term();
+  Dim factor();
+  Dim function();
+  int64_t bound();
+
+  Cursor& cursor_;
+};
+
+}  // namespace supple::ir::text

@@ -1,0 +1,82 @@
+// Reads the forms that lowering adds.
+
+#include <algorithm>
+
+#include "ir/text/body_reader.h"
+#include "ir/text/spelling.h"
+
+namespace supple::ir::text {
+
+std::optional<Var> BodyReader::lowered_form(Context context) {
+  const auto accept = [&](std::string_view word) {
+    const bool is_here = cursor_.accept(word);
+    is_checked_elsewhere_ |= is_here;
+    return is_here;
+  };
+  if (accept("shape_function")) return shape_function();
+  if (accept("kill")) return builder_.bind(TupleType{}, Kill{operands()});
+  if (accept("invoke")) {
+    const Callee called = callee();
+    return builder_.bind(TupleType{}, Invoke{called.function->name, called.dims, called.arguments});
+  }
+  const auto last_dim = [&] {
+    Dim dim = dims_.dim();
+    cursor_.expect(")");
+    return dim;
+  };
+  if (accept("alloc_storage")) {
+    cursor_.expect("(");
+    return builder_.bind(StorageType{}, AllocStorage{last_dim()});
+  }
+  if (accept("alloc_tensor")) {
+    if (!context.written) throw Error("alloc_tensor needs a binding with a type");
+    cursor_.expect("(");
+    const Var storage = expression();
+    cursor_.expect(",");
+    return builder_.bind(*context.written, AllocTensor{storage, last_dim()});
+  }
+  if (accept("apply_shapes")) {
+    cursor_.expect("(");
+    const Var function = expression();
+    cursor_.expect(")");
+    return builder_.bind(TupleType{}, ApplyShapes{function});
+  }
+  return std::nullopt;
+}
+
+Var BodyReader::shape_function() {
+  cursor_.expect("<");
+  const auto* kind = std::ranges::find(kShapeKindNames, cursor_.peek().text);
+  if (kind == kShapeKindNames.end()) {
+    cursor_.expected("data_independent, data_dependent or upper_bound");
+  }
+  cursor_.next();
+  cursor_.expect(">");
+
+  ShapeFunction function{static_cast<ShapeKind>(kind - kShapeKindNames.begin())};
+  cursor_.expect("{");
+  while (!cursor_.accept("}")) {
+    const Token& first = cursor_.peek();
+    const auto origin = [&] {
+      const Origins written = origins();
+      return written.empty() ? str("line ", first.line) : written.back();
+    };
+    if (cursor_.at("=", 1) || cursor_.at("in", 1)) {
+      const Dim symbol = dims_.new_symbol(kFullRange);
+      cursor_.expect("=");
+      function.outputs.push_back({symbol, dims_.dim()});
+      dims_.scope[symbol.name()] = symbol;
+    } else if (cursor_.accept("require")) {
+      function.checks.push_back({check(), origin()});
+    } else if (cursor_.accept("size")) {
+      const Type type = source_.types.type();
+      if (!is_known_tensor(type)) fail_at(first, "a size needs a known shape, but got ", type);
+      function.sizes.push_back({*type.as<TensorType>(), origin()});
+    } else {
+      cursor_.expected("require, size or NAME = DIM");
+    }
+  }
+  return builder_.bind(ShapeFunctionType{}, std::move(function));
+}
+
+}  // namespace supple::ir::text
