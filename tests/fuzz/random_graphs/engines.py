@@ -1,0 +1,55 @@
+"""What can run a model. An engine takes one and gives a function from inputs to outputs."""
+
+import warnings
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx.reference import ReferenceEvaluator
+
+from .graph import Settings
+
+
+def onnx_runtime(model: onnx.ModelProto):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    # Buffer reuse trusts inferred shapes, and fails where a dim broadcasts only at run time.
+    options.enable_mem_reuse = False
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=0
+    )
+    return lambda feed: session.run(None, feed)
+
+
+def specification(model: onnx.ModelProto):
+    """ONNX's own NumPy implementation. It is slow, and does not check its operands."""
+    evaluator = ReferenceEvaluator(model)
+
+    def run(feed):
+        with warnings.catch_warnings(action="ignore"):
+            outputs = evaluator.run(None, feed)
+        return [output if isinstance(output, list) else np.asarray(output) for output in outputs]
+
+    return run
+
+
+def supple_vm(model: onnx.ModelProto, settings: Settings, optimize: bool):
+    # Imported late, so that graphs can be generated without a build.
+    import supple
+
+    exe = supple.compile(
+        model, target=settings.target, share_storage=settings.share_storage, optimize=optimize
+    )
+    vm = supple.VM(exe, settings.threads, checked=True)
+    return lambda feed: list(vm.run(feed).values())
+
+
+def warm_up() -> None:
+    """Fills the libraries' tables of operators once, so that no forked process has to."""
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 21]> warm (float x) => (float y) { y = Neg(x) }'
+    )
+    onnx_runtime(model)
+    specification(model)

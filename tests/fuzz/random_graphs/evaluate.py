@@ -1,0 +1,106 @@
+"""Computes the samples of a new node, and refuses a node that is invalid or ill-conditioned."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import engines, rounding
+from .export import export
+from .graph import RUNS, Body, Node, Value, tensors_in
+
+MOST_ELEMENTS = 60_000
+
+# Where ONNX Runtime refuses an empty tensor, or has one of these faults with it, the samples come
+# from ONNX's reference implementation. That has more such faults, so it is only the second choice.
+_WRONG_ON_EMPTY = ("Arg", "Reduce")  # It ignores negative axes.
+_CRASHES_ON_EMPTY = ("OneHot", "TopK")  # It divides by zero.
+
+
+class Rejected(Exception):
+    """The pattern that is being built does not suit its operands."""
+
+
+def require(condition, reason: str = "unsuitable operands") -> None:
+    if not condition:
+        raise Rejected(reason)
+
+
+def evaluate(node: Node, runs: Sequence[int], rng: np.random.Generator) -> list[Value]:
+    """The results of `node`, with samples for `runs`."""
+    results = [Value(name, _dtype_hint(node), [], node=node) for name in node.output_names]
+    step = _Step(node, results)
+    is_exact = all(value.is_exact for value in step.operands)
+    require(is_exact or not rounding.needs_exact_operands(node), f"{node.op} of rounded values")
+
+    plain = [step.run(run) if run in runs else None for run in range(RUNS)]
+    for index, result in enumerate(results):
+        result.samples = [outputs and outputs[index] for outputs in plain]
+        tensors = [tensor for sample in result.samples for tensor in tensors_in(sample)]
+        require(all(tensor.size <= MOST_ELEMENTS for tensor in tensors), "too large")
+        if tensors:
+            result.dtype = tensors[0].dtype
+
+    floats = [index for index, result in enumerate(results) if result.dtype.kind == "f"]
+    shaken = plain
+    if floats and not is_exact:
+        shaken = [step.run(run, shaken=True) if run in runs else None for run in range(RUNS)]
+    for index in floats:
+        result, samples = results[index], [outputs and outputs[index] for outputs in shaken]
+        if rounding.rounds(node, result):
+            result.shaken = [rounding.shake(node, sample, rng) for sample in samples]
+        elif not is_exact:
+            result.shaken = samples
+        require(rounding.is_stable(result), f"{node.op} is ill-conditioned")
+    return results
+
+
+def _dtype_hint(node: Node) -> np.dtype:
+    """The element type of a sequence that is empty in every run."""
+    return next((value.dtype for value in node.inputs if value), np.dtype(np.float32))
+
+
+class _Step:
+    """One node as a model."""
+
+    def __init__(self, node: Node, results: list[Value]):
+        def is_operand(value):
+            return value.node is not node and len(value.node.scope) <= len(node.scope)
+
+        exported = export(results, is_operand)
+        self.operands = exported.inputs
+        self._node = node
+        self._has_body = any(isinstance(value, Body) for value in node.attributes.values())
+        self._model = exported.model
+        for output in self._model.graph.output:
+            output.ClearField("type")
+        try:
+            self._engine = engines.onnx_runtime(self._model)
+        except Exception as error:
+            raise Rejected(f"{node.op}: {error}") from error
+
+    def run(self, run: int, shaken: bool = False) -> list:
+        feed = {
+            value.name: (value.shaken if shaken and value.shaken else value.samples)[run]
+            for value in self.operands
+        }
+        has_empty = any(t.size == 0 for sample in feed.values() for t in tensors_in(sample))
+        if has_empty and self._node.op in _CRASHES_ON_EMPTY:
+            return self._overrule(run, feed, None)
+        try:
+            results = self._engine(feed)
+        except Exception as error:
+            require(has_empty and not self._has_body, f"{self._node.op}: {error}")
+            return self._overrule(run, feed, None)
+        if has_empty and self._node.op.startswith(_WRONG_ON_EMPTY):
+            return self._overrule(run, feed, results)
+        return results
+
+    def _overrule(self, run: int, feed: dict, doubted: list | None) -> list:
+        try:
+            results = engines.specification(self._model)(feed)
+        except Exception as error:
+            raise Rejected(f"{self._node.op}: {error}") from error
+        if doubted is None or rounding.difference(doubted, results):
+            require(not self._node.scope, "only ONNX Runtime evaluates subgraphs")
+            self._node.overruled_runs.add(run)
+        return results

@@ -1,0 +1,103 @@
+"""Runs a case in Supple, with and without optimization, and compares the results."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from . import engines
+from .export import export_case
+from .graph import Case
+from .isolate import TIME_LIMIT, Death, isolated
+from .rounding import difference
+
+COMPARED = "compared with ONNX Runtime and the unoptimized build"
+REFUSED = "compared with the unoptimized build only: ONNX Runtime refuses them"
+OVERRULED = "compared with the unoptimized build only: ONNX Runtime gets them wrong"
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    """Has no names or numbers, so it stays the same while a case shrinks."""
+    detail: str
+    run: int | None
+    """None if the model does not compile."""
+
+
+@dataclass
+class Verdict:
+    failure: Failure | None = None
+    runs: Counter = field(default_factory=Counter)
+    """How many runs passed, by what they were compared with."""
+
+
+def judge(case: Case, engine=engines.supple_vm, seconds: float = TIME_LIMIT) -> Verdict:
+    """`engine` stands in for Supple in the tests of this package."""
+    exported = export_case(case)
+    model, feeds = exported.model, [exported.feed(run) for run in case.runs]
+    expected = _answers(lambda: engines.onnx_runtime(model), feeds)[1:]
+    plain = _answers(lambda: engine(model, case.settings, False), feeds, seconds)
+    optimized = _answers(lambda: engine(model, case.settings, True), feeds, seconds)
+
+    builds = {"unoptimized": plain, "optimized": optimized}
+    for build, answers in builds.items():
+        if answers[0] is not None:
+            return Verdict(_breakdown(f"compiling {build}", answers[0], None))
+
+    verdict = Verdict()
+    overruled = {run for value in exported.computed for run in value.node.overruled_runs}
+    for index, run in enumerate(case.runs):
+        want, basis = expected[index], COMPARED
+        if not isinstance(want, list):
+            want, basis = None, REFUSED
+        elif run in overruled:
+            want, basis = None, OVERRULED
+        got = {build: answers[index + 1] for build, answers in builds.items()}
+        verdict.failure = _compare(case, run, got, want)
+        if verdict.failure:
+            break
+        verdict.runs[basis] += 1
+    return verdict
+
+
+def _answers(load, feeds, seconds: float = TIME_LIMIT) -> list:
+    """None if the model loads, then the outputs of each run. Errors are strings or a `Death`."""
+
+    def work():
+        try:
+            run = load()
+        except Exception as error:
+            yield str(error)
+            return
+        yield None
+        for feed in feeds:
+            try:
+                yield run(feed)
+            except Exception as error:
+                yield str(error)
+
+    answers = isolated(work, seconds)
+    return answers + answers[-1:] * (len(feeds) + 1 - len(answers))
+
+
+def _compare(case: Case, run: int, got: dict, want: list | None) -> Failure | None:
+    for build, answer in got.items():
+        if not isinstance(answer, list):
+            note = "" if want else " (ONNX Runtime fails too)"
+            return _breakdown(f"running {build}{note}", answer, run)
+    pairs = [(f"{build} against ONNX Runtime", got[build], want) for build in got if want]
+    pairs.append(("optimized against unoptimized", got["optimized"], got["unoptimized"]))
+    for label, left, right in pairs:
+        for value, a, b in zip(case.outputs, left, right, strict=True):
+            if found := difference(a, b):
+                return Failure(
+                    f"{label}: wrong {found.split(':')[0]}", f"{value.name}: {found}", run
+                )
+    return None
+
+
+def _breakdown(stage: str, error: str | Death, run: int | None) -> Failure:
+    if isinstance(error, Death):
+        return Failure(f"{stage}: {error.cause}", error.log, run)
+    words = re.sub(r"node .*?\): |\[.*?\]|'.*?'|%?\w*\d\w*", "", error.partition("\n")[0])
+    return Failure(f"{stage}: {' '.join(words.split()[:12])}", error, run)

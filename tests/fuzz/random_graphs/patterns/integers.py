@@ -1,0 +1,89 @@
+"""Integer arithmetic, and casts among the element types."""
+
+import numpy as np
+from onnx.helper import np_dtype_to_tensor_dtype
+
+from ..builder import BOOL, FLOAT, INT
+from . import pattern
+from .elementwise import COMPARISONS
+
+_INTEGERS = [np.int8, np.int16, np.int32, np.int32, np.int64, np.int64, np.uint8, np.uint32]
+
+
+def cast(g, x, dtype):
+    return g.Cast(x, to=np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+
+def _integers(g):
+    found = g.find(lambda x: x.dtype.kind in "iu")
+    return found if found and g.chance(0.7) else g.pick(dtype=g.choice(_INTEGERS))
+
+
+def _divisor(g, x):
+    if g.chance(0.5):
+        return g.choice([1, 2, 3, 7] if x.dtype.kind == "u" else [1, 2, 3, 8, -2, -3])
+    # Setting the lowest bit rules out 0, and the next one's being clear rules out -1.
+    return g.BitwiseOr(g.Mul(g.partner(x), 4), 1)
+
+
+@pattern(2)
+def arithmetic(g):
+    x = _integers(g)
+    for _ in range(g.randint(1, 3)):
+        kind = g.random()
+        if kind < 0.5:
+            ops = ["Add", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Mul", "Sub"]
+            x = g.op(g.choice(ops + ["Max", "Min"] * (x.dtype != np.int16)), x, g.partner(x))
+        elif kind < 0.8:
+            x = g.op(g.choice(["Div", "Mod"]), x, _divisor(g, x))
+        elif x.dtype.kind == "u":
+            x = g.BitShift(x, g.randint(0, 3), direction=g.choice(["LEFT", "RIGHT"]))
+        else:
+            x = g.op(g.choice(["Abs", "BitwiseNot", "Neg", "Sign"]), x)
+    return x
+
+
+@pattern(0.5)
+def compared(g):
+    x = g.pick(dtype=g.choice([np.int32, INT]))
+    return g.Where(g.op(g.choice(COMPARISONS), x, g.partner(x)), x, g.partner(x))
+
+
+@pattern(0.5)
+def reduced(g):
+    x = g.pick(1, dtype=g.choice([np.int32, INT]))
+    op = g.choice(["ReduceMax", "ReduceMin", "ReduceSum"])
+    return g.op(op, x, [g.axis(x, least=op != "ReduceSum")], keepdims=g.randint(0, 1))
+
+
+@pattern(2)
+def to_float(g):
+    found = g.find(lambda x: x.dtype != FLOAT)
+    return cast(g, found or g.pick(dtype=g.choice([BOOL, *_INTEGERS])), FLOAT)
+
+
+@pattern()
+def casts(g):
+    x = g.pick(dtype=None, exact=True)
+    for _ in range(g.randint(1, 3)):
+        dtype = np.dtype(g.choice([BOOL, FLOAT, *_INTEGERS]))
+        if x.dtype.kind == "f" and dtype.kind in "iu":
+            # A float outside the integer's range has no defined result.
+            x = g.Clip(x, 0 if dtype.kind == "u" else -100, 100)
+        x = cast(g, x, dtype)
+    return x
+
+
+@pattern(0.5)
+def doubles(g):
+    x = cast(g, g.pick(), np.float64)
+    x = g.op(g.choice(["Add", "Max", "Mul", "Sub"]), x, g.partner(x))
+    return cast(g, g.op(g.choice(["Abs", "Neg", "Sigmoid", "Sin", "Tanh"]), x), FLOAT)
+
+
+@pattern(0.5)
+def halves(g):
+    """ONNX Runtime skips roundings to float16, so these are small integers that need none."""
+    x = cast(g, g.Round(g.Clip(g.pick(1, exact=True), -5, 5)), np.float16)
+    x = g.op(g.choice(["Add", "Max", "Mul"]), x, g.choice([x, 2]))
+    return cast(g, g.Transpose(x) if g.chance(0.5) else x, FLOAT)

@@ -1,0 +1,70 @@
+"""Runs random graphs through Supple, and prints a small graph for each that goes wrong.
+
+Each graph is compiled once with and once without optimization, run at several shapes in a checked
+VM, and compared with ONNX Runtime. To repeat one, pass its seed and --count 1.
+"""
+
+import argparse
+import functools
+import multiprocessing
+import os
+import sys
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from random_graphs import Verdict, engines, generate, judge, report, shrink
+
+
+def try_seed(args: argparse.Namespace, seed: int) -> tuple[int, Verdict, str]:
+    case = generate(seed)
+    verdict = judge(case)
+    if verdict.failure is None:
+        return seed, verdict, ""
+    case, failure = shrink(case, verdict.failure, judge, args.shrink_seconds)
+    if args.save:
+        report.save(case, failure, args.save / str(seed))
+    return seed, verdict, report.describe(case, failure)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=100, help="how many graphs")
+    parser.add_argument("--seed", type=int, default=0, help="of the first graph; the rest count up")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument(
+        "--shrink-seconds", type=float, default=120, help="the time limit for each failure"
+    )
+    parser.add_argument(
+        "--save", type=Path, metavar="DIR", help="write each failure's model and inputs to DIR/SEED"
+    )
+    args = parser.parse_args()
+    if args.count < 1 or args.jobs < 1:
+        parser.error("--count and --jobs must be at least 1")
+    return args
+
+
+def main() -> int:
+    args = parse_arguments()
+    start = time.monotonic()
+    engines.warm_up()
+    runs, failures = Counter(), defaultdict(list)
+    seeds = range(args.seed, args.seed + args.count)
+    with multiprocessing.get_context("fork").Pool(args.jobs) as pool:
+        for seed, verdict, text in pool.imap(functools.partial(try_seed, args), seeds):
+            runs += verdict.runs
+            if verdict.failure:
+                failures[verdict.failure.kind].append(seed)
+                print(f"seed {seed}: {text}\n", flush=True)
+
+    failed = sum(map(len, failures.values()))
+    print(f"{args.count} graphs in {time.monotonic() - start:.0f} s, {failed} failed")
+    for basis, count in runs.most_common():
+        print(f"{count:6} runs {basis}")
+    for kind, failing in failures.items():
+        print(f"{kind}: seeds {', '.join(map(str, failing))}")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
