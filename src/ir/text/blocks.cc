@@ -62,7 +62,12 @@ BodyReader::BodyReader(Source& source, const Function& function)
       dims_(source.dims),
       function_(function),
       builder_(source.module),
-      is_checked_elsewhere_(function.is_kernel) {}
+      is_checked_elsewhere_(function.is_kernel) {
+  builder_.origins = {"the signature of @" + function.name};
+  dims_.on_premise = [this](Check check) {
+    if (!is_checked_elsewhere_) builder_.require(check.condition, std::move(check.message));
+  };
+}
 
 void BodyReader::define(const Token& name, const Var& value) { values_[name.describe()] = value; }
 

@@ -47,6 +47,9 @@ std::vector<WrittenParameter> read_parameters(Source& source, bool allows_defaul
 class BodyReader {
  public:
   BodyReader(Source& source, const Function& function);
+  BodyReader(const BodyReader&) = delete;
+  BodyReader& operator=(const BodyReader&) = delete;
+  ~BodyReader() { dims_.on_premise = nullptr; }
 
   /// The type that a value must have, and what errors call the value.
   struct Expected {
@@ -114,7 +117,10 @@ class BodyReader {
   /// Reads a tensor type whose new names stand for dims of `value`, and checks the other dims.
   Var match_pattern(const Token& name, const Var& value, const std::string& hint);
   Var match_values();
+  /// Runs `read`, and gives the premises of its dims, for checking once their symbols are bound.
+  std::vector<Check> premises_of(const std::function<void()>& read);
   void require_in_range(const Callee& callee);
+  void require_size(const Dim& dim);
 
   // lowered.cc
   std::optional<Var> lowered_form(Context context);

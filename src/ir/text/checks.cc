@@ -28,6 +28,14 @@ Shape dims_as(const Token& name, const Var& value, const TensorType& pattern) {
   fail_at(name, "a value of type ", value->type, " cannot match ", Type(pattern));
 }
 
+/// Whether `dim` depends on a number from a tensor, which unlike a size can be huge.
+bool may_be_huge(const Dim& dim) {
+  const auto is_wide = [](const Dim& part) {
+    return part.range().min < -shape::kMaxExtent || part.range().max > shape::kMaxExtent;
+  };
+  return dim.constant() ? is_wide(dim) : std::ranges::any_of(symbols(dim), is_wide);
+}
+
 }  // namespace
 
 Message BodyReader::message() {
@@ -65,9 +73,26 @@ void BodyReader::require_in_range(const Callee& callee) {
     };
     const auto [low, high] = parameter.range();
     bound(ge(dim, low), "least ", low);
-    // A size that is too large fails where it is allocated.
-    if (high < shape::kMaxExtent) bound(le(dim, high), "most ", high);
+    // A formula of sizes that is too large fails where it is allocated.
+    if (high < shape::kMaxExtent || (high == shape::kMaxExtent && may_be_huge(dim))) {
+      bound(le(dim, high), "most ", high);
+    }
   }
+}
+
+void BodyReader::require_size(const Dim& dim) {
+  const Message otherwise = ir::message("no axis can have the size ", dim);
+  builder_.require(ge(dim, 0), otherwise);
+  if (may_be_huge(dim)) builder_.require(le(dim, shape::kMaxExtent), otherwise);
+}
+
+std::vector<Check> BodyReader::premises_of(const std::function<void()>& read) {
+  std::vector<Check> premises;
+  auto outer =
+      std::exchange(dims_.on_premise, [&](Check check) { premises.push_back(std::move(check)); });
+  read();
+  dims_.on_premise = std::move(outer);
+  return premises;
 }
 
 Var BodyReader::match_shape(Context context) {
@@ -88,19 +113,23 @@ Var BodyReader::match_pattern(const Token& name, const Var& value, const std::st
   const auto* before = value->type.as<TensorType>();
   TensorType pattern{source_.types.open_tensor(), {}};
   std::vector<bool> binds;
-  cursor_.items_until("]", [&] {
+  const auto read_axis = [&] {
     const size_t axis = pattern.shape.size();
     const bool is_known =
         before && axis < before->shape.size() && before->shape[axis] != unknown_dim();
     const bool is_new = dims_.at_new_name();
+    if (is_new && is_known && cursor_.at("in", 1)) {
+      fail_at(cursor_.peek(), "this axis is known to be ", before->shape[axis],
+              "; use require to limit it");
+    }
     binds.push_back(is_new && !is_known);
-    Dim dim = is_new ? dims_.declare(kSizeRange) : source_.types.axis();
+    Dim dim = is_new ? dims_.declare_matched(kSizeRange) : source_.types.axis();
     if (is_new && is_known) dim = dims_.scope[dim.name()] = before->shape[axis];
     pattern.shape.push_back(dim);
-  });
+  };
+  std::vector<Check> checks = premises_of([&] { cursor_.items_until("]", read_axis); });
 
   TensorType type{pattern.dtype, dims_as(name, value, pattern)};
-  std::vector<Check> checks;
   for (size_t axis = 0; axis < binds.size(); ++axis) {
     const Dim& wanted = pattern.shape[axis];
     Dim& dim = type.shape[axis];
@@ -132,11 +161,14 @@ Var BodyReader::match_values() {
   Shape symbols;
   cursor_.expect(":");
   cursor_.expect("[");
-  cursor_.items_until("]", [&] { symbols.push_back(dims_.declare(element_range(type->dtype))); });
+  const auto read = [&] { symbols.push_back(dims_.declare_matched(element_range(type->dtype))); };
+  std::vector<Check> checks = premises_of([&] { cursor_.items_until("]", read); });
   if (count && std::ssize(symbols) != *count) {
     throw Error(str(value->type, " has ", *count, " elements, not ", symbols.size()));
   }
-  return builder_.bind(TupleType{}, MatchValues{value, std::move(symbols)});
+  Var matched = builder_.bind(TupleType{}, MatchValues{value, std::move(symbols)});
+  for (Check& check : checks) builder_.require(check.condition, std::move(check.message));
+  return matched;
 }
 
 }  // namespace supple::ir::text

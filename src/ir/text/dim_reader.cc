@@ -105,7 +105,13 @@ Dim DimReader::function() {
   }
   if (!set) return select(operands[0], operands[1], operands[2]);
   Dim result = operands[0];
-  for (const Dim& operand : std::span(operands).subspan(1)) result = set->build(result, operand);
+  for (const Dim& operand : std::span(operands).subspan(1)) {
+    if (set->name == "broadcast" && on_premise) {
+      on_premise({either(eq(result, operand), either(eq(result, 1), eq(operand, 1))),
+                  message("cannot broadcast ", result, " with ", operand)});
+    }
+    result = set->build(result, operand);
+  }
   return result;
 }
 
@@ -157,6 +163,20 @@ Dim DimReader::new_symbol(shape::Range usual) {
 
 Dim DimReader::declare(shape::Range usual) {
   const Dim symbol = new_symbol(usual);
+  return scope[symbol.name()] = symbol;
+}
+
+Dim DimReader::declare_matched(shape::Range usual) {
+  const Dim written = new_symbol(usual);
+  const Dim symbol = Dim::symbol(written.name(), usual);
+  const auto bound = [&](const Dim& holds, const char* side, int64_t limit) {
+    on_premise(
+        {holds, message(symbol.name(), " must be at ", side, Dim(limit), ", but is ", symbol)});
+  };
+  const auto [low, high] = written.range();
+  // A comparison subtracts, which could overflow if the symbol were not clamped.
+  if (low > usual.min) bound(ge(clamp(symbol, low - 1, low), low), "least ", low);
+  if (high < usual.max) bound(le(clamp(symbol, high, high + 1), high), "most ", high);
   return scope[symbol.name()] = symbol;
 }
 

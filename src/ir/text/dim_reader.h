@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 
+#include "ir/operator.h"
 #include "ir/text/cursor.h"
-#include "shape/dim.h"
 
 namespace supple::ir::text {
 
@@ -17,6 +18,8 @@ class DimReader {
   std::map<std::string, Dim, std::less<>> scope;
   /// Whether a name that is not in scope becomes a new symbol, instead of an error.
   bool binds_on_use = false;
+  /// Receives, where set, what the simplifier takes for granted about a dim that was just read.
+  std::function<void(Check)> on_premise;
 
   Dim dim();
   /// A dim as 0 or 1.
@@ -32,6 +35,8 @@ class DimReader {
   Dim new_symbol(shape::Range usual);
   /// Does that, and binds the name.
   Dim declare(shape::Range usual);
+  /// Likewise for a number that can be anything in `usual`: a written range becomes a premise.
+  Dim declare_matched(shape::Range usual);
 
  private:
   Dim conjunction();

@@ -197,20 +197,37 @@ Var BodyReader::apply(const Operator& op, Context context) {
   }
   if (!function_.is_kernel) {
     for (Var& operand : operands) operand = with_known_shape(operand);
-    return builder_.apply(op, std::move(operands), std::move(attributes));
   }
   std::vector<TensorType> types;
-  for (const Var& operand : operands) types.push_back(operand->tensor());
-  TensorType type = result_type(op.shape_function(types, attributes));
-  return builder_.bind(std::move(type), Apply{&op, std::move(operands), std::move(attributes)});
+  for (const Var& operand : operands) {
+    types.push_back({operand->tensor().dtype, builder_.simplify(operand->tensor().shape)});
+  }
+  InferredShape inferred = op.shape_function(types, attributes);
+  if (function_.is_kernel) {
+    return builder_.bind(result_type(inferred),
+                         Apply{&op, std::move(operands), std::move(attributes)});
+  }
+  // An operator takes the sizes in its attributes on trust.
+  for (const Dim& dim : inferred.result.shape) {
+    const auto holds_it = [&](const auto& attribute) {
+      const auto* dims = std::get_if<Shape>(&attribute.second);
+      return dims && std::ranges::count(*dims, dim) > 0;
+    };
+    if (std::ranges::any_of(attributes, holds_it)) require_size(dim);
+  }
+  return builder_.apply(op, std::move(operands), std::move(attributes));
 }
 
 Var BodyReader::primitive(Primitive primitive, Context context) {
   auto [operands, attributes] = arguments();
   Shape dims = attributes.contains("dims") ? attributes.dims("dims") : Shape();
   attributes.erase("dims");
-  if (!attributes.empty())
+  if (!attributes.empty()) {
     throw Error(str("there is no attribute '", attributes.begin()->first, "'"));
+  }
+  if (primitive == Primitive::SequenceConcat && dims.size() == 2 && !dims[1].constant()) {
+    throw Error(str("whether the axis is new must be 0 or 1, not ", dims[1]));
+  }
   if (believes(context)) {
     return builder_.bind(*context.written,
                          Builtin{primitive, std::move(operands), std::move(dims)});

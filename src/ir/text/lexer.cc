@@ -22,6 +22,9 @@ class Lexer {
  public:
   explicit Lexer(std::string_view source) : rest_(source) {
     if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
+    if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff")) {
+      fail_at(token_, "this text is in UTF-16; save it as UTF-8");
+    }
   }
 
   std::vector<Token> run() && {

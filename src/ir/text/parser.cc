@@ -151,13 +151,14 @@ void read_body(Source& source, const Header& header) {
   source.dims.scope.clear();
   for (const Dim& dim : function.dims) source.dims.scope[dim.name()] = dim;
 
-  // The types of @main are read again, now that their names can be bound.
+  // The types are read again, now that their premises can be checked and @main's names bound.
   BodyReader reader(source, function);
   function.body = reader.body([&] {
     for (size_t i = 0; i < header.parameters.size(); ++i) {
       const WrittenParameter& parameter = header.parameters[i];
       const bool names_dims = is_main && !source.module.inputs[i].axis_names.empty();
       source.cursor.seek(parameter.type_position);
+      if (!names_dims) source.types.type();
       reader.define(*parameter.name, names_dims ? reader.match_input(*parameter.name, parameter.var)
                                                 : parameter.var);
     }
