@@ -253,7 +253,7 @@ class Verifier {
     return type->fields[field.index];
   }
 
-  static Type check(const Builtin& builtin, const Type& claimed) {
+  Type check(const Builtin& builtin, const Type& claimed) const {
     const auto* sequence = claimed.as<SequenceType>();
     if (sequence && builtin.primitive == Primitive::SequenceMake) {
       expect(!sequence->is_optional || builtin.operands.size() <= 1, "an optional cannot hold ",
@@ -264,7 +264,8 @@ class Verifier {
       return claimed;
     }
     Module scratch;
-    Type type = Builder(scratch).builtin(builtin.primitive, builtin.operands, builtin.dims)->type;
+    const Shape dims = substitute(builtin.dims, constants_);
+    Type type = Builder(scratch).builtin(builtin.primitive, builtin.operands, dims)->type;
     const bool adds = builtin.primitive == Primitive::SequenceAppend ||
                       builtin.primitive == Primitive::SequenceInsert;
     if (!sequence || !adds) return type;
@@ -314,6 +315,7 @@ class Verifier {
       for (const auto& output : function.outputs) {
         use(output.value);
         bind(output.symbol);
+        if (output.value.constant()) constants_.emplace(output.symbol, output.value);
       }
     });
     return ShapeFunctionType{};
@@ -328,6 +330,7 @@ class Verifier {
   const Module& module_;
   const Function& function_;
   Facts facts_;
+  shape::Substitution constants_;  ///< The numbers that shape functions have given names.
   std::unordered_set<const Node*> values_;
   std::unordered_set<Dim> dims_;
   std::vector<const Node*> value_stack_;

@@ -30,8 +30,10 @@ struct Target {
   }
   /// Columns in one panel of a packed matrix: two vectors. All tilings share this format.
   int panel_width(DType type) const { return 2 * lanes(type); }
-  /// Rows of the largest register tile that is one panel wide.
-  int tile_rows() const { return vector_registers >= 32 ? 12 : 6; }
+  /// The largest register tile. More rows would not fit the ways of the first-level cache when
+  /// their stride is a power of two.
+  int tile_rows() const { return 6; }
+  int tile_panels() const { return vector_registers >= 32 ? 2 : 1; }
 };
 
 /// This processor.

@@ -24,7 +24,8 @@ class Ops : public ::testing::Test {
   Shape checks(const std::function<Tensor()>& scope) {
     Shape conditions;
     for (const ir::Var& var : builder_.block([&] { return scope().var(); }).bindings) {
-      if (const auto* require = var->as<ir::Require>()) conditions.push_back(require->check.condition);
+      if (const auto* require = var->as<ir::Require>())
+        conditions.push_back(require->check.condition);
     }
     return conditions;
   }
@@ -87,7 +88,8 @@ TEST_F(Ops, ReshapeIndicesNeedNoDivisionWhereAxesOnlySplit) {
   const Shape to{n_, m_, 12, 64};
   Shape index;
   for (const Dim& extent : to) index.push_back(Dim::index("i", extent));
-  EXPECT_EQ(reshape_index(index, to, {n_ * m_, 768}), (Shape{index[0] * m_ + index[1], index[2] * 64 + index[3]}));
+  EXPECT_EQ(reshape_index(index, to, {n_ * m_, 768}),
+            (Shape{index[0] * m_ + index[1], index[2] * 64 + index[3]}));
 }
 
 }  // namespace

@@ -60,7 +60,8 @@ TEST(Fuse, SharesKernelsThatDifferOnlyInTheirSymbols) {
   const ir::Module module = passes::fuse(parse(R"(
     def @main(%a: f32[n, 4], %b: f32[m, 4], %c: f32[m, 5]) -> (f32[?, 4], f32[?, 4], f32[?, 5]) {
       (exp(neg(%a)), exp(neg(%b)), exp(neg(%c)))
-    })"), true);
+    })"),
+                                         true);
   EXPECT_EQ(kernels_of(module).size(), 3);
   EXPECT_EQ(module.functions.size(), 1 + 2);
 }

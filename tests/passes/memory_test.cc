@@ -6,7 +6,8 @@ namespace supple::testing {
 namespace {
 
 ir::Module planned(const std::string& text) {
-  ir::Module module = passes::plan_memory(passes::make_allocation_explicit(passes::fuse(parse(text), false)));
+  ir::Module module =
+      passes::plan_memory(passes::make_allocation_explicit(passes::fuse(parse(text), false)));
   ir::verify(module);
   return module;
 }
@@ -60,7 +61,8 @@ TEST(ShapeFunctions, OneForEachRegionOfEachKind) {
       (%at, iota(shape=[max(k, 0)], axis=0))
     })");
   std::vector<ir::ShapeKind> kinds;
-  for (const ir::Var& var : bindings_of<ir::ShapeFunction>(module)) kinds.push_back(var->as<ir::ShapeFunction>()->kind);
+  for (const ir::Var& var : bindings_of<ir::ShapeFunction>(module))
+    kinds.push_back(var->as<ir::ShapeFunction>()->kind);
   using enum ir::ShapeKind;
   EXPECT_EQ(kinds, (std::vector{DataIndependent, UpperBound, DataDependent}));
   EXPECT_TRUE(bindings_of<ir::Require>(module).empty());

@@ -13,7 +13,8 @@ TEST(Simplify, ComposesMovement) {
       %odd = slice(%x, starts=[0, 1, 0], steps=[1, 2, 1], shape=[n, 3, 4])
       %one = slice(%odd, starts=[0, 2, 0], steps=[1, 1, 1], shape=[n, 1, 4])
       (%back, %flat, %one)
-    })", R"(
+    })",
+              R"(
     def @main(%x: f32[n, 6, 4]) -> (f32[?, 6, 4], f32[?, 24], f32[?, 1, 4]) {
       %flat = reshape(%x, shape=[n, 24])
       %one = slice(%x, starts=[0, 5, 0], steps=[1, 2, 1], shape=[n, 1, 4])
@@ -25,7 +26,8 @@ TEST(Simplify, ReadsASliceOfAConcatenationFromItsPart) {
   expect_pass(passes::simplify, R"(
     def @main(%a: f32[n], %b: f32[8]) -> (f32[4],) {
       (slice(concat(%a, %b, axis=0), starts=[n + 2], steps=[1], shape=[4]),)
-    })", R"(
+    })",
+              R"(
     def @main(%a: f32[n], %b: f32[8]) -> (f32[4],) {
       (slice(%b, starts=[2], steps=[1], shape=[4]),)
     })");
@@ -46,7 +48,8 @@ TEST(Simplify, TakesABranchThatACheckDecides) {
       match_values(%k) : [k]
       %y = if k == n { neg(%x) } else { abs(%x) }
       (%y,)
-    })", R"(
+    })",
+              R"(
     def @main(%x: f32[n]) -> (f32[?],) {
       (neg(%x),)
     })");
@@ -58,7 +61,8 @@ TEST(CommonSubexpressions, ReachIntoBranchesButNotOutOfThem) {
       %a = add(%x, f32[] {2})
       %y = if n == 1 { exp(add(%x, f32[] {2})) } else { neg(%x) }
       (mul(%a, %y), neg(%x))
-    })", R"(
+    })",
+              R"(
     def @main(%x: f32[n]) -> (f32[?], f32[?]) {
       %a = add(%x, f32[] {2})
       %y = if n == 1 { exp(%a) } else { neg(%x) }
@@ -85,7 +89,8 @@ TEST(Layout, CancelsTransposesAroundWhatDoesNotCare) {
       %joined = concat(%t, neg(%t), axis=1)
       %total = reduce(%joined, by=add, axes=[2])
       (transpose(%total, permutation=[0, 2, 1]),)
-    })", R"(
+    })",
+              R"(
     def @main(%x: f32[n, 5, 3]) -> (f32[?, 1, 6],) {
       (reduce(concat(%x, neg(%x), axis=2), by=add, axes=[1]),)
     })");
@@ -95,7 +100,8 @@ TEST(Layout, MovesAReshapeOnlyIfItsAxesStayNeighbours) {
   expect_pass(passes::propagate_layout, R"(
     def @main(%x: f32[h, w, 6]) -> (f32[2, 3, ?],) {
       (reshape(transpose(%x, permutation=[2, 0, 1]), shape=[2, 3, h * w]),)
-    })", R"(
+    })",
+              R"(
     def @main(%x: f32[h, w, 6]) -> (f32[2, 3, ?],) {
       (transpose(reshape(%x, shape=[h * w, 2, 3]), permutation=[1, 2, 0]),)
     })");
@@ -116,7 +122,8 @@ TEST(FoldConstants, EvaluatesOnlyWhatIsUsedAndNotABroadcast) {
     def @main(%x: i64[3, 1000]) -> (i64[3, 1000],) {
       %i = iota(shape=[1000], axis=0)
       (add(%x, broadcast(mul(%i, neg(%i)), shape=[3, 1000])),)
-    })"), evaluate));
+    })"),
+                                                                               evaluate));
   EXPECT_EQ(evaluated, 1);
   EXPECT_EQ(kernels_of(passes::fuse(module, true)), std::vector<std::string>{"broadcast add"});
 }
@@ -126,7 +133,8 @@ TEST(ConcatenateInPlace, SharesOneTensorAlongAChain) {
     def @main(%x: f32[n, 16]) -> (f32[?, 64],) {
       %first = concat(%x, neg(%x), axis=1)
       (concat(%first, exp(%first), axis=1),)
-    })", R"(
+    })",
+              R"(
     def @main(%x: f32[n, 16]) -> (f32[?, 64],) {
       %negated = neg(%x)
       %a = insert(empty(shape=[n, 64], dtype=f32), %x, starts=[0, 0])

@@ -23,7 +23,8 @@ inline std::string canonical(const ir::Module& module) {
   std::map<std::string, size_t> numbers;
   std::string result;
   auto rest = text.cbegin();
-  for (std::smatch found; std::regex_search(rest, text.cend(), found, value); rest = found[0].second) {
+  for (std::smatch found; std::regex_search(rest, text.cend(), found, value);
+       rest = found[0].second) {
     result += str(found.prefix(), "%", numbers.emplace(found.str(), numbers.size()).first->second);
   }
   return result + std::string(rest, text.cend());

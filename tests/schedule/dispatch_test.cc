@@ -15,12 +15,15 @@ constexpr int64_t kDepth = 7;
 class Dispatch : public ::testing::TestWithParam<const char*> {
  protected:
   void build(std::optional<int> variants) {
-    const std::string text = str("def @main(%a: f32[m, ", kDepth, "], %b: f32[", kDepth, ", ", columns_,
-                                 "]) -> (y: f32[?, ", columns_, "]) { (matmul(%a, %b),) }");
+    const std::string text =
+        str("def @main(%a: f32[m, ", kDepth, "], %b: f32[", kDepth, ", ", columns_,
+            "]) -> (y: f32[?, ", columns_, "]) { (matmul(%a, %b),) }");
     const ir::Module module = passes::fuse(parse(text), true);
-    const ir::Function& function = module.functions.at(bindings_of<ir::Call>(module).at(0)->as<ir::Call>()->function);
+    const ir::Function& function =
+        module.functions.at(bindings_of<ir::Call>(module).at(0)->as<ir::Call>()->function);
     kernel_ = schedule::schedule_kernel(function, {target_, true, variants});
-    vm_ = std::make_unique<VM>(compile_text(text, {.target = GetParam(), .residue_variants = variants}));
+    vm_ = std::make_unique<VM>(
+        compile_text(text, {.target = GetParam(), .residue_variants = variants}));
   }
 
   /// Checks the product of `rows` rows, and gives the tiles that it used.
@@ -31,16 +34,24 @@ class Dispatch : public ::testing::TestWithParam<const char*> {
     for (size_t i = 0; i < b.size(); ++i) b[i] = static_cast<float>(i * 5 % 13) - 6;
     std::vector<float> expected(rows * columns_);
     for (int64_t i = 0; i < rows * columns_; ++i) {
-      for (int64_t k = 0; k < kDepth; ++k) expected[i] += a[i / columns_ * kDepth + k] * b[k * columns_ + i % columns_];
+      for (int64_t k = 0; k < kDepth; ++k)
+        expected[i] += a[i / columns_ * kDepth + k] * b[k * columns_ + i % columns_];
     }
 
-    const Tensor compiled = vm_->run({{"a", Tensor::borrow(DType::F32, {rows, kDepth}, a.data())},
-                                      {"b", Tensor::borrow(DType::F32, {kDepth, columns_}, b.data())}})[0].tensor();
-    EXPECT_EQ(std::vector(compiled.data<float>(), compiled.data<float>() + compiled.size()), expected) << rows << " rows";
+    const Tensor compiled =
+        vm_->run({{"a", Tensor::borrow(DType::F32, {rows, kDepth}, a.data())},
+                  {"b", Tensor::borrow(DType::F32, {kDepth, columns_}, b.data())}})[0]
+            .tensor();
+    EXPECT_EQ(std::vector(compiled.data<float>(), compiled.data<float>() + compiled.size()),
+              expected)
+        << rows << " rows";
 
     std::vector<float> interpreted(expected.size());
-    const auto bytes = [](std::vector<float>& values) { return std::as_writable_bytes(std::span(values)); };
-    const kernel::Trace trace = interpret(kernel_, std::array{bytes(a), bytes(b), bytes(interpreted)}, std::array{rows});
+    const auto bytes = [](std::vector<float>& values) {
+      return std::as_writable_bytes(std::span(values));
+    };
+    const kernel::Trace trace =
+        interpret(kernel_, std::array{bytes(a), bytes(b), bytes(interpreted)}, std::array{rows});
     EXPECT_EQ(interpreted, expected) << rows << " rows";
     std::set<std::string> tiles;
     for (const auto& [name, calls] : trace.calls) {
@@ -49,7 +60,8 @@ class Dispatch : public ::testing::TestWithParam<const char*> {
     return tiles;
   }
 
-  std::string tile(int rows, int panels = 1, const char* suffix = "") const {
+  std::string tile(int rows, int panels = 0, const char* suffix = "") const {
+    if (panels == 0) panels = target_.tile_panels();
     return str("tile_f32_", rows, "x", panels * target_.panel_width(DType::F32), suffix);
   }
 
@@ -76,8 +88,15 @@ TEST_P(Dispatch, PicksWiderTilesForFewRows) {
   EXPECT_EQ(tiles_for(3), std::set{tile(3, 2)});
 }
 
+TEST_P(Dispatch, CoversTheLastColumnsWithNarrowerTiles) {
+  const int lanes = target_.lanes(DType::F32);
+  columns_ += lanes;
+  build(std::nullopt);
+  EXPECT_EQ(tiles_for(most_), (std::set{tile(most_), str("tile_f32_", most_, "x", lanes)}));
+}
+
 TEST_P(Dispatch, FallsBackToABoundedTileBeyondItsVariants) {
-  const std::string bounded = tile(most_, 1, "_bounded");
+  const std::string bounded = tile(most_, 0, "_bounded");
   build(2);
   EXPECT_EQ(tiles_for(most_ + 2), (std::set{tile(most_), tile(2)}));
   EXPECT_EQ(tiles_for(most_ + 3), (std::set{tile(most_), bounded}));
@@ -85,7 +104,8 @@ TEST_P(Dispatch, FallsBackToABoundedTileBeyondItsVariants) {
   for (const int rows : {1, most_, most_ + 1}) EXPECT_EQ(tiles_for(rows), std::set{bounded});
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, Dispatch, ::testing::Values("cpu", "cpu,lanes=4", "cpu,lanes=16"));
+INSTANTIATE_TEST_SUITE_P(Targets, Dispatch,
+                         ::testing::Values("cpu", "cpu,lanes=4", "cpu,lanes=16"));
 
 }  // namespace
 }  // namespace supple::testing

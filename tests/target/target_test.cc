@@ -19,11 +19,11 @@ TEST(Target, LevelsAddFeaturesAndWidenVectors) {
   const Target v3 = parse("cpu:x86-64-v3");
   EXPECT_TRUE(v3.has("fma") && !v3.has("avx512f"));
   EXPECT_EQ(v3.panel_width(DType::F16), 16);
-  EXPECT_EQ(v3.tile_rows(), 6);
+  EXPECT_EQ(v3.tile_panels(), 1);
 
   const Target v4 = parse("cpu:x86-64-v4");
   EXPECT_EQ(v4.lanes(DType::F64), 8);
-  EXPECT_EQ(v4.tile_rows(), 12);
+  EXPECT_EQ(v4.tile_panels(), 2);
 
   const Target arm = parse("cpu:aarch64");
   EXPECT_EQ(arm.arch, Arch::AArch64);

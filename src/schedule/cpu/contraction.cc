@@ -70,7 +70,9 @@ void write_contraction(const Kernel& kernel, const Contraction& c) {
   const Dim is_small =
       le(c.depth * panels * width + c.extra_row_elements * kShortBlock, cached_elements);
   const Dim group = let_size(builder, "group",
-                             min(select(is_small, kWideGroup, kNarrowGroup) / width, panels), 1);
+                             min(select(is_small, kWideGroup, kNarrowGroup) / width,
+                                 round_up(panels, target.tile_panels())),
+                             1);
   const Dim streaming =
       clamp(kShortBlock * kWideGroup / (group * width + c.depth) / kShortBlock, 1, 4) * kShortBlock;
   const Dim tall = c.extra_row_elements == Dim(0) ? kTallBlock : 2 * kShortBlock;
@@ -95,18 +97,19 @@ void write_contraction(const Kernel& kernel, const Contraction& c) {
 
     for_each_block(builder, own_rows, most_rows, tile_rows, [&](const Span& rows) {
       const Matrix a = left(rows);
-      for_each_block(builder, {0, own_panels.count}, group, 1, [&](const Span& some) {
-        const auto panel = [&](const Dim& i) {
-          return kernel::Pointer{right.buffer, right.offset + i * c.depth * width};
-        };
-        multiply(builder, kernel.options, a, panel(some.begin), {{results}, stride},
-                 {rows.count, some.count, c.depth}, panel(some.begin + some.count));
-        const Span columns =
-            columns_of(builder, {own_panels.begin + some.begin, some.count}, width, c.columns);
-        c.finish(batch, rows, columns, [&](const Dim& row, const Dim& column) {
-          return load(results, row * stride + column - columns.begin);
-        });
-      });
+      for_each_block(
+          builder, {0, own_panels.count}, group, target.tile_panels(), [&](const Span& some) {
+            const auto panel = [&](const Dim& i) {
+              return kernel::Pointer{right.buffer, right.offset + i * c.depth * width};
+            };
+            const Span columns =
+                columns_of(builder, {own_panels.begin + some.begin, some.count}, width, c.columns);
+            multiply(builder, kernel.options, a, panel(some.begin), {{results}, stride},
+                     {rows.count, columns.count, c.depth}, panel(some.begin + some.count));
+            c.finish(batch, rows, columns, [&](const Dim& row, const Dim& column) {
+              return load(results, row * stride + column - columns.begin);
+            });
+          });
     });
   });
 }

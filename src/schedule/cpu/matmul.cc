@@ -159,7 +159,7 @@ Contraction::Rows attend(const Kernel& kernel, const Product& outer, const ir::V
     const Span own{first,
                    inner.rows() == outer.rows() ? rows.count : min(rows.count, inner.rows())};
     multiply(builder, kernel.options, inner.left(kernel.elements, at, own, most), keys,
-             {{block}, stride}, {own.count, panels, inner.depth()}, keys);
+             {{block}, stride}, {own.count, inner.columns(), inner.depth()}, keys);
     const Elements elements = kernel.elements.with(scores, [&](const Shape& index) {
       return load(block, (index.end()[-2] - first) * stride + index.back());
     });

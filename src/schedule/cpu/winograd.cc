@@ -190,14 +190,15 @@ class Winograd {
           read_patch(tile, {inputs, before * row_stride}, input_stride);
         });
         for_each_block(builder_, own_panels, kGroupColumns / width_, 1, [&](const Span& group) {
+          const Span columns = columns_of(builder_, group, width_, output_.back());
           builder_.loop("point", kPoints, [&](const Dim& point) {
             multiply(builder_, kernel_.options, {{inputs, point * input_stride}, row_stride},
                      weights_at(point, group.begin),
                      {{results, point * result_stride}, kGroupColumns},
-                     {block.count, group.count, channels_}, weights_at(point + 1, group.begin));
+                     {block.count, columns.count, channels_}, weights_at(point + 1, group.begin));
           });
           for_each_position(builder_, tiles_, block, [&](const Shape& tile, const Dim& before) {
-            write_tile(tile, {results, before * kGroupColumns}, result_stride, group);
+            write_tile(tile, {results, before * kGroupColumns}, result_stride, columns);
           });
         });
       });
@@ -230,15 +231,13 @@ class Winograd {
   }
 
   void write_tile(const Shape& tile, const Pointer& points, const Dim& point_stride,
-                  const Span& panels) const {
+                  const Span& columns) const {
     const kernel::Buffer pixels =
         builder_.scratch("pixels", DType::F32, kGroupColumns * kTile * kTile);
     const std::string name = "winograd_output";
     builder_.call(
         kernel_.options.helpers->get(name, [&] { return make_output_helper(name, lanes_); }),
-        {points, {pixels}}, {point_stride, panels.count * (width_ / lanes_)});
-
-    const Span columns = columns_of(builder_, panels, width_, output_.back());
+        {points, {pixels}}, {point_stride, ceil_div(columns.count, lanes_)});
     Shape real;
     for (size_t axis = 0; axis < 2; ++axis) {
       const Dim left = ceil_div(output_[axis + 1] - corner(tile, axis), window_.dilations[axis]);
