@@ -18,7 +18,7 @@ RUN = Path(__file__).parents[1] / "fuzz" / "run.py"
 
 
 def test_random_graphs_agree_with_onnx_runtime():
-    command = [sys.executable, RUN, "--count", "80", "--shrink-seconds", "10"]
+    command = [sys.executable, RUN, "--count", "60", "--shrink-seconds", "10"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 

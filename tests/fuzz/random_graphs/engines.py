@@ -7,6 +7,8 @@ import onnx
 import onnxruntime
 from onnx.reference import ReferenceEvaluator
 
+import supple
+
 from .graph import Settings
 
 
@@ -36,9 +38,6 @@ def specification(model: onnx.ModelProto):
 
 
 def supple_vm(model: onnx.ModelProto, settings: Settings, optimize: bool):
-    # Imported late, so that graphs can be generated without a build.
-    import supple
-
     exe = supple.compile(
         model, target=settings.target, share_storage=settings.share_storage, optimize=optimize
     )

@@ -18,7 +18,10 @@ def pool(g):
     attributes |= {"kernel_shape": kernel, "ceil_mode": int(g.chance(0.3))}
     if g.chance(0.5):
         return same_shape(g, g.MaxPool(x, **attributes), 1)
-    return same_shape(g, g.AveragePool(x, count_include_pad=g.randint(0, 1), **attributes), 1)
+    # To count padding, ONNX Runtime reads the pads as if they came in pairs for each axis.
+    pads = attributes["pads"]
+    counts_padding = pads[1::2] == pads[len(kernel) :] and g.chance(0.7)
+    return same_shape(g, g.AveragePool(x, count_include_pad=int(counts_padding), **attributes), 1)
 
 
 @pattern(0.7)
