@@ -180,6 +180,13 @@ TEST(Errors, NamesEndWithTheirBlock) {
             "line 4, column 9: no dim is named 'v' here");
 }
 
+TEST(Errors, NoInputHasTheTypeNever) {
+  EXPECT_EQ(refusal("def @main(%s: seq<never>) -> () { () }"),
+            "line 1, column 11: %s cannot hold a value of type never");
+  EXPECT_EQ(refusal("type T { A(never) }"),
+            "line 1, column 10: 'A' cannot hold a value of type never");
+}
+
 TEST(Errors, AllLineEndsCountAlike) {
   for (const std::string end : {"\n", "\r\n", "\r"}) {
     EXPECT_EQ(refusal("\xef\xbb\xbf# a comment" + end + end + "\tfunction"),

@@ -22,6 +22,16 @@ struct Header {
   size_t result_position;
 };
 
+/// `never` fits every type, so no value that comes from outside may claim it.
+void expect_values_exist(const Token& name, const Type& type) {
+  if (type.as<NeverType>()) fail_at(name, name.describe(), " cannot hold a value of type never");
+  if (const auto* sequence = type.as<SequenceType>()) {
+    expect_values_exist(name, sequence->element[0]);
+  } else if (const auto* tuple = type.as<TupleType>()) {
+    for (const Type& field : tuple->fields) expect_values_exist(name, field);
+  }
+}
+
 void declare_data_types(Source& source) {
   Cursor& cursor = source.cursor;
   while (!cursor.at(Kind::End)) {
@@ -47,6 +57,7 @@ void read_data_type(Source& source, std::set<std::string>& constructor_names) {
     if (cursor.accept("(")) {
       std::vector<Type>& fields = definition.constructors.back().fields;
       cursor.items_until(")", [&] { fields.push_back(source.types.type()); });
+      expect_values_exist(name, TupleType{fields});
     }
     if (!cursor.accept(",") && !cursor.peek().starts_line && !cursor.at("}")) {
       cursor.expected("',' or '}'");
@@ -97,6 +108,7 @@ Port make_input(WrittenParameter& parameter) {
   const Token& name = *parameter.name;
   const Type written = parameter.var->type;
   const Type type = without_names(written);
+  expect_values_exist(name, type);
   if (type != written && !type.as<TensorType>()) {
     fail_at(name, "only a tensor can name its dims here; write ", type);
   }
