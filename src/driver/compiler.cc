@@ -8,7 +8,7 @@
 #include "driver/pipeline.h"
 #include "ir/text.h"
 #include "onnx/import.h"
-#include "ops/definition.h"
+#include "ops/promises.h"
 
 namespace supple {
 namespace {
@@ -38,7 +38,8 @@ const ir::Operator* public_operator(std::string_view name) {
 
 ir::Module read_text(std::string_view text, const CompileOptions& options) {
   if (!options.dims.empty()) throw Error("dims can be fixed only in an ONNX model");
-  ir::Module module = ir::parse(text, public_operator);
+  ir::Module module =
+      ir::parse(text, public_operator, {.allows_lowered = false, .promises = ops::promises});
   if (!module.functions.contains("main")) throw Error("the module has no function @main");
   return module;
 }

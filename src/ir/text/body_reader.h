@@ -15,13 +15,22 @@ namespace supple::ir::text {
 
 /// What the readers of one text share.
 struct Source {
-  Source(std::string_view text, const OperatorTable& table)
-      : cursor(tokenize(text)), operators(table) {}
+  Source(std::string_view text, const OperatorTable& table, const ParseOptions& chosen)
+      : cursor(tokenize(text)), operators(table), options(chosen) {}
+
+  /// Moves past `word` if it comes next, where it starts a form that only passes make.
+  bool accept_lowered(std::string_view word) {
+    if (cursor.at(word) && !options.allows_lowered) {
+      fail_at(cursor.peek(), "'", word, "' is only for the compiler's own output");
+    }
+    return cursor.accept(word);
+  }
 
   Cursor cursor;
   DimReader dims{cursor};
   TypeReader types{cursor, dims};
   const OperatorTable& operators;
+  const ParseOptions& options;
   Module module;
 };
 

@@ -215,6 +215,11 @@ Var BodyReader::apply(const Operator& op, Context context) {
     };
     if (std::ranges::any_of(attributes, holds_it)) require_size(dim);
   }
+  if (source_.options.promises) {
+    for (Check& check : source_.options.promises(op, types, attributes)) {
+      builder_.require(check.condition, std::move(check.message));
+    }
+  }
   return builder_.apply(op, std::move(operands), std::move(attributes));
 }
 

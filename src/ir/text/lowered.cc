@@ -9,7 +9,7 @@ namespace supple::ir::text {
 
 std::optional<Var> BodyReader::lowered_form(Context context) {
   const auto accept = [&](std::string_view word) {
-    const bool is_here = cursor_.accept(word);
+    const bool is_here = source_.accept_lowered(word);
     is_checked_elsewhere_ |= is_here;
     return is_here;
   };

@@ -183,15 +183,15 @@ void read_body(Source& source, const Header& header) {
 }  // namespace
 }  // namespace text
 
-Module parse(std::string_view text, const OperatorTable& operators) {
-  text::Source source(text, operators);
+Module parse(std::string_view text, const OperatorTable& operators, const ParseOptions& options) {
+  text::Source source(text, operators, options);
   text::Cursor& cursor = source.cursor;
   text::declare_data_types(source);
 
   std::set<std::string> constructor_names;
   std::vector<text::Header> headers;
   while (!cursor.at(text::Kind::End)) {
-    const bool is_kernel = cursor.accept("kernel");
+    const bool is_kernel = source.accept_lowered("kernel");
     if (is_kernel || cursor.accept("def")) {
       headers.push_back(text::read_signature(source, is_kernel));
     } else if (cursor.accept("type")) {
