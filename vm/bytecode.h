@@ -53,6 +53,15 @@ enum class Routine : uint8_t {
   /// (x[rows, width], out int64[rows]; rows, width, element type). The rows' positions in rising
   /// lexicographic order, ties in order. NaN counts as largest.
   SortRows,
+  /// (x float64[rows, n, 2], out of the same type; rows, n). Each row's forward Fourier transform.
+  Fourier,
+  /// (x float64[matrices, n, n], out float64[matrices]; matrices, n).
+  Determinant,
+  /// (x float64[matrices, n, n], out of the same type; matrices, n).
+  Inverse,
+  /// (seed int64[], out uint64[]; seeded). A hash of the number of keys that this VM has drawn, and
+  /// of the seed or, if `seeded` is 0, of the system's entropy.
+  RandomKey,
 };
 
 /// Operations on values. Each lists its registers, then its scalars. An optional is a sequence of

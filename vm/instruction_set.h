@@ -96,6 +96,10 @@ inline constexpr auto kRoutines = std::to_array<CalleeInfo>({
     {"non_zero", {3}, {1}},
     {"non_max_suppression", {6}, {4}},
     {"sort_rows", {2}, {3}},
+    {"fourier", {2}, {2}},
+    {"determinant", {2}, {2}},
+    {"inverse", {2}, {2}},
+    {"random_key", {2}, {1}},
 });
 
 /// In the order of `Builtin`.

@@ -27,6 +27,9 @@ class Services : public Context {
   /// The values of the failed check, or the size of the scratch that could not be allocated.
   std::span<const int64_t> failed_values() const { return {values_.data(), value_count_}; }
 
+  /// Counts the random keys that the VM draws, from 1.
+  uint64_t count_draw() { return ++draws_; }
+
  private:
   void run(Task task, void* closure, int64_t count, int64_t scratch_bytes);
   void run_nested(Task task, void* closure, int64_t count, int64_t scratch_bytes);
@@ -39,6 +42,7 @@ class Services : public Context {
   int64_t check_ = 0;
   std::array<int64_t, 128> values_ = {};
   size_t value_count_ = 0;
+  uint64_t draws_ = 0;
   ThreadPool pool_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/family.h"
+#include "ops/numerical.h"
 
 namespace supple::ops {
 
@@ -11,7 +12,7 @@ std::span<const Definition> all_definitions() {
     Definitions made;
     for (const auto define :
          {define_sources, define_elementwise, define_movement, define_subscripts, define_reductions,
-          define_matmul, define_windows, define_selection}) {
+          define_matmul, define_windows, define_selection, define_numerical}) {
       define(made);
     }
     std::ranges::sort(made, {}, &Definition::name);

@@ -26,6 +26,7 @@ std::string identity_of(const Var& constant) {
 }
 
 bool is_candidate(const Var& var) {
+  if (ops::as_op(var, "random_key")) return false;
   return var->as<ir::Apply>() || var->as<ir::Field>() || var->as<ir::Builtin>() || ends_region(var);
 }
 
