@@ -163,6 +163,8 @@ double Node::real(std::string_view name, std::optional<double> fallback) const {
   return fallback && !has(name) ? *fallback : attribute<double>(name);
 }
 
+const std::string& Node::text(std::string_view name) const { return attribute<std::string>(name); }
+
 std::vector<int64_t> Node::integers(std::string_view name) const {
   return attribute<std::vector<int64_t>>(name);
 }
@@ -208,6 +210,16 @@ Tensor Node::constant(std::string_view name) const { return {builder(), attribut
 
 const Graph& Node::graph(std::string_view name) const {
   return *attribute<std::shared_ptr<const Graph>>(name);
+}
+
+void Node::refuse_others(int inputs, const std::vector<std::string>& names) const {
+  for (int index = inputs; index < input_count(); ++index) {
+    if (has_input(index)) throw Unsupported(input_name(index) + " is not supported");
+  }
+  for (const auto& [name, value] : attributes_) {
+    if (std::ranges::find(names, name) != names.end()) continue;
+    throw Unsupported("the attribute '" + name + "' is not supported");
+  }
 }
 
 Values Node::run(const Graph& graph, const Values& arguments) const {

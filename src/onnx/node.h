@@ -80,6 +80,7 @@ class Node {
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   bool flag(std::string_view name, bool fallback = false) const;
   double real(std::string_view name, std::optional<double> fallback = {}) const;
+  const std::string& text(std::string_view name) const;
   std::vector<int64_t> integers(std::string_view name) const;
   std::vector<double> reals(std::string_view name) const;
   std::vector<std::string> texts(std::string_view name) const;
@@ -92,6 +93,9 @@ class Node {
   DType dtype(std::string_view name, std::optional<DType> fallback = {}) const;
   Tensor constant(std::string_view name) const;
   const Graph& graph(std::string_view name) const;
+
+  /// Throws `Unsupported` for an input after the first `inputs`, or an attribute not in `names`.
+  void refuse_others(int inputs, const std::vector<std::string>& names) const;
 
   /// Imports one of the node's graphs in place, and gives its outputs.
   Values run(const Graph& graph, const Values& arguments) const;

@@ -34,16 +34,28 @@ using Table = std::map<std::string, Importer>;
 
 const Table& importers();
 
+/// The entry for one of ONNX Runtime's own operators. They gain inputs and attributes without a new
+/// version, so a node with any but the first `inputs` and these `attributes` is refused.
+Table::value_type microsoft(const std::string& name, int inputs,
+                            const std::vector<std::string>& attributes, const Importer& importer);
+
 Table activation_operators();
 Table arithmetic_operators();
+Table attention_operators();
 Table cast_operators();
 Table control_operators();
 Table convolution_operators();
+Table einsum_operators();
+Table fused_attention_operators();
+Table fused_operators();
 Table indexing_operators();
 Table matrix_operators();
 Table movement_operators();
 Table normalization_operators();
+Table patch_operators();
 Table pooling_operators();
+Table quantized_operators();
+Table random_operators();
 Table recurrent_operators();
 Table reduction_operators();
 Table reshaping_operators();
@@ -51,6 +63,7 @@ Table resize_operators();
 Table sampling_operators();
 Table selection_operators();
 Table sequence_operators();
+Table signal_operators();
 Table slicing_operators();
 Table source_operators();
 

@@ -9,6 +9,11 @@ namespace supple::importer {
 
 Tensor elu(const Tensor& x, double alpha) { return where(x < 0, alpha * (exp(x) - 1), x); }
 
+Tensor gelu(const Tensor& x, bool approximates) {
+  if (!approximates) return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
+  return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
 Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {
   return clamp(alpha * x + beta, 0, 1);
 }
@@ -36,13 +41,6 @@ Tensor celu(const Node& node, const Tensor& x) {
   return max(x, 0) + min(alpha * (exp(x / alpha) - 1), 0);
 }
 
-Tensor gelu(const Node& node, const Tensor& x) {
-  if (node.option("approximate", {"none", "tanh"}) == "none") {
-    return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
-  }
-  return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-}
-
 Tensor selu(const Node& node, const Tensor& x) {
   return node.real("gamma", 1.05070102214813232421875) *
          elu(x, node.real("alpha", 1.67326319217681884765625));
@@ -68,7 +66,9 @@ Table activation_operators() {
   return {
       {"Celu", activation(celu)},
       {"Elu", activation([](const Node& node, X x) { return elu(x, node.real("alpha", 1)); })},
-      {"Gelu", activation(gelu)},
+      {"Gelu", activation([](const Node& node, X x) {
+         return gelu(x, node.option("approximate", {"none", "tanh"}) == "tanh");
+       })},
       {"HardSigmoid", activation([](const Node& node, X x) {
          return hard_sigmoid(x, node.real("alpha", 0.2), node.real("beta", 0.5));
        })},

@@ -6,6 +6,7 @@
 namespace supple::importer {
 
 ops::Tensor elu(const ops::Tensor& x, double alpha);
+ops::Tensor gelu(const ops::Tensor& x, bool approximates);
 ops::Tensor hard_sigmoid(const ops::Tensor& x, double alpha, double beta);
 ops::Tensor leaky_relu(const ops::Tensor& x, const ops::Operand& slope);
 ops::Tensor softplus(const ops::Tensor& x);

@@ -1,5 +1,7 @@
 // Changes of element type.
 
+#include "onnx/operators/casts.h"
+
 #include "onnx/operators/common.h"
 
 namespace supple::importer {
@@ -35,6 +37,8 @@ Tensor to_exponent(const Node& node, const Tensor& given) {
   return bitcast(cast(result, DType::U8), DType::F8E8M0);
 }
 
+}  // namespace
+
 Tensor convert(const Node& node, const Tensor& x, DType type) {
   if (x.dtype() == type) return x;
   if (type == DType::F8E8M0) return to_exponent(node, x);
@@ -48,6 +52,8 @@ Tensor convert(const Node& node, const Tensor& x, DType type) {
   }
   return cast(x, type);
 }
+
+namespace {
 
 Results import_cast(const Node& node) { return convert(node, node.input(0), node.dtype("to")); }
 

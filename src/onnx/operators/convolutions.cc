@@ -1,6 +1,7 @@
 // Convolutions. They run channels-last, between transposes that the layout pass cancels.
 
 #include "onnx/operators/common.h"
+#include "onnx/operators/products.h"
 #include "onnx/operators/window.h"
 
 namespace supple::importer {
@@ -20,13 +21,7 @@ Tensor finish(const Node& node, const Tensor& y) {
 
 Results import_conv(const Node& node) {
   const Tensor x = node.input_of_rank_at_least(0, 3);
-  const Tensor weights = node.input(1, x.rank());
-  const ops::Window window =
-      read_window(node, part(x.shape(), 2, x.rank()), taps_of(node, weights));
-  Axes taps_first = axis_range(2, x.rank());
-  taps_first.insert(taps_first.end(), {1, 0});
-  return finish(node,
-                conv(channels_last(x), transpose(weights, taps_first), window, group_count(node)));
+  return finish(node, convolve(node, x, node.input(1, x.rank())));
 }
 
 /// `x` with `axis` extended by zeros to `length`.
@@ -146,6 +141,17 @@ Results import_conv_transpose(const Node& node) {
 }
 
 }  // namespace
+
+Tensor convolve(const Node& node, const Tensor& x, const Tensor& weights) {
+  if (x.rank() < 3 || weights.rank() != x.rank()) {
+    throw Error(str("cannot convolve ", x.shape(), " with ", weights.shape()));
+  }
+  const ops::Window window =
+      read_window(node, part(x.shape(), 2, x.rank()), taps_of(node, weights));
+  Axes taps_first = axis_range(2, x.rank());
+  taps_first.insert(taps_first.end(), {1, 0});
+  return conv(channels_last(x), transpose(weights, taps_first), window, group_count(node));
+}
 
 Table convolution_operators() {
   return {

@@ -122,28 +122,12 @@ Results import_unsqueeze(const Node& node) {
   return reshape(x, shape);
 }
 
-Results import_dropout(const Node& node) {
-  if (node.has_input(2)) {
-    Tensor drops = node.scalar(2);
-    if (node.has_input(1)) drops = drops & !equal(node.scalar(1), 0);
-    node.builder().require(eq(read_values(drops).front(), 0),
-                           message("dropout in training mode is not supported"));
-  }
-  if (!node.has_output(1)) return node.value(0);
-  const Tensor x = node.input(0);
-  const DType mask_type = node.opset() < 10 ? x.dtype() : DType::Bool;
-  return {x, ops::full(node.builder(), mask_type, x.shape(), int64_t{1})};
-}
-
 }  // namespace
 
 Table reshaping_operators() {
   return {
-      {"Dropout", import_dropout},
-      {"Flatten", import_flatten},
-      {"Identity", [](const Node& node) { return node.value(0); }},
-      {"Reshape", import_reshape},
-      {"Squeeze", import_squeeze},
+      {"Flatten", import_flatten},     {"Identity", [](const Node& node) { return node.value(0); }},
+      {"Reshape", import_reshape},     {"Squeeze", import_squeeze},
       {"Unsqueeze", import_unsqueeze},
   };
 }

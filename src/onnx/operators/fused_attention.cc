@@ -1,0 +1,220 @@
+// ONNX Runtime's attention operators.
+
+#include "onnx/operators/attention.h"
+#include "onnx/operators/common.h"
+
+namespace supple::importer {
+namespace {
+
+/// Which keys the mask at `index` admits. A vector has each sample's end, and then perhaps its
+/// start.
+Tensor admitted_keys(const Node& node, int index, const Tensor& scores) {
+  const Tensor mask = cast(node.input_of_rank_at_least(index, 1), DType::I64);
+  if (mask.rank() > 3) throw Unsupported("a mask of rank 4 is not supported");
+  if (mask.rank() > 1) return unsqueeze(mask, axis_range(1, 5 - mask.rank())) > 0;
+  const Dim batch = scores.dim(0);
+  node.builder().require(
+      either(eq(mask.dim(0), batch), eq(mask.dim(0), 2 * batch)),
+      message("a mask of ", mask.shape(), " is not supported for a batch of ", batch));
+  const Tensor limits = pad(mask, {0}, {2 * batch - mask.dim(0)}, like(mask, 0));
+  const Tensor key = key_position(scores);
+  const Tensor is_before_end = key < unsqueeze(slice(limits, 0, 0, batch), {1, 2, 3});
+  return is_before_end & (key >= unsqueeze(slice(limits, 0, batch, batch), {1, 2, 3}));
+}
+
+/// What Attention and MultiHeadAttention share. Their bias is input 5.
+Tensor attend(const Node& node, const Tensor& query, const Tensor& key, const Tensor& value,
+              int mask, const Dim& past) {
+  Tensor scores = attention_scores(node, query, key);
+  if (node.has_input(5)) scores = biased(scores, node.input(5, 4));
+  if (node.has_input(mask)) {
+    const Tensor penalty = like(scores, node.real("mask_filter_value", -10000));
+    scores = biased(scores, where(admitted_keys(node, mask, scores), like(scores, 0), penalty));
+  }
+  // A single query sees every key.
+  if (node.flag("unidirectional")) {
+    scores = causal(scores, select(eq(query.dim(2), 1), key.dim(2), past));
+  }
+  return merge_heads(weighted_values(attention_weights(scores), value));
+}
+
+void refuse_flags(const Node& node, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (node.flag(name)) throw Unsupported(str("the attribute '", name, "' is not supported"));
+  }
+}
+
+Results import_packed_attention(const Node& node) {
+  refuse_flags(node, {"do_rotary", "past_present_share_buffer", "rotary_embedding_dim"});
+  const Tensor x = node.input(0, 3);
+  const Tensor weights = node.input(1, 2);
+  Shape widths(3, weights.dim(1) / 3);
+  if (node.has("qkv_hidden_sizes")) {
+    const Axes listed = node.integers("qkv_hidden_sizes", Axes(3, 0));
+    widths.assign(listed.begin(), listed.end());
+  }
+  node.builder().require(both(eq(widths[0] + widths[1] + widths[2], weights.dim(1)),
+                              gt(min(widths[0], min(widths[1], widths[2])), 0)),
+                         message("cannot split weights of ", weights.shape(), " into ", widths));
+  std::vector<Tensor> parts;
+  for (Dim start = 0; const Dim& width : widths) {
+    Tensor y = matmul(x, slice(weights, 1, start, width));
+    if (node.has_input(2)) {
+      y = y + slice(with_shape(node.input(2), {weights.dim(1)}, "the bias"), 0, start, width);
+    }
+    parts.push_back(split_heads(y, node.integer("num_heads")));
+    start = start + width;
+  }
+  const Dim past = node.has_input(4) ? node.input(4, 5).dim(3) : 0;
+  if (node.has_input(4)) {
+    const Shape shape = {2, x.dim(0), parts[1].dim(1), past, parts[1].dim(3)};
+    const Tensor cache = with_shape(node.input(4), shape, "the past");
+    for (int i = 0; i < 2; ++i) {
+      parts[1 + i] = ops::concat({squeeze(slice(cache, 0, i, 1), {0}), parts[1 + i]}, 2);
+    }
+  }
+  const Tensor y = attend(node, parts[0], parts[1], parts[2], 3, past);
+  if (!node.has_output(1)) return y;
+  return {y, ops::concat({unsqueeze(parts[1], {0}), unsqueeze(parts[2], {0})}, 0)};
+}
+
+Results import_multi_head_attention(const Node& node) {
+  if (!node.has_input(2)) throw Unsupported("packed queries, keys or values are not supported");
+  if (node.has_output(3)) throw Unsupported("the output 'qk' is not supported");
+  const int64_t heads = node.integer("num_heads");
+  const Dim width = node.input(0, 3).dim(2);
+  const Dim value_width =
+      node.input(2).rank() == 4 ? heads * node.input(2).dim(3) : node.input(2, 3).dim(2);
+  const auto part = [&](int index) {
+    // Keys and values that are split already have had their bias.
+    if (node.input(index).rank() == 4) return node.input(index);
+    const Tensor x = node.input(index, 3);
+    if (!node.has_input(3)) return split_heads(x, heads);
+    const Tensor bias = with_shape(node.input(3), {2 * width + value_width}, "the bias");
+    return split_heads(x + slice(bias, 0, index * width, index == 2 ? value_width : width), heads);
+  };
+  const Tensor query = part(0);
+  Tensor key = part(1);
+  Tensor value = part(2);
+  const bool has_past = node.has_input(6) || node.has_input(7);
+  if (has_past) {
+    key = ops::concat({node.input(6, 4), key}, 2);
+    value = ops::concat({node.input(7, 4), value}, 2);
+  }
+  return {attend(node, query, key, value, 4, has_past ? node.input(6).dim(2) : 0), key, value};
+}
+
+/// A cache of `length` in which each sample has its first `kept` positions from input `index`, then
+/// `fresh`, then zeros.
+Tensor appended(const Node& node, int index, const Tensor& fresh, const Tensor& kept,
+                const Dim& length) {
+  const Shape shape = {fresh.dim(0), fresh.dim(1), length, fresh.dim(3)};
+  const Tensor place = ops::iota(node.builder(), length, 2, 4) - kept;
+  const Tensor inside = clamp(place, 0, number(place, fresh.dim(2) - 1));
+  const Tensor moved = gather(fresh, {int64_t{0}, int64_t{1}, inside, int64_t{3}}, shape);
+  Tensor cache = where(equal(place, inside), moved, like(fresh, 0));
+  if (!node.has_input(index)) return cache;
+  const Dim held = node.input(3).dim(2);
+  const Tensor past =
+      with_shape(node.input(index), {shape[0], shape[1], held, shape[3]}, str("input ", index));
+  return where(place < 0, pad(past, Shape(4, 0), {0, 0, length - held, 0}, like(past, 0)), cache);
+}
+
+Results import_group_query_attention(const Node& node) {
+  refuse_flags(node, {"qk_output"});
+  ir::Builder& builder = node.builder();
+  const int64_t heads = node.integer("num_heads");
+  const int64_t shared = node.integer("kv_num_heads");
+  if (heads < 1 || shared < 1) throw Error("the numbers of heads must be positive");
+  const auto part = [&](int index, int64_t first, int64_t count) {
+    if (node.has_input(1)) return split_heads(node.input(index, 3), count);
+    return slice(split_heads(node.input(0, 3), heads + 2 * shared), 1, first, count);
+  };
+  Tensor query = part(0, 0, heads);
+  Tensor key = with_shape(part(1, heads, shared),
+                          {query.dim(0), shared, query.dim(2), query.dim(3)}, "the key");
+  Tensor value = with_shape(part(2, heads + shared, shared), key.shape(), "the value");
+  const Dim batch = query.dim(0);
+  const Dim count = query.dim(2);
+
+  // A first prompt may be padded at its end. Later, each sample's new positions are its last ones.
+  const Dim total = extent(builder, node.dim(6), message("total_sequence_length is negative"));
+  const Dim held = node.has_input(3) || node.has_input(4) ? node.input(3, 4).dim(2) : 0;
+  const Tensor given = with_shape(flattened(node.input(5)), {batch}, "seqlens_k");
+  const Tensor length = unsqueeze(cast(given, DType::I64) + 1, {1, 2, 3});
+  const Tensor kept = (length - number(length, count)) * number(length, ne(total, count));
+  const Tensor fits =
+      (kept >= 0) & (kept <= number(kept, held)) & (length <= number(length, total));
+  builder.require(read_values(reduce(BinaryOp::And, fits, {0})).front(),
+                  message("seqlens_k does not suit ", count, " new positions, a past of ", held,
+                          " and a total of ", total));
+  const Tensor position = kept + ops::iota(builder, count, 2, 4);
+
+  if (node.flag("do_rotary")) {
+    Tensor angle = squeeze(position, {3});
+    if (node.has_input(9)) {
+      // A first prompt counts on from the first position that is given.
+      const Tensor ids = unsqueeze(with_shape(node.input(9), {batch, count}, "position_ids"), {1});
+      angle = where(ops::from_dim(builder, eq(total, count), DType::Bool),
+                    angle + take(flattened(ids), 0, like(ids, 0)), ids);
+    }
+    const Tensor cosine = take(node.input(7, 2), 0, angle);
+    const Tensor sine = take(node.input(8, 2), 0, angle);
+    query = rotate(query, cosine, sine, node.flag("rotary_interleaved"));
+    key = rotate(key, cosine, sine, node.flag("rotary_interleaved"));
+  }
+  key = appended(node, 3, key, kept, max(total, held));
+  value = appended(node, 4, value, kept, max(total, held));
+
+  Tensor scores = soft_capped(node, attention_scores(node, query, slice(key, 2, 0, total)));
+  if (node.has_input(10)) scores = biased(scores, node.input(10, 4));
+  const Tensor seen = key_position(scores);
+  Tensor is_seen = seen <= min(position, length - 1);
+  if (const int64_t window = node.integer("local_window_size", -1); window >= 0) {
+    is_seen = is_seen & (seen > position - number(position, window));
+  }
+  std::optional<Tensor> sink;
+  if (node.integer("smooth_softmax", 0) == 1) sink = like(scores, 0);
+  if (node.has_input(11)) {
+    sink = unsqueeze(widened(with_shape(node.input(11), {heads}, "head_sink")), {1, 2});
+  }
+  const Tensor weights = attention_weights(masked(scores, is_seen), sink);
+  return {merge_heads(weighted_values(weights, slice(value, 2, 0, total))), key, value};
+}
+
+Results import_rotary_embedding(const Node& node) {
+  refuse_flags(node, {"is_packed_batching"});
+  if (node.real("scale", 1) != 1) throw Unsupported("the attribute 'scale' is not supported");
+  const Tensor x = node.input_of_rank_at_least(0, 3);
+  // One number is the position of the first.
+  const Tensor ids = node.input(1).rank() < 2
+                         ? ops::iota(node.builder(), x.dim(x.rank() - 2), 1, 2) + node.scalar(1)
+                         : node.input(1, 2);
+  const Tensor cosine = take(node.input(2, 2), 0, ids);
+  const int64_t listed = node.integer("num_heads", 0);
+  const Dim heads = listed > 0 ? listed : x.dim(2) / (2 * cosine.dim(2));
+  return embed_rotary(node, x, heads, cosine, take(node.input(3, 2), 0, ids));
+}
+
+}  // namespace
+
+Table fused_attention_operators() {
+  return {
+      microsoft("Attention", 6,
+                {"do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer",
+                 "qkv_hidden_sizes", "rotary_embedding_dim", "scale", "unidirectional"},
+                import_packed_attention),
+      microsoft("GroupQueryAttention", 12,
+                {"do_rotary", "kv_num_heads", "local_window_size", "num_heads", "qk_output",
+                 "rotary_interleaved", "scale", "smooth_softmax", "softcap"},
+                import_group_query_attention),
+      microsoft("MultiHeadAttention", 8,
+                {"mask_filter_value", "num_heads", "scale", "unidirectional"},
+                import_multi_head_attention),
+      microsoft("RotaryEmbedding", 4,
+                {"interleaved", "is_packed_batching", "num_heads", "rotary_embedding_dim", "scale"},
+                import_rotary_embedding),
+  };
+}
+
+}  // namespace supple::importer

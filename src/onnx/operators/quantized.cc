@@ -1,0 +1,260 @@
+// Quantized operators. Products of integers are exact in int32, and scales apply in float32.
+
+#include <algorithm>
+#include <cmath>
+
+#include "onnx/operators/casts.h"
+#include "onnx/operators/common.h"
+#include "onnx/operators/products.h"
+
+namespace supple::importer {
+namespace {
+
+Tensor real(const Tensor& x) { return cast(x, DType::F32); }
+
+/// The integer of `type` that is nearest to `steps` away from `zero`.
+Tensor quantize(const Tensor& steps, const Tensor& zero, DType type) {
+  if (!is_integer(type)) throw Error(str("it does not give ", type));
+  const double count = std::ldexp(1.0, info(type).bits);
+  const double low = is_signed(type) ? -count / 2 : 0;
+  return cast(clamp(round(steps) + cast(zero, steps.dtype()), low, low + count - 1), type);
+}
+
+/// Input `index`, which has one element, or one for each position along `axis` of `x`, shaped to
+/// broadcast against `x`. It is 0 if it is left out.
+Tensor along(const Node& node, int index, const Tensor& x, int64_t axis) {
+  if (!node.has_input(index)) return like(x, 0);
+  const Tensor given = node.input(index);
+  if (given.size() == 1 || x.rank() == 0) return node.scalar(index);
+  const int64_t after = x.rank() - 1 - normalize_axis(axis, x.rank());
+  return broadcastable_to(given.rank() == 1 ? unsqueeze(given, axis_range(1, after + 1)) : given,
+                          x.shape());
+}
+
+/// The scale or the zero point of QuantizeLinear or DequantizeLinear.
+Tensor parameter(const Node& node, int index, const Tensor& x) {
+  const int64_t block = node.integer("block_size", 0);
+  if (!node.has_input(index)) return like(x, 0);
+  if (node.input(index).size() == 1 || (x.rank() < 2 && !node.has("axis"))) {
+    return node.scalar(index);
+  }
+  const int64_t axis = node.axis("axis", x.rank(), 1);
+  if (block <= 0) return along(node, index, x, axis);
+  Shape blocks = x.shape();
+  blocks[axis] = ceil_div(blocks[axis], block);
+  const Tensor position = ops::iota(node.builder(), x.dim(axis));
+  return take(with_shape(node.input(index), blocks, str("input ", index)), axis,
+              position / number(position, block));
+}
+
+/// These attributes are 0 where they are not set.
+DType optional_type(const Node& node, const char* name, DType fallback) {
+  return node.integer(name, 0) == 0 ? fallback : node.dtype(name);
+}
+
+Results import_quantize_linear(const Node& node) {
+  const Tensor x = node.input(0);
+  const DType scale_type = node.input(1).dtype();
+  const DType type =
+      node.has_input(2) ? node.input(2).dtype() : optional_type(node, "output_dtype", DType::U8);
+  // Only from version 23 on does the specification say how precise the division is.
+  const bool follows_scale = node.opset() >= 23 && is_float(scale_type) && size_of(scale_type) > 1;
+  const DType precision = optional_type(node, "precision", follows_scale ? scale_type : DType::F32);
+  const Tensor steps = widened_float(cast(x, precision) / cast(parameter(node, 1, x), precision));
+  const Tensor zero = cast(parameter(node, 2, x), steps.dtype());
+  return reshape(is_float(type) ? convert(node, steps + zero, type) : quantize(steps, zero, type),
+                 x.shape());
+}
+
+Results import_dequantize_linear(const Node& node) {
+  const Tensor x = node.input(0);
+  const DType scale_type = node.input(1).dtype();
+  const Tensor steps = node.has_input(2) ? real(x) - real(parameter(node, 2, x)) : real(x);
+  const Tensor y = reshape(steps * real(parameter(node, 1, x)), x.shape());
+  return cast(y, optional_type(node, "output_dtype",
+                               scale_type == DType::F8E8M0 ? DType::F32 : scale_type));
+}
+
+struct Quantized {
+  Tensor values, scale, zero;
+};
+
+/// `x` as uint8, over the smallest range that holds its elements and 0.
+Quantized quantize_dynamically(const Tensor& x) {
+  const Axes all = axis_range(0, x.rank());
+  const Tensor low = min(reshape(reduce(BinaryOp::Min, x, all), {}), 0);
+  const Tensor high = max(reshape(reduce(BinaryOp::Max, x, all), {}), 0);
+  const Tensor scale = where(equal(high, low), like(x, 1), (high - low) / 255);
+  const Tensor zero = quantize(-low / scale, like(x, 0), DType::U8);
+  return {quantize(x / scale, zero, DType::U8), scale, zero};
+}
+
+Results import_dynamic_quantize_linear(const Node& node) {
+  const Quantized y = quantize_dynamically(widened_float(node.input(0)));
+  return {y.values, y.scale, y.zero};
+}
+
+/// x - zero, as int32.
+Tensor centered(const Tensor& x, const Tensor& zero) {
+  if (!is_integer(x.dtype())) throw Unsupported(str("it is not supported for ", x.dtype()));
+  const Tensor wide = cast(x, DType::I32);
+  const Tensor offset = cast(zero, DType::I32);
+  return symbolic_values(offset) == Shape{0} ? wide : reshape(wide - offset, x.shape());
+}
+
+/// Input `index` less the input `zero`, whose entries go along `axis`.
+Tensor centered(const Node& node, int index, int zero, int64_t axis) {
+  const Tensor x = node.input_of_rank_at_least(index, 1);
+  return centered(x, along(node, zero, x, std::max(axis, -x.rank())));
+}
+
+/// `total` * `scale`, quantized by the inputs `index` and `index` + 1.
+Tensor requantize(const Node& node, const Tensor& total, const Tensor& scale, int index) {
+  const Tensor steps = real(total) * (scale / real(node.scalar(index)));
+  const Tensor zero = node.scalar(index + 1);
+  return quantize(reshape(steps, total.shape()), zero, zero.dtype());
+}
+
+Results import_matmul_integer(const Node& node) {
+  return multiply(centered(node, 0, 2, -2), centered(node, 1, 3, -1));
+}
+
+Results import_qlinear_matmul(const Node& node) {
+  const Tensor total = multiply(centered(node, 0, 2, -2), centered(node, 3, 5, -1));
+  const Tensor rows = along(node, 1, total, total.rank() < 2 ? -1 : -2);
+  return requantize(node, total, real(rows) * real(along(node, 4, total, -1)), 6);
+}
+
+Results import_conv_integer(const Node& node) {
+  return channels_first(convolve(node, centered(node, 0, 2, 1), centered(node, 1, 3, 0)));
+}
+
+Results import_qlinear_conv(const Node& node) {
+  Tensor total = convolve(node, centered(node, 0, 2, 1), centered(node, 3, 5, 0));
+  if (node.has_input(8)) {
+    total = total + with_shape(node.input(8), {total.dim(total.rank() - 1)}, "the bias");
+  }
+  const Tensor scale = real(node.scalar(1)) * real(along(node, 4, total, -1));
+  return channels_first(requantize(node, total, scale, 6));
+}
+
+// The com.microsoft operators.
+
+Tensor with_bias(const Node& node, const Tensor& y, int index) {
+  if (!node.has_input(index)) return y;
+  return reshape(y + broadcastable_to(cast(node.input(index), y.dtype()), y.shape()), y.shape());
+}
+
+Results import_matmul_integer_to_float(const Node& node) {
+  const Tensor total = real(multiply(centered(node, 0, 4, -2), centered(node, 1, 5, -1)));
+  const Tensor rows = along(node, 2, total, total.rank() < 2 ? -1 : -2);
+  const Tensor y = reshape(total * (real(rows) * real(along(node, 3, total, -1))), total.shape());
+  return cast(with_bias(node, y, 6), node.input(2).dtype());
+}
+
+Results import_dynamic_quantize_matmul(const Node& node) {
+  const Quantized a = quantize_dynamically(real(node.input_of_rank_at_least(0, 1)));
+  const Tensor total = real(multiply(centered(a.values, a.zero), centered(node, 1, 3, -1)));
+  return with_bias(node, reshape(total * (a.scale * along(node, 2, total, -1)), total.shape()), 4);
+}
+
+Results import_qgemm(const Node& node) {
+  const Tensor a = centered(node.input(0, 2), node.scalar(2));
+  const Tensor b = centered(node, 3, 5, node.flag("transB") ? 0 : 1);
+  const Tensor total = with_bias(node, multiply_transposed(node, a, b), 6);
+  const Tensor scale = node.real("alpha", 1) * node.scalar(1) * along(node, 4, total, 1);
+  if (node.has_input(7)) return requantize(node, total, scale, 7);
+  return reshape(real(total) * scale, total.shape());
+}
+
+/// What the inputs from `index` on stand for: a tensor, its scale and its zero point.
+Tensor dequantized(const Node& node, int index) {
+  const Tensor x = real(node.input(index));
+  return (node.has_input(index + 2) ? x - real(node.scalar(index + 2)) : x) *
+         node.scalar(index + 1);
+}
+
+/// An operator that applies `formula` to real numbers. Its result has the scale at `index`.
+Importer on_reals(int index, Tensor (*formula)(const Node&, const Tensor& first)) {
+  return [index, formula](const Node& node) {
+    const Tensor y = formula(node, dequantized(node, 0));
+    const Tensor zero = node.has_input(index + 1) ? node.scalar(index + 1) : like(y, 0);
+    return quantize(y / node.scalar(index), zero, node.input(0).dtype());
+  };
+}
+
+Tensor global_average(const Node& node, const Tensor& x) {
+  const int64_t rank = node.input_of_rank_at_least(0, 3).rank();
+  if (node.flag("channels_last")) return mean(x, axis_range(1, rank - 1));
+  return channels_first(mean(channels_last(x), axis_range(1, rank - 1)));
+}
+
+/// The first `count` numbers of `bits` each in every row of `bytes`, lowest bits first.
+Tensor unpacked(const Tensor& bytes, int64_t bits, int64_t count) {
+  const Tensor shifts = cast(ops::iota(bytes.builder(), 8 / bits), DType::U8) * number(bytes, bits);
+  const Tensor fields = binary(BinaryOp::Shr, unsqueeze(bytes, {2}), shifts) &
+                        number(bytes, (int64_t{1} << bits) - 1);
+  return real(slice(reshape(fields, {bytes.dim(0), bytes.dim(1) * (8 / bits)}), 1, 0, count));
+}
+
+/// accuracy_level is the least precision that is allowed, so float32 meets every level.
+Results import_matmul_n_bits(const Node& node) {
+  const Tensor a = node.input_of_rank_at_least(0, 1);
+  const int64_t k = node.integer("K");
+  const int64_t n = node.integer("N");
+  const int64_t bits = node.integer("bits", 4);
+  const int64_t block = node.integer("block_size");
+  if (bits != 2 && bits != 4 && bits != 8) throw Unsupported(str(bits, " bits are not supported"));
+  if (k < 1 || n < 1 || block < 1 || block % 8 != 0) {
+    throw Error("K, N and block_size must be positive, and block_size a multiple of 8");
+  }
+  const int64_t blocks = (k - 1) / block + 1;
+  const auto rows = [&](int index, const Dim& width) {
+    return reshape(with_shape(flattened(node.input(index)), {n * width}, str("input ", index)),
+                   {n, width});
+  };
+  const Tensor position = ops::iota(node.builder(), k);
+  const Tensor block_of = node.has_input(4) ? with_shape(node.input(4), {k}, "g_idx")
+                                            : position / number(position, block);
+  const Tensor values = unpacked(rows(1, Dim(blocks) * (block / 8) * bits), bits, k);
+  Tensor zero = number(values, int64_t{1} << (bits - 1));
+  if (node.has_input(3)) {
+    zero = is_float(node.input(3).dtype())
+               ? real(rows(3, blocks))
+               : unpacked(rows(3, shape::ceil_div(blocks, 8 / bits)), bits, blocks);
+    zero = take(zero, 1, block_of);
+  }
+  const Tensor weights = (values - zero) * take(real(rows(2, blocks)), 1, block_of);
+  return cast(with_bias(node, multiply(real(a), transpose(weights, {1, 0})), 5), a.dtype());
+}
+
+}  // namespace
+
+Table quantized_operators() {
+  using N = const Node&;
+  using X = const Tensor&;
+  return {
+      {"ConvInteger", import_conv_integer},
+      {"DequantizeLinear", import_dequantize_linear},
+      {"DynamicQuantizeLinear", import_dynamic_quantize_linear},
+      {"MatMulInteger", import_matmul_integer},
+      {"QLinearConv", import_qlinear_conv},
+      {"QLinearMatMul", import_qlinear_matmul},
+      {"QuantizeLinear", import_quantize_linear},
+      microsoft("DequantizeLinear", 3, {"axis"}, import_dequantize_linear),
+      microsoft("DynamicQuantizeMatMul", 5, {}, import_dynamic_quantize_matmul),
+      microsoft("MatMulIntegerToFloat", 7, {}, import_matmul_integer_to_float),
+      microsoft("MatMulNBits", 6, {"K", "N", "accuracy_level", "bits", "block_size"},
+                import_matmul_n_bits),
+      microsoft("QGemm", 9, {"alpha", "transA", "transB"}, import_qgemm),
+      microsoft("QLinearAdd", 8, {},
+                on_reals(6, [](N node, X a) { return a + dequantized(node, 3); })),
+      microsoft("QLinearGlobalAveragePool", 5, {"channels_last"}, on_reals(3, global_average)),
+      microsoft("QLinearMul", 8, {},
+                on_reals(6, [](N node, X a) { return a * dequantized(node, 3); })),
+      microsoft("QLinearSigmoid", 5, {}, on_reals(3, [](N, X x) { return sigmoid(x); })),
+      microsoft("QuantizeLinear", 3, {"axis"}, import_quantize_linear),
+  };
+}
+
+}  // namespace supple::importer
