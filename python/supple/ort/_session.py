@@ -1,0 +1,181 @@
+"""ONNX Runtime's `InferenceSession`, over an executable and its VMs."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from supple import VM, Error, Port, _arguments
+from supple._arguments import StrPath
+from supple.ort import _descriptions, _outline
+from supple.ort._binding import IOBinding, OrtValue
+from supple.ort._cache import compile_cached
+from supple.ort._descriptions import ModelMetadata, NodeArg
+from supple.ort._errors import Fail, InvalidArgument, classified
+from supple.ort._options import RunOptions, SessionOptions
+
+PROVIDER = "CPUExecutionProvider"
+
+Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
+
+
+class InferenceSession:
+    """Compiles a model, or finds it in the cache on disk. Several threads may run it at once.
+
+    Args:
+        path_or_bytes: An ONNX file, or its content.
+        sess_options: Read once, here.
+        providers: The model runs on the processor. Any other provider draws a warning.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: StrPath | bytes,
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._options = sess_options or SessionOptions()
+        self.set_providers(providers)
+        model: Path | bytes = (
+            path_or_bytes
+            if isinstance(path_or_bytes, bytes)
+            else _arguments.path("path_or_bytes", path_or_bytes)
+        )
+        content = _outline.contents(model)
+        self._graph_description = _outline.graph_description(content)
+        dims = _fixed_dims(self._options, content)
+        try:
+            self._exe = compile_cached(model, dims)
+        except Error as error:
+            raise classified(error) from None
+        self._dtypes = {port.name: _descriptions.tensor_dtype(port) for port in self._exe.inputs}
+        self._defaults = {port.name for port in self._exe.inputs if _has_default(port)}
+        self._output_names = [port.name for port in self._exe.outputs]
+
+        processors = len(os.sched_getaffinity(0))
+        threads = self._options.intra_op_num_threads
+        self._threads = threads if threads > 0 else None
+        self._first_vm = VM(self._exe, self._threads)
+        # Runs go side by side while processors are left for them. None is a VM not yet needed.
+        spares: list[VM | None] = [None] * (processors // (self._threads or processors) - 1)
+        self._idle = [*spares, self._first_vm]
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them if there are no names.
+
+        A tensor is an array, an `OrtValue`, or nested lists, which take the input's element type.
+        """
+        if isinstance(output_names, str):
+            raise _arguments.refusal("output_names", "a list of names", output_names)
+        if run_options is not None and run_options.terminate:
+            raise Fail("the run is refused, because `terminate` is set")
+        inputs = {
+            name: value if type(value) is np.ndarray else self._converted(name, value)
+            for name, value in input_feed.items()
+            if value is not None or name not in self._defaults
+        }
+        try:
+            outputs = self._run_on_idle_vm(inputs)
+        except Error as error:
+            raise classified(error) from None
+        try:
+            return [outputs[name] for name in output_names or self._output_names]
+        except KeyError as name:
+            known = ", ".join(map(repr, self._output_names))
+            raise InvalidArgument(f"unknown output {name}: the model gives {known}") from None
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        iobinding._deliver(self.run(list(iobinding._destinations), iobinding._inputs, run_options))
+
+    def get_inputs(self) -> list[NodeArg]:
+        """Those that have no initializer."""
+        return [_descriptions.node_arg(port) for port in self._exe.inputs if not _has_default(port)]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [_descriptions.node_arg(port) for port in self._exe.inputs if _has_default(port)]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_descriptions.node_arg(port) for port in self._exe.outputs]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return _descriptions.model_metadata(self._exe, self._graph_description)
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def get_providers(self) -> list[str]:
+        return [PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {PROVIDER: {}}
+
+    def set_providers(
+        self,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        for provider in providers or ():
+            if (name := provider if isinstance(provider, str) else provider[0]) != PROVIDER:
+                warnings.warn(f"provider '{name}' is not available; using {PROVIDER}", stacklevel=2)
+
+    def enable_fallback(self) -> None:
+        """There is no other provider to fall back to."""
+
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back to."""
+
+    def _converted(self, name: str, value: Any) -> Any:
+        if isinstance(value, OrtValue):
+            return value.numpy()
+        dtype = self._dtypes.get(name)
+        if dtype is None or not isinstance(value, list):
+            return value
+        try:
+            return np.array(value, dtype)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise InvalidArgument(f"input '{name}': not a tensor of {dtype}: {error}") from None
+
+    def _run_on_idle_vm(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        try:
+            vm = self._idle.pop()
+        except IndexError:
+            return self._first_vm.run(inputs)  # Waits for its turn.
+        try:
+            vm = vm or VM(self._exe, self._threads)
+            return vm.run(inputs)
+        finally:
+            self._idle.append(vm)
+
+
+def _has_default(port: Port) -> bool:
+    return not port.required and not port.type.startswith("optional ")
+
+
+def _fixed_dims(options: SessionOptions, model: memoryview) -> dict[str, int]:
+    return {
+        name: _arguments.integer(f"dim '{name}'", options._dims[name], 0, 2**63 - 1)
+        for name in _outline.input_dim_names(model) & options._dims.keys()
+    }

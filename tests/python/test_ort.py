@@ -1,0 +1,236 @@
+"""`supple.ort` behaves as onnxruntime does: most tests here run on both."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx.parser
+import onnxruntime
+import pytest
+
+import supple
+import supple.ort
+
+MODEL = onnx.parser.parse_model("""
+<ir_version: 10, opset_import: ["": 21], producer_name: "maker", domain: "org.example",
+ model_version: 7, doc_string: "About it", metadata_props: ["labels": "cat dog"]>
+g (float[batch, ?, 3] x, int64[n] k, float[3] bias = {1, 2, 3})
+    => (float[batch, ?, 3] y, int64[n] m) {
+    y = Add(x, bias)
+    m = Neg(k)
+}""")
+MODEL.graph.doc_string = "About the graph"
+CONTAINERS = onnx.parser.parse_model("""
+<ir_version: 10, opset_import: ["": 21]>
+g (seq(double[n]) s, optional(float16[]) o, bool b, uint8[] u)
+    => (seq(double[n]) s2, optional(float16[]) o2, bool b2, uint8[] u2) {
+    s2 = Identity(s)
+    o2 = Identity(o)
+    b2 = Identity(b)
+    u2 = Identity(u)
+}""")
+FEED = {"x": np.zeros((1, 1, 3), np.float32), "k": np.int64([4, 5])}
+Y, M = [[[1, 2, 3]]], [-4, -5]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SUPPLE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(params=[onnxruntime, supple.ort], ids=["onnxruntime", "supple"])
+def ort(request):
+    return request.param
+
+
+@pytest.fixture
+def errors(ort):
+    return ort.capi.onnxruntime_pybind11_state
+
+
+@pytest.fixture
+def session(ort):
+    return ort.InferenceSession(MODEL.SerializeToString(), providers=["CPUExecutionProvider"])
+
+
+def described(arguments):
+    return [(each.name, each.type, each.shape) for each in arguments]
+
+
+def lists(arrays):
+    return [array.tolist() for array in arrays]
+
+
+def test_inputs_and_outputs_are_described(session):
+    x, k = ("tensor(float)", ["batch", None, 3]), ("tensor(int64)", ["n"])
+    assert described(session.get_inputs()) == [("x", *x), ("k", *k)]
+    assert described(session.get_outputs()) == [("y", *x), ("m", *k)]
+    assert described(session.get_overridable_initializers()) == [("bias", "tensor(float)", [3])]
+
+
+def test_metadata(session):
+    meta = session.get_modelmeta()
+    assert (meta.producer_name, meta.domain, meta.version) == ("maker", "org.example", 7)
+    assert (meta.graph_name, meta.graph_description) == ("g", "About the graph")
+    assert (meta.description, meta.custom_metadata_map) == ("About it", {"labels": "cat dog"})
+
+
+def test_sequences_optionals_and_scalars(ort):
+    session = ort.InferenceSession(CONTAINERS.SerializeToString())
+    assert described(session.get_inputs()) == [
+        ("s", "seq(tensor(double))", []),
+        ("o", "optional(tensor(float16))", []),
+        ("b", "tensor(bool)", []),
+        ("u", "tensor(uint8)", []),
+    ]
+    feed = {"s": [np.ones(1), np.zeros(2)], "b": np.array(True), "u": []}
+    sequence, optional, scalar, empty = session.run(None, feed)
+    assert (lists(sequence), optional, scalar.shape) == ([[1], [0, 0]], None, ())
+    assert (empty.dtype, empty.shape) == (np.uint8, (0,))
+    assert session.run(["o2"], feed | {"o": [1, 2]})[0].dtype == np.float16
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [(None, [Y, M]), ([], [Y, M]), (["m"], [M]), (("m", "y", "m"), [M, Y, M])],
+)
+def test_outputs_are_chosen_by_name(session, names, expected):
+    outputs = session.run(names, FEED)
+    assert isinstance(outputs, list)
+    assert lists(outputs) == expected
+
+
+def test_lists_take_the_type_of_their_input(session):
+    y, m = session.run(output_names=None, input_feed={"x": [[[0, 0, 0]]], "k": [4, 5]})
+    assert (y.dtype, m.dtype) == (np.float32, np.int64)
+    assert lists([y, m]) == [Y, M]
+
+
+@pytest.mark.parametrize(("bias", "expected"), [(np.float32([7, 8, 9]), [[[7, 8, 9]]]), (None, Y)])
+def test_an_initializer_can_be_overridden(session, bias, expected):
+    assert lists(session.run(["y"], FEED | {"bias": bias})) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("names", "change"),
+    [
+        (["z"], {}),
+        (None, {"z": FEED["x"]}),
+        (None, {"x": np.zeros((1, 1, 3))}),
+        (None, {"x": np.zeros((1, 3), np.float32)}),
+        (None, {"x": np.zeros((1, 1, 4), np.float32)}),
+    ],
+)
+def test_wrong_names_types_and_shapes_are_invalid_arguments(session, errors, names, change):
+    with pytest.raises(errors.InvalidArgument):
+        session.run(names, FEED | change)
+
+
+def test_a_missing_input_is_a_value_error(session):
+    with pytest.raises(ValueError, match="'k'"):
+        session.run(None, {"x": FEED["x"]})
+
+
+def test_a_failing_node_is_named(ort, errors):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (float[a] x, float[b] y) => (float[c] z) { [add_sides] z = Add(x, y) }""")
+    with pytest.raises((errors.Fail, errors.RuntimeException), match="add_sides"):
+        ort.InferenceSession(model.SerializeToString()).run(None, {"x": [1, 2], "y": [1, 2, 3]})
+
+
+def test_files_that_are_missing_or_not_models(ort, errors, tmp_path):
+    path = tmp_path / "model.onnx"
+    with pytest.raises(errors.NoSuchFile):
+        ort.InferenceSession(path)
+    for content in (b"<html>Not found</html>", MODEL.SerializeToString()[:99]):
+        path.write_bytes(content)
+        with pytest.raises(errors.InvalidProtobuf):
+            ort.InferenceSession(str(path))
+
+
+def test_a_ragged_list_is_refused_by_name():
+    session = supple.ort.InferenceSession(MODEL.SerializeToString())
+    with pytest.raises(supple.Error, match="input 'k': not a tensor of int64"):
+        session.run(None, FEED | {"k": [[1], [2, 3]]})
+
+
+def test_another_provider_draws_a_warning(ort):
+    providers = [("CUDAExecutionProvider", {"device_id": 0}), "CPUExecutionProvider"]
+    with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
+        session = ort.InferenceSession(MODEL.SerializeToString(), providers=providers)
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    assert ort.get_device() == "CPU"
+
+
+@pytest.mark.parametrize("kind", ["SessionOptions", "RunOptions"])
+def test_options_have_the_same_fields_and_defaults(kind):
+    real, own = getattr(onnxruntime, kind)(), getattr(supple.ort, kind)()
+    for name in dir(real):
+        if not name.startswith("_") and not callable(default := getattr(real, name)):
+            assert getattr(own, name) == getattr(default, "value", default), name
+    with pytest.raises(AttributeError):
+        own.misspelt = 1
+
+
+def test_a_dim_can_be_fixed(ort):
+    options = ort.SessionOptions()
+    options.add_free_dimension_override_by_name("batch", 4)
+    options.add_free_dimension_override_by_name("absent", 1)
+    session = ort.InferenceSession(MODEL.SerializeToString(), options)
+    assert session.get_inputs()[0].shape == [4, None, 3]
+
+
+def test_terminate_refuses_a_run(ort, session, errors):
+    options = ort.RunOptions()
+    options.terminate = True
+    with pytest.raises(errors.Fail, match="terminate"):
+        session.run(None, FEED, options)
+
+
+def test_ort_values_and_bindings(ort, session):
+    values = {name: ort.OrtValue.ortvalue_from_numpy(array) for name, array in FEED.items()}
+    (m,) = session.run_with_ort_values(["m"], values)
+    assert (m.numpy().tolist(), m.shape(), m.data_type()) == (M, [2], "tensor(int64)")
+
+    y = ort.OrtValue.ortvalue_from_shape_and_type([1, 1, 3], np.float32)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", FEED["x"])
+    binding.bind_ortvalue_input("k", values["k"])
+    binding.bind_output("m")
+    binding.bind_ortvalue_output("y", y)
+    session.run_with_iobinding(binding)
+    assert lists(binding.copy_outputs_to_cpu()) == [M, Y]
+    assert y.numpy().tolist() == Y
+
+
+def test_threads_share_an_inference_session(ort):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = ort.InferenceSession(MODEL.SerializeToString(), options)
+
+    def negate(count):
+        return session.run(["m"], FEED | {"k": np.arange(count)})[0].sum()
+
+    counts = range(50_000, 50_040)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(negate, counts)) == [-sum(range(count)) for count in counts]
+
+
+def test_it_stands_in_for_a_library_that_imports_onnxruntime():
+    client = """
+import sys, supple.ort
+sys.modules["onnxruntime"] = supple.ort
+sys.modules["onnx"] = None
+
+from onnxruntime import InferenceSession
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidProtobuf
+try:
+    InferenceSession(b"<html>")
+except InvalidProtobuf as error:
+    print(error)
+"""
+    result = subprocess.run([sys.executable, "-c", client], capture_output=True, text=True)
+    assert "is not an ONNX model" in result.stdout, result.stderr

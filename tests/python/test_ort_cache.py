@@ -1,0 +1,224 @@
+"""The cache on disk behind `supple.ort.InferenceSession`."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx.parser
+import pytest
+from onnx import external_data_helper, helper, numpy_helper
+
+import supple
+import supple.ort
+from supple.ort import _cache_key, _outline
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUPPLE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("SUPPLE_CACHE_MB", raising=False)
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    seen, compile = [], supple.compile
+
+    def counting(model, **options):
+        seen.append(model)
+        return compile(model, **options)
+
+    monkeypatch.setattr(supple, "compile", counting)
+    return seen
+
+
+def lookup(first, rows=1000):
+    """A model that maps 0 to `first`, from a table of 4 bytes a row."""
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (int64[n] i) => (float[n] y) { y = Gather(table, i) }""")
+    table = np.arange(first, first + rows, dtype=np.float32)
+    model.graph.initializer.append(numpy_helper.from_array(table, "table"))
+    return model
+
+
+def answer(model, options=None):
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return supple.ort.InferenceSession(source, options).run(None, {"i": [0]})[0].item()
+
+
+def test_the_content_counts_and_not_the_path(tmp_path, cache, compilations):
+    path = tmp_path / "模型 one.onnx"
+    onnx.save(lookup(1), path)
+    assert (answer(path), answer(path), answer(lookup(1))) == (1, 1, 1)
+    assert len(compilations) == len(list(cache.iterdir())) == 1
+
+    before = path.stat()
+    onnx.save(lookup(2), path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert answer(path) == 2
+
+
+def test_external_data_counts(tmp_path, compilations):
+    path, weights = tmp_path / "model.onnx", tmp_path / "weights.bin"
+    onnx.save(lookup(1), path, save_as_external_data=True, location=weights.name)
+    assert (answer(path), answer(path), len(compilations)) == (1, 1, 1)
+    weights.write_bytes(np.full(1000, 5, np.float32).tobytes())
+    assert answer(path) == 5
+    with pytest.raises(supple.Error, match="given by its path"):
+        answer(path.read_bytes())
+    weights.unlink()
+    with pytest.raises(supple.Error, match="weights.bin' is missing"):
+        answer(path)
+
+
+def test_external_data_is_found_wherever_a_tensor_can_be():
+    def tensor(location):
+        proto = numpy_helper.from_array(np.zeros(1), location)
+        external_data_helper.set_external_data(proto, location)
+        return proto
+
+    def constant(location):
+        return helper.make_node("Constant", [], ["c"], value=tensor(location))
+
+    branch = helper.make_graph([constant("a")], "branch", [], [], [tensor("b")])
+    sparse = helper.make_sparse_tensor(tensor("c"), tensor("d"), [1])
+    choice = helper.make_node("If", [], [], then_branch=branch)
+    graph = helper.make_graph([choice], "g", [], [], [tensor("e")], sparse_initializer=[sparse])
+    function = helper.make_function("local", "f", [], [], [constant("f")], [])
+    content = helper.make_model(graph, functions=[function]).SerializeToString()
+    assert _outline.weight_files(memoryview(content)) == list("abcdef")
+    for end in range(len(content)):
+        _outline.weight_files(memoryview(content[:end]))
+
+
+def test_dims_count_and_threads_do_not(compilations):
+    options = supple.ort.SessionOptions()
+    answer(lookup(1), options)
+    options.intra_op_num_threads = 1
+    answer(lookup(1), options)
+    assert len(compilations) == 1
+    options.add_free_dimension_override_by_name("n", 1)
+    answer(lookup(1), options)
+    assert len(compilations) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "other"), [("BUILD", b"newer"), ("_processor", lambda: ["older"])]
+)
+def test_the_build_and_the_processor_count(monkeypatch, compilations, name, other):
+    answer(lookup(1))
+    monkeypatch.setattr(_cache_key, name, other)
+    answer(lookup(1))
+    assert len(compilations) == 2
+
+
+def test_the_first_page_of_the_library_holds_a_build_id():
+    assert b"\x03\0\0\0GNU\0" in _cache_key.BUILD
+
+
+def test_a_model_that_changes_while_it_compiles_is_not_kept(tmp_path, cache, monkeypatch):
+    path, compile = tmp_path / "model.onnx", supple.compile
+    onnx.save(lookup(1), path)
+
+    def overtaken(model, **options):
+        onnx.save(lookup(2), path)
+        return compile(model, **options)
+
+    monkeypatch.setattr(supple, "compile", overtaken)
+    answer(path)
+    assert not list(cache.iterdir())
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda old: b"", lambda old: old[:200], lambda old: old[:-999] + b"?" * 999],
+    ids=["empty", "truncated", "overwritten"],
+)
+def test_a_damaged_entry_is_replaced(cache, compilations, damage):
+    answer(lookup(1))
+    (entry,) = cache.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert (answer(lookup(1)), answer(lookup(1)), len(compilations)) == (1, 1, 2)
+
+
+def test_a_folder_that_cannot_be_made_draws_a_warning(cache, caplog):
+    cache.touch()
+    assert answer(lookup(1)) == 1
+    assert "not cached" in caplog.text
+
+
+def test_an_entry_that_cannot_be_written_draws_a_warning(cache, caplog):
+    # Permissions would not stop root, so folders stand in the way of the files.
+    key = _cache_key.cache_key(lookup(1).SerializeToString(), {})
+    for suffix in ("supple", "lock"):
+        (cache / f"{key}.{suffix}").mkdir(parents=True)
+    assert answer(lookup(1)) == 1
+    assert "not cached" in caplog.text
+
+
+def test_a_folder_that_everyone_may_write_is_not_trusted(cache, compilations, caplog):
+    answer(lookup(1))
+    cache.chmod(0o777)
+    answer(lookup(1))
+    assert len(compilations) == 2
+    assert "every user may write" in caplog.text
+
+
+def test_the_entry_used_longest_ago_goes_first(cache, monkeypatch, compilations):
+    monkeypatch.setenv("SUPPLE_CACHE_MB", "1")
+    for first, rows, compiled in [
+        (1, 100_000, 1),
+        (2, 100_000, 2),
+        (1, 100_000, 2),
+        (3, 100_000, 3),
+        (4, 300_000, 4),  # Too large to keep, it displaces nothing.
+        (1, 100_000, 4),
+        (2, 100_000, 5),
+    ]:
+        assert (answer(lookup(first, rows)), len(compilations)) == (first, compiled)
+        assert sum(entry.stat().st_size for entry in cache.iterdir()) <= 10**6
+        for entry in cache.iterdir():  # The file system's clock may be coarse.
+            os.utime(entry, (0, entry.stat().st_mtime - 10))
+
+
+def test_only_old_leftovers_are_swept(cache):
+    cache.mkdir()
+    old, fresh, foreign = (cache / name for name in (".supple-1-2", ".supple-3-4", "mine.supple"))
+    for path in (old, fresh, foreign):
+        path.touch()
+    for path in (old, foreign):
+        os.utime(path, (0, 0))
+    answer(lookup(1))
+    assert [path.exists() for path in (old, fresh, foreign)] == [False, True, True]
+
+
+def test_a_limit_of_zero_turns_the_cache_off(cache, monkeypatch):
+    monkeypatch.setenv("SUPPLE_CACHE_MB", "0")
+    assert answer(lookup(1)) == 1
+    assert not cache.exists()
+    monkeypatch.setenv("SUPPLE_CACHE_MB", "2G")
+    with pytest.raises(supple.Error, match="SUPPLE_CACHE_MB: expected a whole number"):
+        answer(lookup(1))
+
+
+def test_processes_that_start_together_compile_once(tmp_path, cache):
+    client = """
+import sys, supple, supple.ort
+compile = supple.compile
+supple.compile = lambda *arguments, **options: print("compiles") or compile(*arguments, **options)
+print("ready", flush=True)
+sys.stdin.read()
+assert supple.ort.InferenceSession(sys.argv[1]).run(None, {"i": [0]})[0] == 1
+"""
+    onnx.save(lookup(1), tmp_path / "model.onnx")
+    command = [sys.executable, "-c", client, tmp_path / "model.onnx"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen(command, **pipes) for _ in range(3)]
+    for process in processes:
+        assert process.stdout.readline() == "ready\n"
+    for process in processes:
+        process.stdin.close()
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert "".join(process.stdout.read() for process in processes) == "compiles\n"
+    assert len(list(cache.iterdir())) == 1
