@@ -84,7 +84,7 @@ class Builder {
   };
   /// Turns `function`, whose body may use values and symbols from around it, into a closed
   /// function of the module, replacing any of its name. Its calls to itself pass the captured ones
-  /// on. Operators without operands are repeated inside instead of captured.
+  /// on. Operators without operands, and those that will fold, are repeated inside instead.
   Lifted lift(Function function);
 
   /// A name that no function of the module has yet.

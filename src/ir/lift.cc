@@ -8,22 +8,56 @@
 
 namespace supple::ir {
 
+namespace {
+
+/// Whether `var` has no operands, or is a few operators away from constants and so will fold.
+bool is_repeatable(const Var& var, int steps = 8) {
+  const auto* apply = var->as<Apply>();
+  if (!apply || steps == 0) return false;
+  const auto folds = [&](const Var& operand) {
+    const auto is_fixed = [](const Dim& dim) { return dim.constant().has_value(); };
+    return std::ranges::all_of(used_dims(var->expr), is_fixed) &&
+           std::ranges::all_of(used_dims(operand->expr), is_fixed) &&
+           (operand->as<Constant>() || is_repeatable(operand, steps - 1));
+  };
+  return std::ranges::all_of(apply->operands, folds);
+}
+
+void repeat(const Var& var, std::vector<Var>& bindings) {
+  if (var->as<Constant>() || std::ranges::count(bindings, var) > 0) return;
+  for (const Var& operand : operands(var->expr)) repeat(operand, bindings);
+  bindings.push_back(var);
+}
+
+/// `block` after `bindings`. If it is only a branch they go into its arms, so that they can fuse.
+Block prefixed(const std::vector<Var>& bindings, Block block) {
+  if (block.bindings.size() == 1 && block.bindings[0] == block.result && block.result->as<If>()) {
+    const Node& branch = *block.result;
+    const auto into = [&](const Block& arm) { return prefixed(bindings, arm); };
+    const Var made = make_var(branch.type, map_blocks(branch.expr, into), branch.origins);
+    return {{made}, made};
+  }
+  block.bindings.insert(block.bindings.begin(), bindings.begin(), bindings.end());
+  return block;
+}
+
+}  // namespace
+
 Builder::Lifted Builder::lift(Function function) {
   Lifted lifted;
   Copier copier;
   std::vector<Var> added;
-  Block body;
+  std::vector<Var> repeated;
   for (const Var& var : free_vars(function.body)) {
     if (std::ranges::find(function.parameters, var) != function.parameters.end()) continue;
-    if (const auto* apply = var->as<Apply>(); apply && apply->operands.empty()) {
-      body.bindings.push_back(var);
+    if (is_repeatable(var)) {
+      repeat(var, repeated);
     } else {
       lifted.captured.push_back(var);
       added.push_back(copier.values[var.get()] = make_parameter(var->type, var->name));
     }
   }
-  std::ranges::copy(function.body.bindings, std::back_inserter(body.bindings));
-  body.result = function.body.result;
+  const Block body = prefixed(repeated, function.body);
 
   Shape used = free_symbols(body);
   std::vector<Type> signature{function.result};

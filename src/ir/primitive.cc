@@ -19,11 +19,16 @@ Type with_element(const Type& element, const Var& added) {
 
 Type concatenated(const Type& element, const Shape& dims) {
   if (element.as<NeverType>()) return element;
+  const int64_t axis = dims[0].constant().value_or(-1);
+  const bool is_new = dims[1] != Dim(0);
+  if (const auto* any = element.as<AnyRankType>()) {
+    AnyRankType result{any->dtype, {}};
+    for (const int rank : any->ranks) result.ranks.push_back(rank + (is_new ? 1 : 0));
+    return result;
+  }
   const auto* tensor = element.as<TensorType>();
   if (!tensor) throw Error(str("cannot concatenate a sequence of ", element));
   TensorType result = *tensor;
-  const int64_t axis = dims[0].constant().value_or(-1);
-  const bool is_new = dims[1] != Dim(0);
   if (axis < 0 || axis >= std::ssize(result.shape) + (is_new ? 1 : 0)) {
     throw Error(str("axis ", dims[0], " is out of range for ", element));
   }

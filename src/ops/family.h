@@ -35,6 +35,9 @@ void expect_operands(Types operands, size_t count);
 void expect_same_dtype(Types operands);
 void expect_axis(int64_t axis, const Shape& shape);
 
+/// The operation that the attribute `name` combines elements of `type` by.
+BinaryOp combiner(const Attributes& attributes, DType type, const char* name = "by");
+
 /// The shape that `a` and `b` broadcast to. What that needs is added to `checks`.
 Shape broadcast_with_checks(const Shape& a, const Shape& b, std::vector<ir::Check>& checks);
 

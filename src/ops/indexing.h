@@ -19,6 +19,11 @@ Shape broadcast_index(const Shape& index, const Shape& result, const Shape& oper
 /// The index into a tensor of shape `from` of the element that a reshape to `to` puts at `index`.
 Shape reshape_index(const Shape& index, const Shape& to, const Shape& from);
 
+/// Whether a transpose by `permutation` moves whole rows.
+inline bool keeps_last_axis(const std::vector<int64_t>& permutation) {
+  return permutation.empty() || permutation.back() == std::ssize(permutation) - 1;
+}
+
 /// `shape` without its last `count` dims.
 inline Shape leading(const Shape& shape, int64_t count = 1) {
   return {shape.begin(), shape.end() - count};

@@ -7,14 +7,6 @@
 namespace supple::ops {
 namespace {
 
-BinaryOp combiner(const Attributes& attributes, DType type) {
-  const BinaryOp op = combiner_named(attributes.text("by"));
-  const bool is_logical = op == BinaryOp::And || op == BinaryOp::Or;
-  expect(is_logical ? !is_float(type) : type != DType::Bool,
-         ir::message("it does not take ", type));
-  return op;
-}
-
 Definition define_reduce() {
   Definition op{{"reduce"}, Fusion::Reduction};
   op.shape_function = [](Types operands, const Attributes& attributes) {
@@ -72,6 +64,14 @@ Definition define_cumulate() {
 }
 
 }  // namespace
+
+BinaryOp combiner(const Attributes& attributes, DType type, const char* name) {
+  const BinaryOp op = combiner_named(attributes.text(name));
+  const bool is_logical = op == BinaryOp::And || op == BinaryOp::Or;
+  expect(is_logical ? !is_float(type) : type != DType::Bool,
+         ir::message("it does not take ", type));
+  return op;
+}
 
 void define_reductions(Definitions& all) {
   all.insert(all.end(), {define_reduce(), define_cumulate()});

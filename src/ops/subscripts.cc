@@ -106,7 +106,8 @@ Definition define_scatter() {
   op.shape_function = [](Types operands, const Attributes& attributes) {
     expect(operands.size() >= 2, message("there is nothing to scatter"));
     expect_same_dtype(operands.first(2));
-    if (attributes.contains("combine")) combiner_named(attributes.text("combine"));
+    // The attribute is optional, so a misspelt one must not pass for none.
+    if (attributes.size() > 1) combiner(attributes, operands[0].dtype, "combine");
     return InferredShape{operands[0], check_subscripts(operands[0].shape, operands.subspan(2),
                                                        operands[1].shape, attributes)};
   };

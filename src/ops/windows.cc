@@ -109,7 +109,7 @@ Definition define_pool() {
   Definition op{{"pool"}, Fusion::Window};
   op.shape_function = [](Types operands, const Attributes& attributes) {
     expect_operands(operands, 1);
-    combiner_named(attributes.text("by"));
+    combiner(attributes, operands[0].dtype);
     expect(!operands[0].shape.empty(), message("a scalar has no spatial axes"));
     return InferredShape{windowed(operands[0], attributes, attributes.dims("taps").size(),
                                   operands[0].shape.back())};

@@ -8,6 +8,7 @@
 // Small concatenations are left alone: they cost less inside the kernel that reads them.
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/traverse.h"
 #include "passes/passes.h"
@@ -32,6 +33,42 @@ bool is_worthwhile(const Var& var) {
     return run.constant().value_or(kMinPartWidth) >= kMinPartWidth;
   });
 }
+
+/// Rewrites a concatenation that starts with all the parts of an earlier one to extend that one.
+class Chainer {
+ public:
+  explicit Chainer(const ir::Module& module) {
+    for (const auto& [name, function] : module.functions) find_prefixes(function.body);
+  }
+
+  std::optional<Tensor> operator()(const Site& site) {
+    if (!site.is("concat")) return std::nullopt;
+    Site shorter = site;
+    if (const auto prefix = prefixes_.find(site.old); prefix != prefixes_.end()) {
+      const int64_t covered = std::ssize(operands(prefix->second->expr));
+      shorter.operands.erase(shorter.operands.begin() + 1, shorter.operands.begin() + covered);
+      shorter.operands[0] = made_.at(prefix->second);
+    }
+    return made_.emplace(site.old, shorter.apply()).first->second;
+  }
+
+ private:
+  void find_prefixes(const ir::Block& block) {
+    std::unordered_map<Var, Var> latest;  // By its first part.
+    for (const Var& var : block.bindings) {
+      for (const ir::Block* inner : blocks(var->expr)) find_prefixes(*inner);
+      if (!is_worthwhile(var)) continue;
+      const std::vector<Var> parts = operands(var->expr);
+      const Var earlier = std::exchange(latest[parts[0]], var);
+      if (!earlier || axis_of(earlier) != axis_of(var)) continue;
+      const std::vector<Var> prefix = operands(earlier->expr);
+      if (std::ranges::mismatch(prefix, parts).in1 == prefix.end()) prefixes_.emplace(var, earlier);
+    }
+  }
+
+  std::unordered_map<Var, Var> prefixes_;
+  std::unordered_map<Var, Tensor> made_;
+};
 
 class Placer {
  public:
@@ -90,7 +127,8 @@ class Placer {
 }  // namespace
 
 ir::Module concatenate_in_place(const ir::Module& module) {
-  return rewrite(module, Placer(module));
+  const ir::Module chained = rewrite(module, Chainer(module));
+  return rewrite(chained, Placer(chained));
 }
 
 }  // namespace supple::passes

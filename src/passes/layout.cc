@@ -3,7 +3,7 @@
 // The importer wraps each convolution and pool in transposes to channels-last and back. This pass
 // sinks a transpose below every operator that works equally well in the other layout, until it
 // meets its inverse and both vanish. An operator moves only if that adds no transpose of data:
-// other operands must be constant, or have so few long axes that they are only reshaped.
+// other operands must be constant, or be small because they are broadcast.
 
 #include <algorithm>
 #include <numeric>
@@ -117,18 +117,28 @@ class Sinker {
   /// The layout that most operands have, if they are at least as many as must change theirs.
   Axes best_layout(const Site& site) {
     const size_t rank = site.old->tensor().shape.size();
+    const auto long_axes = [](const Tensor& x) {
+      return x.rank() - std::ranges::count(x.shape(), Dim(1));
+    };
+    // An operand that is broadcast along whole axes is small, and so is its transpose.
+    int64_t least = 2;
+    for (const Tensor& operand : site.operands) {
+      if (site.op.fusion == ops::Fusion::Elementwise) least = std::max(least, long_axes(operand));
+    }
     Axes best;
     int best_gain = -1;
     for (const Tensor& candidate : site.operands) {
       const Axes layout = layout_of(candidate);
       if (layout.size() != rank || constants_.contains(candidate.var())) continue;
       int gain = 0;
+      bool adds_transpose = false;
       for (const Tensor& operand : site.operands) {
-        const Shape shape = operand.shape();
-        const bool is_free = std::ssize(shape) - std::ranges::count(shape, Dim(1)) <= 1 ||
-                             constants_.contains(operand.var());
-        if (!is_free) gain += layout_of(operand) == layout ? 1 : -1;
+        if (long_axes(operand) < least || constants_.contains(operand.var())) continue;
+        gain += layout_of(operand) == layout ? 1 : -1;
+        adds_transpose = adds_transpose || layout_of(operand) != layout;
       }
+      // A transpose of whole rows costs nothing where it is, so it is not traded for another.
+      if (adds_transpose && gain == 0 && ops::keeps_last_axis(layout)) continue;
       if (gain > best_gain) std::tie(best, best_gain) = std::pair(layout, gain);
     }
     return best;

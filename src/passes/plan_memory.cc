@@ -1,15 +1,17 @@
 // Symbolic memory planning.
 //
 // The storages that are born and die within one region are packed into one arena. Symbolic sizes
-// cannot always be ordered, so the arena is a row of slots, each as large as the `max` of its
-// members, whose lifetimes do not overlap. Members are dealt largest first, by their size at
-// typical dims; that guess decides only how tight the plan is, never whether it is right.
+// cannot always be ordered, so they are packed at typical dims, which only settles which of two
+// storages that are alive together lies below the other. At run time, a storage starts at the `max`
+// of the ends of those below it. So the guess decides how tight the plan is, never whether it is
+// right.
 //
 // A storage keeps to itself if anything but a kernel or `match_values` sees it, since it may then
 // outlive the region: results, loop-carried values, and whatever a branch uses.
 
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 
 #include "ir/copy.h"
 #include "ir/traverse.h"
@@ -20,7 +22,12 @@ namespace supple::passes {
 namespace {
 
 constexpr int64_t kAlignment = 64;
-constexpr int64_t kTypicalDim = 256;
+constexpr size_t kLongestMax = 8;
+
+int64_t typical_value(const Dim& symbol) {
+  constexpr int64_t kTypicalDim = 256;
+  return std::clamp(kTypicalDim, symbol.range().min, symbol.range().max);
+}
 
 struct Lifetime {
   Var storage;
@@ -60,49 +67,95 @@ std::vector<Lifetime> lifetimes_in(const ir::Block& block) {
   return lifetimes;
 }
 
-struct Slot {
-  std::map<size_t, const Lifetime*> members;  ///< By their first use.
-
-  bool is_free_during(const Lifetime& other) const {
-    const auto after = members.upper_bound(other.last);
-    return after == members.begin() || std::prev(after)->second->last < other.first;
-  }
+/// A storage of an arena, as it lies at typical dims.
+struct Member {
+  const Lifetime* life;
+  double bytes;
+  double offset = -1;
+  std::vector<const Member*> rivals = {};  ///< Those that are alive at the same time.
+  Dim end = 0;                             ///< At any dims.
 };
+
+std::vector<Member> members_of(const std::vector<const Lifetime*>& lifetimes) {
+  std::vector<Member> members;
+  members.reserve(lifetimes.size());
+  std::vector<Member*> alive;
+  for (const Lifetime* life : lifetimes) {
+    const int64_t bytes = evaluate(life->bytes(), typical_value);
+    Member& member = members.emplace_back(Member{life, std::max(static_cast<double>(bytes), 1.0)});
+    std::erase_if(alive, [&](const Member* other) { return other->life->last < life->first; });
+    for (Member* other : alive) {
+      other->rivals.push_back(&member);
+      member.rivals.push_back(other);
+    }
+    alive.push_back(&member);
+  }
+  return members;
+}
+
+/// Gives each member, largest first, the lowest gap among its rivals. Returns them lowest first.
+std::vector<Member*> pack(std::vector<Member>& members) {
+  std::vector<Member*> order;
+  for (Member& member : members) order.push_back(&member);
+  std::ranges::stable_sort(order, std::greater{}, &Member::bytes);
+  for (Member* member : order) {
+    std::ranges::stable_sort(member->rivals, {}, &Member::offset);
+    double offset = 0;
+    for (const Member* rival : member->rivals) {
+      if (rival->offset >= offset + member->bytes) break;
+      if (rival->offset >= 0) offset = std::max(offset, rival->offset + rival->bytes);
+    }
+    member->offset = offset;
+  }
+  std::ranges::stable_sort(order, {}, &Member::offset);
+  return order;
+}
 
 /// Where a storage lies in the arena that replaces it.
 struct Place {
+  Var offsets;  ///< The shape function that lays out the arena.
   Var arena;
   Dim offset;
 };
 using Places = std::unordered_map<const ir::Node*, Place>;
 
-void plan_region(const std::vector<const Lifetime*>& members, Places& places) {
-  std::vector<std::pair<int64_t, const Lifetime*>> by_size;
-  by_size.reserve(members.size());
-  for (const Lifetime* member : members) {
-    by_size.emplace_back(evaluate(member->bytes(), [](const Dim&) { return kTypicalDim; }), member);
-  }
-  std::ranges::stable_sort(by_size, std::greater{}, [](const auto& entry) { return entry.first; });
-  std::vector<Slot> slots;
-  for (const auto& entry : by_size) {
-    const Lifetime& member = *entry.second;
-    const auto fits = [&](const Slot& slot) { return slot.is_free_during(member); };
-    const auto found = std::ranges::find_if(slots, fits);
-    (found == slots.end() ? slots.emplace_back() : *found).members.emplace(member.first, &member);
-  }
-
-  Shape offsets{0};
-  for (const Slot& slot : slots) {
-    Dim bytes = 0;
-    for (const auto& [first, member] : slot.members) bytes = max(bytes, member->bytes());
-    offsets.push_back(offsets.back() + round_up(bytes, kAlignment));
-  }
-  const Var arena = ir::make_var(ir::StorageType{}, ir::AllocStorage{offsets.back()},
-                                 by_size[0].second->storage->origins, "arena");
-  for (size_t i = 0; i < slots.size(); ++i) {
-    for (const auto& [first, member] : slots[i].members) {
-      places.emplace(member->storage.get(), Place{arena, offsets[i]});
+void plan_region(const std::vector<const Lifetime*>& lifetimes, Places& places) {
+  // Each offset gets a name, or its formula would hold those of all the members below it.
+  ir::ShapeFunction offsets{ir::ShapeKind::DataIndependent};
+  shape::Substitution names;
+  const auto named = [&](const Dim& value) {
+    if (value.constant() || value.is_symbol()) return value;
+    const auto [entry, is_new] = names.emplace(value, Dim::symbol("offset", {0, INT64_MAX}));
+    if (is_new) offsets.outputs.push_back({entry->second, value});
+    return entry->second;
+  };
+  const auto highest = [&](const std::vector<const Member*>& some) {
+    Dim top = 0;
+    std::unordered_set<Dim> seen;
+    for (const Member* member : some) {
+      if (!seen.insert(member->end).second) continue;
+      top = max(top, member->end);
+      if (top.operands().size() > kLongestMax) top = named(top);
     }
+    return named(top);
+  };
+
+  std::vector<Member> members = members_of(lifetimes);
+  std::vector<std::pair<Var, Dim>> placed;
+  std::vector<const Member*> all;
+  for (Member* member : pack(members)) {
+    // A rival that has no place yet still ends at 0, and will go above this member.
+    const Dim offset = highest(member->rivals);
+    member->end = named(offset + round_up(member->life->bytes(), kAlignment));
+    placed.emplace_back(member->life->storage, offset);
+    all.push_back(member);
+  }
+  const Var& largest = std::ranges::max_element(members, {}, &Member::bytes)->life->storage;
+  const Var arena =
+      ir::make_var(ir::StorageType{}, ir::AllocStorage{highest(all)}, largest->origins, "arena");
+  const Var function = ir::make_var(ir::ShapeFunctionType{}, std::move(offsets), {}, "offsets");
+  for (const auto& [storage, offset] : placed) {
+    places.emplace(storage.get(), Place{function, arena, offset});
   }
 }
 
@@ -130,7 +183,11 @@ ir::Block plan_block(const ir::Block& old, ir::Copier& copier) {
       made.bindings.push_back(copier.values[var.get()] =
                                   ir::make_var(var->type, moved, var->origins));
     } else if (place->second.arena != open_arena) {
-      made.bindings.push_back(open_arena = place->second.arena);
+      open_arena = place->second.arena;
+      const Var& offsets = place->second.offsets;
+      made.bindings.insert(
+          made.bindings.end(),
+          {offsets, ir::make_var(ir::TupleType{}, ir::ApplyShapes{offsets}), open_arena});
     }
   }
   made.result = copier.lookup(old.result);

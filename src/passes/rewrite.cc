@@ -149,6 +149,31 @@ std::optional<double> scalar_value(const Var& var) {
   return std::visit([](auto value) { return static_cast<double>(value); }, values[0]);
 }
 
+bool is_free(const Var& var) {
+  const ir::Apply& apply = *var->as<ir::Apply>();
+  if (apply.op->name == "transpose")
+    return ops::keeps_last_axis(apply.attributes.integers("permutation"));
+  return ops::definition(apply).cost == 0 && apply.op->name != "insert" &&
+         apply.op->name != "empty";
+}
+
+bool is_plain_constant(const Var& var, int steps) {
+  if (!var->as<ir::Apply>() || steps == 0) return var->as<ir::Constant>() != nullptr;
+  const auto is_fixed = [](const Dim& dim) { return dim.constant().has_value(); };
+  const auto is_plain = [&](const Var& operand) { return is_plain_constant(operand, steps - 1); };
+  const bool cannot_fail = is_free(var) || ops::as_op(var, "transpose") || ops::as_op(var, "cast");
+  return cannot_fail && std::ranges::all_of(used_dims(var->expr), is_fixed) &&
+         std::ranges::all_of(operands(var->expr), is_plain);
+}
+
+Tensor repeat_constant(ir::Builder& builder, const Var& var) {
+  const auto* apply = var->as<ir::Apply>();
+  if (!apply) return {builder, var};
+  std::vector<Tensor> operands;
+  for (const Var& operand : apply->operands) operands.push_back(repeat_constant(builder, operand));
+  return ops::make(builder, apply->op->name, operands, apply->attributes);
+}
+
 bool Constants::contains(const Var& root) {
   const auto is_fixed = [](const Dim& dim) { return dim.constant().has_value(); };
   // Depth first, on a stack of its own: chains of operators can be very long.

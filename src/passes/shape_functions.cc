@@ -28,6 +28,11 @@ ir::ShapeKind kind_after(const Var& var) {
   return is_count ? ir::ShapeKind::UpperBound : ir::ShapeKind::DataDependent;
 }
 
+/// Whether the region's shape function takes the binding's place.
+bool is_absorbed(const Var& var) {
+  return var->as<ir::Require>() || var->as<ir::ShapeFunction>() || var->as<ir::ApplyShapes>();
+}
+
 class Region {
  public:
   Region(shape::Substitution& names, ir::ShapeKind kind) : names_(names), function_{kind} {}
@@ -35,8 +40,11 @@ class Region {
   void add(const Var& var) {
     if (const auto* require = var->as<ir::Require>()) {
       function_.checks.push_back({require->check, origin_of(var)});
-      return;
     }
+    if (const auto* offsets = var->as<ir::ShapeFunction>()) {
+      std::ranges::copy(offsets->outputs, std::back_inserter(function_.outputs));
+    }
+    if (is_absorbed(var)) return;
     for (const Dim& dim : used_dims(var->expr)) {
       if (!var->as<ir::AllocTensor>() || dim != Dim(0)) name(dim);
     }
@@ -88,7 +96,7 @@ ir::Block gather(const ir::Block& old, shape::Substitution names, ir::Copier& co
     region.finish(made.bindings);
 
     for (const Var& var : std::span(begin, end)) {
-      if (var->as<ir::Require>()) continue;
+      if (is_absorbed(var)) continue;
       const Var copy =
           copier.copy(var, [&](const ir::Block& inner) { return gather(inner, names, copier); });
       const auto named = [&](const Dim& dim) {

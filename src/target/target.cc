@@ -34,7 +34,7 @@ constexpr auto kX86Features = std::to_array<Feature>({{"sse4.2", 2},
 constexpr auto kX86Levels =
     std::to_array<std::string_view>({"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"});
 
-constexpr int kMaxLanes = 64;
+constexpr int kMaxLanes = 32;
 
 template <typename Predicate>
 Target x86(const Predicate& available) {

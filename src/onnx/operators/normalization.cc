@@ -17,7 +17,7 @@ Importer softmax(bool is_log) {
     const Tensor shifted = x - reduce(BinaryOp::Max, x, axes);
     const Tensor power = exp(shifted);
     const Tensor total = sum(power, axes);
-    return cast(is_log ? shifted - log(total) : power / total, given.dtype());
+    return cast(is_log ? shifted - log(total) : power * (1 / total), given.dtype());
   };
 }
 

@@ -62,17 +62,6 @@ bool is_row_reduction(const Var& var) {
                                      ops::Axes{std::ssize(var->tensor().shape) - 1};
 }
 
-bool keeps_last_axis(const Var& transpose) {
-  const ops::Axes permutation = apply_of(transpose).attributes.integers("permutation");
-  return permutation.back() == std::ssize(permutation) - 1;
-}
-
-/// Whether `var` is only a change of address, which any number of kernels may repeat.
-bool is_free(const Var& var) {
-  if (is_op(var, "transpose")) return keeps_last_axis(var);
-  return op_of(var).cost == 0 && !is_op(var, "insert") && !is_op(var, "empty");
-}
-
 class Grouper {
  public:
   Grouper(const ir::Block& block, const ir::Facts& facts, bool merge)
@@ -193,7 +182,7 @@ class Grouper {
     }
     if (is_op(user, "insert")) return i == 1 ? std::optional(at) : std::nullopt;
     // A schedule applies a last transpose to the address that it stores to.
-    if (is_root && is_op(user, "transpose") && keeps_last_axis(user)) return at;
+    if (is_root && is_op(user, "transpose") && is_free(user)) return at;
     if (is_op(user, "reshape")) {
       if (!is_transparent(user)) return std::nullopt;
       if (at.zone == Zone::Scores) at.reach = at_best(at.reach, Reach::Once);
@@ -206,12 +195,21 @@ class Grouper {
     return at;
   }
 
+  /// Whether `var` is a transpose that a contraction can apply as it stores, at no cost.
+  bool places_product(const Var& var) const {
+    if (!is_op(var, "transpose")) return false;
+    const ir::Node* operand = apply_of(var).operands[0].get();
+    const auto source = sources_.find(operand);
+    return source != sources_.end() && source->second.is_epilogue && !stored_.contains(operand) &&
+           users_.at(operand).size() == 1;
+  }
+
   bool admits(const Var& var, const Placement& at) const {
     const Group& group = groups_[at.group];
     const ops::Definition& op = op_of(var);
     if (is_op(var, "insert") || is_op(var, "empty") || op.fusion == Fusion::Opaque) return false;
     if (group.members.size() >= kMaxMembers) return false;
-    if (is_free(var)) return true;
+    if (is_free(var)) return !places_product(var);
     if (at.is_forked) return false;
 
     const bool takes_contraction = at.zone == Zone::Body && at.reach == Reach::Aligned &&
