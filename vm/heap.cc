@@ -28,6 +28,9 @@ Register Heap::make_storage(int64_t bytes, Demand* demand) {
   auto& storage = make<StorageObject>();
   Held held(*this, {&storage});
   storage.block = memory_.allocate_storage(bytes, demand);
+  storage.bytes = bytes;
+  live_bytes_ += bytes;
+  peak_bytes_ = std::max(peak_bytes_, live_bytes_);
   return {held.take().owner, storage.block.data};
 }
 
@@ -115,8 +118,9 @@ void Heap::destroy(Object* object) {
   while (dead != nullptr) {
     object = std::exchange(dead, dead->next_dead);
     if (object->kind == Object::Kind::Storage) {
-      const Block block = static_cast<StorageObject*>(object)->block;
-      if (block.data != nullptr) memory_.release_storage(block);
+      const auto& storage = *static_cast<StorageObject*>(object);
+      live_bytes_ -= storage.bytes;
+      if (storage.block.data != nullptr) memory_.release_storage(storage.block);
     } else if (object->kind == Object::Kind::Tensor) {
       drop(static_cast<TensorObject*>(object)->storage);
     } else if (object->kind == Object::Kind::Sequence) {

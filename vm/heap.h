@@ -18,6 +18,9 @@ class Heap {
 
   MemoryPool& memory() { return memory_; }
 
+  /// The most bytes that storages have held at once since the last call.
+  int64_t take_peak() { return std::exchange(peak_bytes_, 0); }
+
   void release(Register value) {
     if (value.owner != nullptr && --value.owner->references == 0) destroy(value.owner);
   }
@@ -55,6 +58,8 @@ class Heap {
   void destroy(Object* object);
 
   MemoryPool memory_;
+  int64_t live_bytes_ = 0;
+  int64_t peak_bytes_ = 0;
 };
 
 /// Owns one reference until the end of a scope.

@@ -35,7 +35,8 @@ struct Register {
 struct StorageObject : Object {
   static constexpr Kind kKind = Kind::Storage;
 
-  Block block;  ///< Without data once it is handed over to the caller.
+  Block block;    ///< Without data once it is handed over to the caller.
+  int64_t bytes;  ///< That were asked for.
 };
 
 struct TensorObject : Object {

@@ -1,9 +1,37 @@
 #include "vm/profiler.h"
 
+#include <cmath>
+#include <unordered_map>
+
 #include "vm/failure.h"
 #include "vm/instruction_set.h"
 
 namespace supple::vm {
+
+namespace {
+
+/// A scalar that the call lacks counts as 0.
+double evaluate(const Polynomial& polynomial, std::span<const int64_t> scalars) {
+  double sum = 0;
+  for (const Term& term : polynomial) {
+    auto product = static_cast<double>(term.coefficient);
+    for (const size_t i : term.scalars)
+      product *= i < scalars.size() ? static_cast<double>(scalars[i]) : 0;
+    sum += product;
+  }
+  return sum;
+}
+
+void describe(Profile::Call& call, const Work& work) {
+  if (!work.origins.empty()) call.origin = work.origins.front();
+  call.nodes = work.origins;
+  call.operations = evaluate(work.operations, call.scalars);
+  call.bytes = evaluate(work.bytes, call.scalars);
+  call.workload = work.workload;
+  call.rows = std::llround(evaluate(work.rows, call.scalars));
+}
+
+}  // namespace
 
 void Profiler::begin_run() {
   calls_.clear();
@@ -19,7 +47,9 @@ void Profiler::record(const Op& op, std::span<const int64_t> scalars, Clock::tim
 }
 
 Profile Profiler::report(const Program& program) const {
-  Profile profile = {.total = total_};
+  Profile profile = {.total = total_, .peak_bytes = peak_bytes_};
+  std::unordered_map<int32_t, const Work*> work;
+  for (const Work& each : program.work) work[each.site] = &each;
   auto scalars = scalars_.begin();
   for (const auto& [op, start, end] : calls_) {
     const bool generated = op->opcode == Opcode::CallKernel;
@@ -31,6 +61,8 @@ Profile Profiler::report(const Program& program) const {
         .duration = end - start,
     });
     scalars += op->slot_count;
+    if (const auto found = work.find(op->site); found != work.end())
+      describe(profile.calls.back(), *found->second);
   }
   return profile;
 }

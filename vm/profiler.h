@@ -15,7 +15,10 @@ class Profiler {
   using Clock = std::chrono::steady_clock;
 
   void begin_run();
-  void end_run() { total_ = Clock::now() - start_; }
+  void end_run(int64_t peak_bytes) {
+    total_ = Clock::now() - start_;
+    peak_bytes_ = peak_bytes;
+  }
 
   /// Notes a call that began at `start` and has just ended.
   void record(const Op& op, std::span<const int64_t> scalars, Clock::time_point start);
@@ -31,6 +34,7 @@ class Profiler {
 
   Clock::time_point start_;
   Clock::duration total_ = {};
+  int64_t peak_bytes_ = 0;
   std::vector<Call> calls_;
   std::vector<int64_t> scalars_;  ///< Of all the calls, in order.
 };

@@ -20,6 +20,22 @@ struct Constant {
   std::shared_ptr<const std::byte> data;  ///< Aligned to 64 bytes.
 };
 
+/// A sum of products of a kernel's scalars.
+struct Term {
+  int64_t coefficient = 0;
+  std::vector<int32_t> scalars;  ///< Their positions.
+};
+using Polynomial = std::vector<Term>;
+
+/// What the kernel call that has `site` does. Only profiles read it.
+struct Work {
+  int32_t site = 0;
+  std::vector<std::string> origins;  ///< The one that does most of the work comes first.
+  Polynomial operations, bytes;
+  std::string workload;
+  Polynomial rows;
+};
+
 /// All that an executable holds.
 struct Program {
   std::string arch;                   ///< "x86-64" or "aarch64".
@@ -29,6 +45,7 @@ struct Program {
   /// tensor among them carries its shape.
   std::vector<Function> functions;
   std::vector<Site> sites;
+  std::vector<Work> work;
   std::vector<Constant> constants;
   std::vector<std::string> kernels;  ///< Symbols of `library`.
   std::string library;               ///< An ELF shared object; empty if there are no kernels.

@@ -86,6 +86,12 @@ void transfer(auto& io, Is<Function> auto& function) {
 
 void transfer(auto& io, Is<Site> auto& site) { io(site.origin, site.message); }
 
+void transfer(auto& io, Is<Term> auto& term) { io(term.coefficient, term.scalars); }
+
+void transfer(auto& io, Is<Work> auto& work) {
+  io(work.site, work.origins, work.operations, work.bytes, work.workload, work.rows);
+}
+
 void transfer(auto& io, Is<Placement> auto& placement) {
   io(placement.type, placement.shape, placement.offset);
   require_known(placement.type);
@@ -181,6 +187,7 @@ void for_each_section(Is<Program> auto& program, auto& placements, auto visit) {
   visit(Section::Sites, program.sites);
   visit(Section::Kernels, program.kernels);
   visit(Section::Constants, placements);
+  visit(Section::Work, program.work);
 }
 
 }  // namespace

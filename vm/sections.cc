@@ -21,8 +21,9 @@ constexpr uint32_t kRequired = 1;
 constexpr uint64_t kSectionAlignment = 64;
 
 /// In the order of `Section`.
-constexpr auto kSectionNames = std::to_array<std::string_view>(
-    {"target", "signature", "functions", "sites", "kernels", "library", "constants", "weights"});
+constexpr auto kSectionNames =
+    std::to_array<std::string_view>({"target", "signature", "functions", "sites", "kernels",
+                                     "library", "constants", "weights", "work"});
 
 struct Header {
   std::array<char, 8> magic;

@@ -20,6 +20,7 @@ enum class Section : uint32_t {
   Library,
   Constants,
   Weights,
+  Work,
 };
 
 /// The content of each section, in pieces so that weights need no copy.

@@ -51,6 +51,7 @@ std::vector<Value> VM::run(const std::map<std::string, Value>& inputs) try {
   const std::scoped_lock turn(state.mutex);
   if (state.profiler) state.profiler->begin_run();
   state.heap.memory().begin_run();
+  state.heap.take_peak();
 
   const Signature& signature = state.program.signature;
   vm::HeldList arguments(state.heap);
@@ -58,7 +59,7 @@ std::vector<Value> VM::run(const std::map<std::string, Value>& inputs) try {
   const vm::Held result(state.heap, state.interpreter.run(arguments.values()));
   std::vector<Value> outputs = vm::export_outputs(signature, result.get(), state.heap.memory());
 
-  if (state.profiler) state.profiler->end_run();
+  if (state.profiler) state.profiler->end_run(state.heap.take_peak());
   return outputs;
 } catch (const std::bad_alloc&) {
   throw Error("out of memory");

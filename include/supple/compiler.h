@@ -17,6 +17,8 @@ struct CompileOptions {
   std::string target = "cpu";
   /// Fixes dynamic dims to numbers. A key is a dim's name in the model, or "INPUT:AXIS".
   std::map<std::string, int64_t> dims;
+  /// A record from `supple tune`. Contractions that it does not list keep their usual schedules.
+  std::filesystem::path tuning;
   /// A folder that receives the IR after each pass, the kernels, the assembly and the bytecode.
   std::filesystem::path dump;
   /// When false, each operator is a kernel of its own, scheduled plainly. For finding faults.

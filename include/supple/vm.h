@@ -28,14 +28,22 @@ struct VMOptions {
 struct Profile {
   struct Call {
     std::string kernel;
-    std::string origin;              ///< The nodes of the model that it computes.
+    std::string origin;              ///< The node of the model that takes most of its work.
     std::vector<int64_t> scalars;    ///< Its run-time sizes and strides.
     std::chrono::nanoseconds start;  ///< From the start of the run.
     std::chrono::nanoseconds duration;
+    std::vector<std::string> nodes;  ///< All that it computes.
+    /// As the model states them, whatever the algorithm: a multiply-add is two.
+    double operations = 0;
+    double bytes = 0;      ///< Each operand read once and the result written once.
+    std::string workload;  ///< Its name in a tuning record; empty if it cannot be tuned.
+    int64_t rows = 0;      ///< The size by which a tuning record picks settings.
   };
 
   std::vector<Call> calls;
   std::chrono::nanoseconds total = {};
+  /// The most that tensors took at once, outputs included, without inputs, weights and scratch.
+  int64_t peak_bytes = 0;
 };
 
 /// Runs an executable, with threads and pooled memory of its own. Any thread may call a VM, and

@@ -58,11 +58,14 @@ class Runner {
     using Seconds = std::chrono::duration<double>;
     py::list calls;
     for (const Profile::Call& call : profile.calls) {
+      py::list nodes;
+      for (const std::string& node : call.nodes) nodes.append(to_text(node));
       calls.append(py::make_tuple(to_text(call.kernel), to_text(call.origin),
                                   py::tuple(py::cast(call.scalars)), Seconds(call.start).count(),
-                                  Seconds(call.duration).count()));
+                                  Seconds(call.duration).count(), py::tuple(nodes), call.operations,
+                                  call.bytes, to_text(call.workload), call.rows));
     }
-    return py::make_tuple(calls, Seconds(profile.total).count());
+    return py::make_tuple(calls, Seconds(profile.total).count(), profile.peak_bytes);
   }
 
  private:
@@ -135,6 +138,7 @@ void bind_compiler(py::module_& module) {
       .def(py::init<>())
       .def_readwrite("target", &CompileOptions::target)
       .def_readwrite("dims", &CompileOptions::dims)
+      .def_readwrite("tuning", &CompileOptions::tuning)
       .def_readwrite("dump", &CompileOptions::dump)
       .def_readwrite("optimize", &CompileOptions::optimize)
       .def_readwrite("share_storage", &CompileOptions::share_storage)

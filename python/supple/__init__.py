@@ -4,6 +4,19 @@ from supple._compile import compile
 from supple._core import Error
 from supple._data import Data
 from supple._executable import Executable, Port, load
+from supple._tune import TuningResult, tune
 from supple._vm import VM, KernelCall, Profile
 
-__all__ = ["VM", "Data", "Error", "Executable", "KernelCall", "Port", "Profile", "compile", "load"]
+__all__ = [
+    "VM",
+    "Data",
+    "Error",
+    "Executable",
+    "KernelCall",
+    "Port",
+    "Profile",
+    "TuningResult",
+    "compile",
+    "load",
+    "tune",
+]

@@ -27,6 +27,17 @@ def read_inputs(arguments: Sequence[str], ports: Sequence[Port]) -> dict[str, np
     return inputs
 
 
+def read_input_sets(
+    arguments: Sequence[str], ports: Sequence[Port]
+) -> dict[str, dict[str, np.ndarray]]:
+    """An input set for each INPUTS.npz, by its name. Each NAME=FILE.npy goes into all of them."""
+    files = [word for word in arguments if word.endswith(".npz") or "=" not in word]
+    shared = [word for word in arguments if word not in files]
+    if not files:
+        return {"inputs": read_inputs(shared, ports)}
+    return {file: read_inputs([file, *shared], ports) for file in files}
+
+
 def write_outputs(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     """Writes an .npz file. `np.savez` would take an output named "file" for its own argument."""
     try:

@@ -21,6 +21,7 @@ def compile(
     *,
     target: str = "cpu",
     dims: Mapping[str, int] | None = None,
+    tuning: StrPath | None = None,
     dump: StrPath | None = None,
     optimize: bool = True,
     share_storage: bool = True,
@@ -34,6 +35,7 @@ def compile(
             IR's text form: a path that ends in ".sir", or a string that contains "def @".
         target: "cpu" is this processor; "cpu:NAME" is a level such as x86-64-v3 or aarch64.
         dims: Fixes dynamic dims to numbers. A key is a dim's name, or "INPUT:AXIS".
+        tuning: A record that `supple.tune` wrote.
         dump: A folder for the IR after each pass, the kernels, the assembly and the bytecode.
         optimize: If False, each operator is a plain kernel of its own. For finding faults.
         share_storage: If False, each tensor has storage of its own, for a checked VM to guard.
@@ -47,6 +49,8 @@ def compile(
     options.winograd = _arguments.flag("winograd", winograd)
     if dims is not None:
         options.dims = _checked_dims(dims)
+    if tuning is not None:
+        options.tuning = _arguments.path("tuning", tuning)
     if dump is not None:
         options.dump = _arguments.path("dump", dump)
     if residue_variants is not None:

@@ -4,13 +4,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 _Port: TypeAlias = tuple[str, str, np.dtype[Any] | None, tuple[int | str | None, ...] | None, bool]
-_Call: TypeAlias = tuple[str, str, tuple[int, ...], float, float]
+_Call: TypeAlias = tuple[
+    str, str, tuple[int, ...], float, float, tuple[str, ...], float, float, str, int
+]
 
 class Error(Exception): ...
 
 class CompileOptions:
     target: str
     dims: dict[str, int]
+    tuning: Path
     dump: Path
     optimize: bool
     share_storage: bool
@@ -29,7 +32,7 @@ class Executable:
 class VM:
     def __init__(self, exe: Executable, threads: int, checked: bool, profile: bool, /) -> None: ...
     def run(self, inputs: dict[str, Any], /) -> dict[str, Any]: ...
-    def profile(self) -> tuple[list[_Call], float]: ...
+    def profile(self) -> tuple[list[_Call], float, int]: ...
 
 def compile_file(path: Path, options: CompileOptions, /) -> Executable: ...
 def compile_onnx(model: bytes, options: CompileOptions, /) -> Executable: ...

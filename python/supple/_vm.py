@@ -16,12 +16,22 @@ class KernelCall:
 
     kernel: str
     origin: str
-    """The nodes of the model that it computes."""
+    """The node of the model that takes most of its work."""
     scalars: tuple[int, ...]
     """Its run-time sizes and strides."""
     start: float
     """From the start of the run."""
     duration: float
+    nodes: tuple[str, ...]
+    """All the nodes that it computes."""
+    operations: float
+    """As the model states them, whatever the algorithm: a multiply-add is two."""
+    bytes: float
+    """Each operand read once and the result written once."""
+    workload: str
+    """Its name in a tuning record; empty if it cannot be tuned."""
+    rows: int
+    """The size by which a tuning record picks settings."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ class Profile:
     calls: list[KernelCall]
     total: float
     """In seconds."""
+    peak_bytes: int
+    """The most that tensors took at once, outputs included, without inputs, weights and scratch."""
 
 
 class VM:
@@ -77,5 +89,5 @@ class VM:
 
     def profile(self) -> Profile:
         """Describes the last run of a VM that was made with `profile=True`."""
-        calls, total = self._core.profile()
-        return Profile([KernelCall(*fields) for fields in calls], total)
+        calls, total, peak_bytes = self._core.profile()
+        return Profile([KernelCall(*fields) for fields in calls], total, peak_bytes)

@@ -2,10 +2,12 @@
 
 #include "supple/compiler.h"
 
-#include <fstream>
+#include <strings.h>
+
 #include <sstream>
 
 #include "driver/pipeline.h"
+#include "driver/text_file.h"
 #include "ir/text.h"
 #include "onnx/import.h"
 #include "ops/promises.h"
@@ -48,12 +50,10 @@ ir::Module read_text(std::string_view text, const CompileOptions& options) {
 
 std::shared_ptr<const Executable> compile(const std::filesystem::path& model,
                                           const CompileOptions& options) {
-  if (model.extension() != ".sir") {
+  if (strcasecmp(model.extension().c_str(), ".sir") != 0) {
     return compile_from([&] { return importer::import_file(model, options.dims); }, options);
   }
-  const std::ifstream file(model, std::ios::binary);
-  if (!file) throw Error(str("cannot read '", model.string(), "'"));
-  return compile_text(str(file.rdbuf()), options);
+  return compile_text(driver::read_text_file(model), options);
 }
 
 std::shared_ptr<const Executable> compile_onnx(std::string_view bytes,

@@ -5,12 +5,14 @@
 #include <dmlc/logging.h>
 
 #include "codegen/codegen.h"
+#include "driver/tuning_record.h"
 #include "emit/emit.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "ops/definition.h"
 #include "passes/passes.h"
 #include "schedule/schedule.h"
+#include "schedule/work.h"
 #include "supple/vm.h"
 
 namespace supple::driver {
@@ -19,7 +21,11 @@ namespace {
 std::vector<ir::Var> evaluate_on_host(const ir::Module& module);
 
 emit::KernelInfo describe(const ir::Function& kernel) {
-  emit::KernelInfo info;
+  const schedule::Work work = schedule::work_of(kernel);
+  emit::KernelInfo info{.operations = work.operations,
+                        .bytes = work.bytes,
+                        .workload = work.workload,
+                        .rows = work.rows};
   ops::Fusion heaviest = ops::Fusion::Elementwise;
   for (const ir::Var& var : kernel.body.bindings) {
     const ops::Definition& op = ops::definition(*var->as<ir::Apply>());
@@ -40,6 +46,7 @@ class Pipeline {
       : module_(std::move(module)),
         options_(options),
         target_(target::parse(options.target)),
+        tuning_(options.tuning.empty() ? schedule::Tuning{} : read_tuning_record(options.tuning)),
         dump_(options.dump) {
     record("input");
   }
@@ -51,10 +58,16 @@ class Pipeline {
     tidy();
     run("layout", passes::propagate_layout);
     tidy();
+    run("batch-projections", passes::batch_projections);
+    run("dead-code", passes::eliminate_dead_code);
+    run("merge-products", passes::merge_sibling_products);
+    run("dead-code", passes::eliminate_dead_code);
     run("pack-weights", passes::pack_weights, target_, options_.winograd);
     run("dead-code", passes::eliminate_dead_code);
     run("fold-constants", passes::fold_constants, evaluate_on_host);
     tidy();
+    run("hoist-invariants", passes::hoist_invariants);
+    run("dead-code", passes::eliminate_dead_code);
     run("concatenate-in-place", passes::concatenate_in_place);
     run("dead-code", passes::eliminate_dead_code);
   }
@@ -68,7 +81,8 @@ class Pipeline {
   }
 
   std::shared_ptr<const Executable> assemble() {
-    const schedule::Options scheduling{target_, options_.optimize, options_.residue_variants};
+    const schedule::Options scheduling{target_, options_.optimize, options_.residue_variants,
+                                       tuning_};
     std::map<std::string, emit::KernelInfo> descriptions;
     std::vector<kernel::Function> kernels;
     for (const auto& [name, function] : module_.functions) {
@@ -125,6 +139,7 @@ class Pipeline {
   ir::Module module_;
   const CompileOptions& options_;
   target::Target target_;
+  schedule::Tuning tuning_;
   Dump dump_;
 };
 

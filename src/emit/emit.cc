@@ -194,10 +194,11 @@ class FunctionEmitter {
   void binding(const Var& var, const ir::Invoke& e) {
     const KernelInfo& kernel = tables_.kernels.at(e.function);
     const auto origin = [&](size_t i) { return i < var->origins.size() ? var->origins[i] : ""; };
-    // A profile shows the first site, and check numbers count from it, so it stands for the kernel
-    // unless it has a failure of its own.
+    // Check numbers count from the first site. Unless that has a failure, it stands for the kernel.
     const int32_t site =
         tables_.site(origin(kernel.failures[0].empty() ? kernel.principal : 0), kernel.failures[0]);
+    tables_.out.program.work.push_back(
+        work_at(site, var->origins, tables_.module.functions.at(e.function), kernel));
     size_t used = kernel.failures.size();
     while (used > 1 && kernel.failures[used - 1].empty()) --used;
     for (size_t i = 1; i < used; ++i)

@@ -22,6 +22,10 @@ struct KernelInfo {
   std::vector<std::string> failures;
   /// The binding that does most of the work. Profiles name the kernel's calls after it.
   size_t principal = 0;
+  /// For profiles, as `vm::Work` has them: sums of products of the function's dims.
+  Dim operations, bytes;
+  std::string workload;
+  Dim rows;
 };
 
 /// A shape function that the bytecode calls by `name`.
@@ -38,6 +42,10 @@ struct Emitted {
 
 /// `module` has explicit allocation, and all its shape arithmetic is in shape functions.
 Emitted emit(const ir::Module& module, const std::map<std::string, KernelInfo>& kernels);
+
+/// What a profile shows for a call of `kernel` at `site`.
+vm::Work work_at(int32_t site, const ir::Origins& origins, const ir::Function& kernel,
+                 const KernelInfo& info);
 
 /// What users see of `module`. `constant` numbers an input's default value.
 Signature signature_of(const ir::Module& module,

@@ -1,12 +1,15 @@
 #include "schedule/kernel.h"
 
+#include <ranges>
+
+#include "schedule/work.h"
+
 namespace supple::schedule {
 namespace {
 
 bool only_places(const ir::Var& root) {
-  if (!ops::as_op(root, "transpose")) return false;
-  const std::vector<int64_t> permutation = attributes(root).integers("permutation");
-  return permutation.back() == std::ssize(permutation) - 1;
+  return ops::as_op(root, "transpose") &&
+         ops::keeps_last_axis(attributes(root).integers("permutation"));
 }
 
 }  // namespace
@@ -36,6 +39,19 @@ Dim Kernel::address(const Shape& index) const {
     for (size_t i = 0; i < place.size(); ++i) place[i] = index[permutation[i]];
   }
   return ops::flatten(place, root->tensor().shape);
+}
+
+Dim Kernel::tuned(Knob knob, const Dim& untuned) const {
+  if (options.tuning.empty()) return untuned;
+  const Work work = work_of(function);
+  const auto ranges = options.tuning.find(work.workload);
+  if (ranges == options.tuning.end()) return untuned;
+  Dim setting = untuned;
+  for (const TunedRange& range : ranges->second | std::views::reverse) {
+    const Dim own = range.settings.contains(knob) ? range.settings.at(knob) : untuned;
+    setting = range.max_rows ? select(le(work.rows, *range.max_rows), own, setting) : own;
+  }
+  return setting;
 }
 
 void Kernel::store(const Shape& index, const Expr& element) const {

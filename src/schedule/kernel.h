@@ -17,6 +17,9 @@ struct Kernel {
   Dim address(const Shape& index) const;
   void store(const Shape& index, const Expr& element) const;
 
+  /// The setting of `knob` that the tuning record has for this kernel at the size of this run.
+  Dim tuned(Knob knob, const Dim& untuned) const;
+
   const ir::Function& function;
   const Options& options;
   kernel::Builder& builder;

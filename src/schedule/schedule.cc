@@ -3,18 +3,10 @@
 #include "schedule/schedule.h"
 
 #include "schedule/cpu/cpu.h"
+#include "schedule/work.h"
 
 namespace supple::schedule {
 namespace {
-
-/// The last contraction of the function: the one whose epilogue gives the result.
-ir::Var anchor_of(const ir::Function& function) {
-  ir::Var anchor;
-  for (const ir::Var& var : function.body.bindings) {
-    if (ops::definition(*var->as<ir::Apply>()).fusion == ops::Fusion::Contraction) anchor = var;
-  }
-  return anchor;
-}
 
 void write_body(const Kernel& kernel) {
   const ir::Var& root = kernel.function.body.result;

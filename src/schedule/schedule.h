@@ -8,6 +8,7 @@
 
 #include "ir/ir.h"
 #include "kernel/stmt.h"
+#include "schedule/tuning.h"
 #include "target/target.h"
 
 /// From the graph IR's kernel functions and shape functions to the kernel IR.
@@ -34,6 +35,7 @@ struct Options {
   bool optimize = true;
   /// How many residues of a tiled extent get code of their own; all, if empty.
   std::optional<int> residue_variants = {};
+  Tuning tuning = {};
   std::shared_ptr<Helpers> helpers = std::make_shared<Helpers>();
 };
 

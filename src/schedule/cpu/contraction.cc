@@ -69,18 +69,20 @@ void write_contraction(const Kernel& kernel, const Contraction& c) {
   const int64_t cached_elements = target.l2_bytes / 2 / size_of(type);
   const Dim is_small =
       le(c.depth * panels * width + c.extra_row_elements * kShortBlock, cached_elements);
-  const Dim group = let_size(builder, "group",
-                             min(select(is_small, kWideGroup, kNarrowGroup) / width,
-                                 round_up(panels, target.tile_panels())),
-                             1);
+  const Dim widest = kernel.tuned(Knob::GroupColumns, select(is_small, kWideGroup, kNarrowGroup));
+  const Dim group = let_size(
+      builder, "group", round_up(min(ceil_div(widest, width), panels), target.tile_panels()), 1);
   const Dim streaming =
       clamp(kShortBlock * kWideGroup / (group * width + c.depth) / kShortBlock, 1, 4) * kShortBlock;
   const Dim tall = c.extra_row_elements == Dim(0) ? kTallBlock : 2 * kShortBlock;
-  const Dim most_rows = let_size(
-      builder, "most_rows", min(select(is_small, streaming, tall), round_up(c.rows, tile_rows)), 1);
+  const Dim tallest = let_size(builder, "tallest",
+                               kernel.tuned(Knob::BlockRows, select(is_small, streaming, tall)), 1);
+  const Dim most_rows =
+      let_size(builder, "most_rows", round_up(min(tallest, c.rows), tile_rows), 1);
   const Dim least_rows =
       c.computes_right ? Dim(kTallBlock) : select(is_small, kShortBlock, kTallBlock * 2 / 3);
-  const Split parts = split(builder, c, panels, least_rows, tile_rows);
+  const Split parts =
+      split(builder, c, panels, kernel.tuned(Knob::SplitRows, least_rows), tile_rows);
 
   const Shape tasks = ops::joined(c.batch, {parts.panel_parts, parts.row_parts});
   builder.parallel(product(tasks), [&](const Dim& task) {
@@ -89,7 +91,7 @@ void write_contraction(const Kernel& kernel, const Contraction& c) {
     const Shape batch = ops::leading(position, 2);
     const Span own_panels = share(builder, panels, parts.panel_parts, position.end()[-2]);
     const Span own_rows = share(builder, c.rows, parts.row_parts, position.back(), tile_rows);
-    const kernel::Pointer right =
+    const Multiplier multiply_by_right =
         c.right(batch, own_panels, largest_share(panels, parts.panel_parts));
     const Contraction::Rows left = c.left(batch, most_rows);
     const Dim stride = group * width + width;
@@ -99,13 +101,9 @@ void write_contraction(const Kernel& kernel, const Contraction& c) {
       const Matrix a = left(rows);
       for_each_block(
           builder, {0, own_panels.count}, group, target.tile_panels(), [&](const Span& some) {
-            const auto panel = [&](const Dim& i) {
-              return kernel::Pointer{right.buffer, right.offset + i * c.depth * width};
-            };
             const Span columns =
                 columns_of(builder, {own_panels.begin + some.begin, some.count}, width, c.columns);
-            multiply(builder, kernel.options, a, panel(some.begin), {{results}, stride},
-                     {rows.count, columns.count, c.depth}, panel(some.begin + some.count));
+            multiply_by_right(a, rows.count, columns, {{results}, stride});
             c.finish(batch, rows, columns, [&](const Dim& row, const Dim& column) {
               return load(results, row * stride + column - columns.begin);
             });

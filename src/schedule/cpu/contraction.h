@@ -22,7 +22,7 @@ struct Contraction {
 
   // A task calls these once, for its position in the batch. `most` bounds what a task may ask for.
   std::function<Rows(const Shape& batch, const Dim& most)> left;
-  std::function<kernel::Pointer(const Shape& batch, const Span& panels, const Dim& most)> right;
+  std::function<Multiplier(const Shape& batch, const Span& panels, const Dim& most)> right;
 
   /// Takes a block of results. `result` gives one from its row in the block and its column.
   std::function<void(const Shape& batch, const Span& rows, const Span& columns,

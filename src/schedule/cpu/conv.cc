@@ -118,9 +118,9 @@ void write_direct(const Kernel& kernel, const ir::Var& anchor) {
       return Matrix{{buffer}, stride};
     };
   };
-  c.right = [&](const Shape& group, const Span& panels, const Dim&) {
-    return kernel::Pointer{kernel.elements.memory_of(weights),
-                           ops::flatten({group[0], panels.begin, 0, 0}, weights->tensor().shape)};
+  c.right = [&](const Shape& group, const Span&, const Dim&) {
+    const Dim offset = ops::flatten({group[0], 0, 0, 0}, weights->tensor().shape);
+    return by_panels(kernel, {kernel.elements.memory_of(weights), offset}, 0, c.depth);
   };
   c.finish = [&](const Shape& group, const Span& rows, const Span& columns, const auto& result) {
     const Dim skipped = group[0] * c.columns;
@@ -135,7 +135,7 @@ void write_direct(const Kernel& kernel, const ir::Var& anchor) {
 
 void write_conv(const Kernel& kernel, const ir::Var& anchor) {
   kernel.builder.when(
-      prefers_winograd(anchor), [&] { write_winograd(kernel, anchor); },
+      prefers_winograd(kernel, anchor), [&] { write_winograd(kernel, anchor); },
       [&] { write_direct(kernel, anchor); });
 }
 

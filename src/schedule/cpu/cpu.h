@@ -16,6 +16,6 @@ void write_winograd(const Kernel& kernel, const ir::Var& anchor);
 void write_depthwise(const Kernel& kernel, const ir::Var& anchor);
 
 /// Whether Winograd's algorithm beats the direct one at the size of this run.
-Dim prefers_winograd(const ir::Var& anchor);
+Dim prefers_winograd(const Kernel& kernel, const ir::Var& anchor);
 
 }  // namespace supple::schedule::cpu

@@ -15,6 +15,8 @@ constexpr int64_t kCyclesPerTask = 8000;
 constexpr int64_t kTasksPerThread = 4;
 constexpr int64_t kMaxThreads = 1 << 16;
 
+constexpr int kMaxLanes = 64;
+
 class Hoister {
  public:
   Hoister(Builder& builder, Shape varying) : builder_(builder), varying_(std::move(varying)) {}
@@ -134,6 +136,25 @@ int vector_width(const target::Target& target, const Dim& extent) {
   return most >= lanes
              ? lanes
              : static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(most, 1))));
+}
+
+int wide_width(const target::Target& target, const Dim& extent) {
+  const int width = vector_width(target, extent);
+  for (const int vectors : {4, 2}) {
+    if (prove(ge(extent, vectors * vectors * width)) || exact_quotient(extent, vectors * width)) {
+      return std::min(vectors * width, kMaxLanes);
+    }
+  }
+  return width;
+}
+
+int64_t contiguous_loads(const Expr& element, const Dim& symbol) {
+  int64_t count = 0;
+  kernel::visit(element, [&](const Expr& expr) {
+    const auto* load = expr.as<kernel::Load>();
+    if (load && coefficient(load->index, symbol) == Dim(1)) ++count;
+  });
+  return count;
 }
 
 Expr hoist_invariants(Builder& builder, const Expr& element, const Shape& symbols) {

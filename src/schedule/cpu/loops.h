@@ -45,6 +45,13 @@ void for_each_position(Builder& builder, const Shape& shape, const Span& rows,
 /// The lanes to use along an axis of `extent`.
 int vector_width(const target::Target& target, const Dim& extent);
 
+/// The same for a loop that gains from several vectors at once: their sums do not wait for each
+/// other, and they share its scalar work.
+int wide_width(const target::Target& target, const Dim& extent);
+
+/// How many loads in `element` step through memory one element at a time along `symbol`.
+int64_t contiguous_loads(const Expr& element, const Dim& symbol);
+
 /// Evaluates now whatever `element` always needs and does not depend on `symbols`, and gives what
 /// is left to do.
 Expr hoist_invariants(Builder& builder, const Expr& element, const Shape& symbols);

@@ -67,14 +67,22 @@ class Formula {
     return copy;
   }
 
-  /// How many loads step through memory one element at a time along `axis`.
   int64_t contiguous_loads(size_t axis) const {
-    int64_t count = 0;
+    return cpu::contiguous_loads(element, symbols[axis]);
+  }
+
+  /// Whether it is a reduction whose loads are all whole vectors or single elements along `symbol`.
+  bool reduces_vectors(const Dim& symbol) const {
+    bool reduces = false;
+    bool is_plain = true;
     kernel::visit(element, [&](const Expr& expr) {
-      const auto* load = expr.as<kernel::Load>();
-      if (load && coefficient(load->index, symbols[axis]) == Dim(1)) ++count;
+      reduces = reduces || expr.as<kernel::Reduce>();
+      if (const auto* load = expr.as<kernel::Load>()) {
+        const auto step = coefficient(load->index, symbol);
+        is_plain = is_plain && (step == Dim(0) || step == Dim(1));
+      }
     });
-    return count;
+    return reduces && is_plain;
   }
 
   Shape symbols;
@@ -126,7 +134,8 @@ void write_formula(const Kernel& kernel) {
   const auto last_axis = take_last();
   const Dim& column = last_axis.first;
   const Dim& extent = last_axis.second;
-  const int width = vector_width(kernel.options.target, extent);
+  const int width =
+      (formula.reduces_vectors(column) ? wide_width : vector_width)(kernel.options.target, extent);
   const Dim pieces = prove(le(extent, kPiece)) ? Dim(1) : ceil_div(extent, kPiece);
 
   for_each_row(kernel, ops::joined(formula.extents, {pieces}), false, [&](const Shape& row) {

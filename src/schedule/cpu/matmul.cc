@@ -7,12 +7,12 @@
 
 #include "schedule/cpu/contraction.h"
 #include "schedule/cpu/cpu.h"
+#include "schedule/cpu/few_rows.h"
 #include "schedule/cpu/rows.h"
 
 namespace supple::schedule::cpu {
 namespace {
 
-using kernel::Pointer;
 using ops::joined;
 using ops::leading;
 
@@ -90,36 +90,52 @@ class Product {
     return {{buffer}, stride};
   }
 
-  Pointer right(const Shape& batch, const Span& panels, const Dim& most) const {
+  Multiplier right(const Shape& batch, const Span& panels, const Dim& most) const {
     const Shape at = is_flat_ ? Shape(right_batch().size(), 0)
                               : ops::broadcast_index(batch, this->batch(), right_batch());
     if (is_packed_) {
-      return {kernel_.elements.memory_of(b_),
-              ops::flatten(joined(at, {panels.begin, 0, 0}), b_->tensor().shape)};
+      const Dim offset = ops::flatten(joined(at, {0, 0, 0}), b_->tensor().shape);
+      return by_panels(kernel_, {kernel_.elements.memory_of(b_), offset}, 0, depth());
     }
+    const auto element = [at, b = b_, &elements = kernel_.elements](const Dim& k,
+                                                                    const Dim& column) {
+      return elements.at(b, joined(at, {k, column}));
+    };
+    const FewRows direct(kernel_, element, depth(), columns());
+    const Dim is_direct = direct.suits(rows());
     Builder& builder = kernel_.builder;
-    const kernel::Buffer buffer = builder.scratch("right", right_type(), most * depth() * width_);
+    const kernel::Buffer buffer =
+        builder.scratch("right", right_type(), select(is_direct, 0, most * depth() * width_));
+    builder.when(negate(is_direct), [&] { pack(element, panels, buffer); });
+    const Multiplier tiled = by_panels(kernel_, {buffer}, panels.begin, depth());
+    return [=, &builder](const Matrix& a, const Dim& count, const Span& columns, const Matrix& c) {
+      builder.when(
+          is_direct, [&] { direct.multiply(a, count, columns, c); },
+          [&] { tiled(a, count, columns, c); });
+    };
+  }
+
+ private:
+  void pack(const FewRows::Right& element, const Span& panels, const kernel::Buffer& buffer) const {
+    Builder& builder = kernel_.builder;
     builder.loop("panel", panels.count, [&](const Dim& panel) {
       const Dim first = (panels.begin + panel) * width_;
-      const auto pack = [&](bool is_full) {
+      const auto copy = [&](bool is_full) {
         builder.loop("k", depth(), [&](const Dim& k) {
           builder.lanes(width_, [&](const Dim& lane) {
             const Dim is_real = is_full ? Dim(1) : lt(first + lane, columns());
-            const Expr element = kernel_.elements.at(b_, joined(at, {k, first + lane}));
-            builder.store(
-                buffer, (panel * depth() + k) * width_ + lane,
-                select(kernel::condition(is_real), element, kernel::constant(right_type(), 0)));
+
+            builder.store(buffer, (panel * depth() + k) * width_ + lane,
+                          select(kernel::condition(is_real), element(k, first + lane),
+                                 kernel::constant(right_type(), 0)));
           });
         });
       };
       const Dim is_full =
           exact_quotient(columns(), width_) ? Dim(1) : le(first + width_, columns());
-      builder.when(is_full, [&] { pack(true); }, [&] { pack(false); });
+      builder.when(is_full, [&] { copy(true); }, [&] { copy(false); });
     });
-    return {buffer};
   }
-
- private:
   Shape right_batch() const { return leading(b_->tensor().shape, is_packed_ ? 3 : 2); }
 
   /// The index of a row of the left operand.
@@ -149,17 +165,17 @@ Contraction::Rows attend(const Kernel& kernel, const Product& outer, const ir::V
   const Product inner(kernel, scores, false);
   const Shape at = ops::broadcast_index(batch, outer.batch(), inner.batch());
   const Dim panels = ceil_div(inner.columns(), inner.width());
-  const Pointer keys = inner.right(at, {0, panels}, panels);
+  const Multiplier multiply_by_keys = inner.right(at, {0, panels}, panels);
   const Dim stride = panels * inner.width() + inner.width();
   const kernel::Buffer block = builder.scratch("scores", inner.right_type(), most * stride);
 
-  return [=, &kernel, &outer, &builder](const Span& rows) {
+  return [=, &kernel, &outer](const Span& rows) {
     // The scores may turn out to be one row that a mask broadcasts.
     const Dim first = ops::broadcast_index({rows.begin}, {outer.rows()}, {inner.rows()})[0];
     const Span own{first,
                    inner.rows() == outer.rows() ? rows.count : min(rows.count, inner.rows())};
-    multiply(builder, kernel.options, inner.left(kernel.elements, at, own, most), keys,
-             {{block}, stride}, {own.count, inner.columns(), inner.depth()}, keys);
+    multiply_by_keys(inner.left(kernel.elements, at, own, most), own.count, {0, inner.columns()},
+                     {{block}, stride});
     const Elements elements = kernel.elements.with(scores, [&](const Shape& index) {
       return load(block, (index.end()[-2] - first) * stride + index.back());
     });

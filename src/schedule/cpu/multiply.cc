@@ -40,7 +40,7 @@ class Dispatcher {
     return std::make_shared<kernel::Function>(
         kernel::Function{std::move(name),
                          in_.all(),
-                         {a_stride_, c_stride_, rows_, vectors_, depth_},
+                         {a_stride_, c_stride_, rows_, vectors_, depth_, longest_},
                          builder_.finish()});
   }
 
@@ -93,9 +93,7 @@ class Dispatcher {
   /// The depth goes in chunks, so that a chunk of a strip stays in the cache while all the rows
   /// pass it. Meanwhile the tiles, each doing its share, prefetch the chunk that is next.
   void many_rows() {
-    const int64_t longest =
-        std::max(kMinChunk, target_.l1_bytes / 2 / widest_ / target_.vector_bytes);
-    const Dim chunks = let_size(builder_, "chunks", max(ceil_div(depth_, longest), 1), 1);
+    const Dim chunks = let_size(builder_, "chunks", max(ceil_div(depth_, longest_), 1), 1);
     const Dim length =
         let_size(builder_, "length", round_up(ceil_div(depth_, chunks), kTileUnroll));
     const Dim full = let_size(builder_, "full", rows_ / target_.tile_rows());
@@ -142,14 +140,16 @@ class Dispatcher {
   Dim rows_ = Dim::symbol("rows");
   Dim vectors_ = Dim::symbol("vectors");
   Dim depth_ = Dim::symbol("depth");
+  Dim longest_ = Dim::symbol("chunk", {1, shape::kMaxExtent});
   Builder builder_;
   std::map<Tile, Helper> tiles_;
 };
 
 }  // namespace
 
-void multiply(Builder& builder, const Options& options, const Matrix& a, const Pointer& b,
-              const Matrix& c, const Block& block, const Pointer& next) {
+void multiply(const Kernel& kernel, const Matrix& a, const Pointer& b, const Matrix& c,
+              const Block& block, const Pointer& next) {
+  const Options& options = kernel.options;
   const target::Target& target = options.target;
   const DType type = b.buffer->type;
   const int all = target.tile_rows() - 1;
@@ -158,8 +158,21 @@ void multiply(Builder& builder, const Options& options, const Matrix& a, const P
   const Helper helper =
       options.helpers->get(name, [&] { return Dispatcher(target, type, variants).finish(name); });
   const Dim vectors = ceil_div(block.columns, target.lanes(type));
-  builder.call(helper, {a.start, b, c.start, next},
-               {a.stride, c.stride, block.rows, vectors, block.depth});
+  const int64_t step_bytes = target.tile_panels() * kVectorsPerPanel * target.vector_bytes;
+  const Dim chunk =
+      kernel.tuned(Knob::Chunk, std::max(kMinChunk, target.l1_bytes / 2 / step_bytes));
+  kernel.builder.call(helper, {a.start, b, c.start, next},
+                      {a.stride, c.stride, block.rows, vectors, block.depth, chunk});
+}
+
+Multiplier by_panels(const Kernel& kernel, const Pointer& panels, const Dim& first,
+                     const Dim& depth) {
+  const int width = kernel.options.target.panel_width(panels.buffer->type);
+  return [=, &kernel](const Matrix& a, const Dim& rows, const Span& columns, const Matrix& c) {
+    const Pointer own{panels.buffer, panels.offset + (columns.begin - first * width) * depth};
+    multiply(kernel, a, own, c, {rows, columns.count, depth},
+             {own.buffer, own.offset + round_up(columns.count, width) * depth});
+  };
 }
 
 }  // namespace supple::schedule::cpu

@@ -187,6 +187,10 @@ void write_row(const Kernel& kernel, const Elements& elements, const ir::Var& va
 void write_epilogue(const Kernel& kernel, const ir::Var& anchor, const Span& rows,
                     const Span& columns,
                     const std::function<Expr(const Dim&, const Dim&)>& result) {
+  if (kernel.shape().empty()) {
+    const auto only = [&](const Shape&) { return result(0, 0); };
+    return kernel.store({}, kernel.elements.with(anchor, only).at(kernel.value, {}));
+  }
   for_each_position(kernel.builder, ops::leading(kernel.shape()), rows,
                     [&](const Shape& row, const Dim& before) {
                       const Elements elements = kernel.elements.with(

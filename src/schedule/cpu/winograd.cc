@@ -160,7 +160,9 @@ class Winograd {
     const Dim panels = weights->tensor().shape[1];
     const Dim tiles = product(tiles_);
     // Larger weights come from further away, so each must serve more tiles.
-    const int64_t most = prove(le(channels_ * panels * width_, 64 * 128)) ? 24 : 48;
+    const int64_t usual = prove(le(channels_ * panels * width_, 64 * 128)) ? 24 : 48;
+    const Dim most =
+        let_size(builder_, "most", round_up(kernel_.tuned(Knob::BlockTiles, usual), tile_rows), 1);
 
     const Dim threads = thread_count(builder_);
     const Dim tasks = task_count(builder_, threads, tiles * kPoints * channels_ * panels);
@@ -192,7 +194,7 @@ class Winograd {
         for_each_block(builder_, own_panels, kGroupColumns / width_, 1, [&](const Span& group) {
           const Span columns = columns_of(builder_, group, width_, output_.back());
           builder_.loop("point", kPoints, [&](const Dim& point) {
-            multiply(builder_, kernel_.options, {{inputs, point * input_stride}, row_stride},
+            multiply(kernel_, {{inputs, point * input_stride}, row_stride},
                      weights_at(point, group.begin),
                      {{results, point * result_stride}, kGroupColumns},
                      {block.count, columns.count, channels_}, weights_at(point + 1, group.begin));
@@ -270,14 +272,15 @@ class Winograd {
 
 }  // namespace
 
-Dim prefers_winograd(const ir::Var& anchor) {
+Dim prefers_winograd(const Kernel& kernel, const ir::Var& anchor) {
   if (anchor->as<ir::Apply>()->operands.size() < 3) return 0;
   // Both ways must fetch their weights, which takes as long as this many rows of arithmetic.
   constexpr int64_t kRowsPerFetch = 12;
   constexpr int64_t kTransformCost = 6;
   const Dim direct =
       max(product(ops::leading(anchor->tensor().shape)), kRowsPerFetch) * kTaps * kTaps;
-  return lt(max(product(tiles_of(anchor)), kRowsPerFetch) * (kPoints + kTransformCost), direct);
+  const Dim own = max(product(tiles_of(anchor)), kRowsPerFetch) * (kPoints + kTransformCost);
+  return kernel.tuned(Knob::Winograd, lt(own, direct));
 }
 
 void write_winograd(const Kernel& kernel, const ir::Var& anchor) {

@@ -1,0 +1,108 @@
+"""Measures memory and file sizes for the zoo's models, and prints a Markdown table.
+
+Peak memory is how far a fresh process's resident set grows, once the model is loaded, while it runs
+the small, medium and large inputs twice. The plan's excess compares the most that tensors take at
+once in the planned executable with the same figure where each is freed after its last use.
+"""
+
+import ctypes
+import re
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import supple
+
+from . import workloads
+from .engines import Arrays, open_onnxruntime
+from .report import benchmark_parser, conditions, figure, table
+
+MIB = 2**20
+MOST_EXCESS = 0.2
+
+
+def _status(field: str) -> int:
+    found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    assert found
+    return 1024 * int(found[1])
+
+
+def _growth(model: Path, folder: Path, threads: int) -> int:
+    input_sets = workloads.from_zoo(folder).timed
+    run = (
+        supple.VM(supple.load(model), threads).run
+        if model.suffix == ".supple"
+        else open_onnxruntime(model, threads)
+    )
+    # What loading left free in the heap would otherwise serve the runs unseen.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _status("VmRSS")
+    for inputs in 2 * input_sets:
+        run(inputs)
+    return _status("VmHWM") - before
+
+
+def peak_memory(model: Path, folder: Path, threads: int) -> int:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_growth, model, folder, threads).result()
+
+
+def tensor_peaks(exe: supple.Executable, input_sets: list[Arrays], threads: int) -> list[int]:
+    vm = supple.VM(exe, threads, profile=True)
+    peaks = []
+    for inputs in input_sets:
+        vm.run(inputs)
+        peaks.append(vm.profile().peak_bytes)
+    return peaks
+
+
+def measure(folder: Path, threads: int, file: Path) -> tuple[list[str], bool]:
+    """A row of the table, and whether it is within both limits."""
+    workload = workloads.from_zoo(folder)
+    exe = supple.compile(workload.model)
+    exe.save(file)
+    size = file.stat().st_size
+    own, peer = (peak_memory(model, folder, threads) for model in (file, workload.model))
+    planned = tensor_peaks(exe, workload.timed, threads)
+    live = tensor_peaks(
+        supple.compile(workload.model, share_storage=False), workload.timed, threads
+    )
+    excess = max(a / b for a, b in zip(planned, live, strict=True)) - 1
+    supple.compile(workload.model, winograd=False).save(file)
+    sizes = (size, file.stat().st_size)
+    cells = [figure(own / MIB), figure(peer / MIB), f"{excess:.0%}"]
+    row = [folder.name, *cells, *(figure(each / MIB) for each in sizes)]
+    return row, own <= peer and excess <= MOST_EXCESS
+
+
+def main() -> int:
+    parser = benchmark_parser(__doc__)
+    parser.add_argument("zoo", type=Path, help="the folder that apps/zoo/export.py wrote")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
+    args = parser.parse_args()
+    rows, misses = [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in args.names or workloads.zoo_names(args.zoo):
+            row, is_within = measure(args.zoo / name, args.threads, Path(scratch) / "model.supple")
+            print(*row, file=sys.stderr)
+            rows.append(row)
+            misses += [] if is_within else [name]
+    header = [
+        "model",
+        "Supple's peak, MiB",
+        "ONNX Runtime's peak, MiB",
+        "plan's excess",
+        "file, MiB",
+        "without Winograd, MiB",
+    ]
+    print(conditions(["supple", "onnxruntime"], args.threads, 1), table(header, rows), sep="\n\n")
+    if misses:
+        print(f"\nOver ONNX Runtime's peak or an excess of {MOST_EXCESS:.0%}: {', '.join(misses)}")
+    return int(bool(misses))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

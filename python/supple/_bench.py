@@ -1,0 +1,99 @@
+"""Timing and profiles, for `supple bench`."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from statistics import median, quantiles
+from typing import Any
+
+from supple import VM, Error, KernelCall, Profile
+
+_LEAST_RUNS = 3
+_SHOWN_NODES = 4
+
+
+def time_runs(vm: VM, input_sets: Sequence[Mapping[str, Any]], seconds: float) -> list[list[float]]:
+    """The time of each run, for each input set. The sets take turns, as shapes do in service."""
+    for inputs in input_sets:
+        vm.run(inputs)
+    samples: list[list[float]] = [[] for _ in input_sets]
+    deadline = time.perf_counter() + seconds
+    while len(samples[0]) < _LEAST_RUNS or time.perf_counter() < deadline:
+        for times, inputs in zip(samples, input_sets, strict=True):
+            start = time.perf_counter()
+            vm.run(inputs)
+            times.append(time.perf_counter() - start)
+    return samples
+
+
+def summary(times: Sequence[float]) -> str:
+    slow = quantiles(times, n=10, method="inclusive")[-1]
+    return (
+        f"median {1e3 * median(times):.4g} ms, least {1e3 * min(times):.4g} ms, "
+        f"90th percentile {1e3 * slow:.4g} ms, {len(times)} runs"
+    )
+
+
+def typical_profile(vm: VM, inputs: Mapping[str, Any], seconds: float) -> Profile:
+    """That of the run with the median time."""
+    vm.run(inputs)
+    profiles: list[Profile] = []
+    deadline = time.perf_counter() + seconds
+    while len(profiles) < _LEAST_RUNS or (time.perf_counter() < deadline and len(profiles) < 25):
+        vm.run(inputs)
+        profiles.append(vm.profile())
+    return sorted(profiles, key=lambda profile: profile.total)[len(profiles) // 2]
+
+
+def profile_table(profile: Profile) -> Iterator[str]:
+    """A line for each kernel, the costliest first."""
+    by_kernel: dict[str, list[KernelCall]] = defaultdict(list)
+    for call in profile.calls:
+        by_kernel[call.kernel].append(call)
+    width = max(map(len, ["kernel", *by_kernel]))
+    yield f"       ms  share  calls  GFLOP/s    GB/s  {'kernel':{width}}  nodes"
+    for kernel, calls in sorted(by_kernel.items(), key=lambda entry: -_seconds(entry[1])):
+        seconds = _seconds(calls)
+        nanoseconds = max(1e9 * seconds, 1)
+        yield (
+            f"{1e3 * seconds:9.3f} {seconds / profile.total:6.1%} {len(calls):6} "
+            f"{sum(call.operations for call in calls) / nanoseconds:8.1f} "
+            f"{sum(call.bytes for call in calls) / nanoseconds:7.1f}  "
+            f"{kernel:{width}}  {_nodes(calls)}"
+        )
+    outside = profile.total - _seconds(profile.calls)
+    yield f"{1e3 * outside:9.3f} {outside / profile.total:6.1%}  outside kernels"
+    yield f"tensors took at most {profile.peak_bytes / 2**20:.1f} MiB at once"
+
+
+def write_trace(path: Path, profiles: Mapping[str, Profile]) -> None:
+    """Chrome's trace format, with a track for each profile."""
+    events: list[dict[str, Any]] = []
+    for track, (label, profile) in enumerate(profiles.items()):
+        place = {"pid": 0, "tid": track}
+        events.append({"ph": "M", "name": "thread_name", "args": {"name": label}, **place})
+        events.append({"ph": "X", "name": "run", "ts": 0, "dur": 1e6 * profile.total, **place})
+        for call in profile.calls:
+            details = {"nodes": call.nodes, "operations": call.operations, "bytes": call.bytes}
+            span = {"ts": 1e6 * call.start, "dur": 1e6 * call.duration}
+            events.append({"ph": "X", "name": call.kernel, "args": details, **span, **place})
+    try:
+        path.write_text(json.dumps({"traceEvents": events}))
+    except OSError as error:
+        raise Error(f"cannot write '{path}': {error.strerror}") from error
+
+
+def _seconds(calls: Sequence[KernelCall]) -> float:
+    return sum(call.duration for call in calls)
+
+
+def _nodes(calls: Sequence[KernelCall]) -> str:
+    """Those of the slowest call, and how many others there are."""
+    shown = max(calls, key=lambda call: call.duration).nodes[:_SHOWN_NODES]
+    others = len({node for call in calls for node in call.nodes}) - len(shown)
+    text = ", ".join(node.removeprefix("node ") for node in shown)
+    # A model's names must not reach the terminal as control characters.
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return f"{text} and {others} more" if others else text

@@ -1,0 +1,109 @@
+#include "schedule/work.h"
+
+#include <algorithm>
+
+#include "ops/indexing.h"
+#include "schedule/kernel.h"
+
+namespace supple::schedule {
+namespace {
+
+const ops::Definition& op_of(const ir::Var& var) { return ops::definition(*var->as<ir::Apply>()); }
+
+/// [..., depth, columns] of a contraction's weights, as they are before packing.
+Shape weights_of(const ir::Var& var) {
+  if (ops::as_op(var, "conv_packed")) return attributes(var).dims("weights");
+  const Shape& shape = operand(var, 1)->tensor().shape;
+  if (ops::as_op(var, "conv")) return shape;
+  return {shape.end()[-2], var->tensor().shape.back()};
+}
+
+Dim operations_of(const ir::Var& var) {
+  const Dim size = product(var->tensor().shape);
+  switch (op_of(var).fusion) {
+    case ops::Fusion::Contraction:
+      return 2 * size * product(ops::leading(weights_of(var)));
+    case ops::Fusion::Window:
+      return size * product(attributes(var).dims("taps"));
+    case ops::Fusion::Reduction:
+      return product(operand(var, 0)->tensor().shape);
+    case ops::Fusion::Elementwise:
+      return op_of(var).cost > 0 ? size : 0;
+    default:
+      return 0;
+  }
+}
+
+/// A slice or a gather reads only what it gives, and an `insert` none of what it writes over.
+Dim bytes_read(const ir::Var& parameter, const ir::Function& function) {
+  Dim picked = 0;
+  for (const ir::Var& var : function.body.bindings) {
+    const std::vector<ir::Var>& used = var->as<ir::Apply>()->operands;
+    const auto position = std::ranges::find(used, parameter) - used.begin();
+    const std::string& name = op_of(var).name;
+    if (position == std::ssize(used) || (name == "insert" && position == 0) ||
+        (name == "conv_packed" && position == 2)) {
+      continue;
+    }
+    if (position > 0 || (name != "slice" && name != "gather"))
+      return byte_size(parameter->tensor());
+    picked = picked + byte_size(var->tensor());
+  }
+  return picked;
+}
+
+std::string joined_by(const Shape& dims, char separator) {
+  std::string text;
+  for (const Dim& dim : dims) {
+    if (!text.empty()) text += separator;
+    text += dim.constant() ? str(dim) : "?";
+  }
+  return text;
+}
+
+/// Saved tuning records depend on these names.
+std::string workload_of(const ir::Var& anchor, const ir::Function& function) {
+  const std::string sizes =
+      str(info(anchor->tensor().dtype).ir_name, " ", joined_by(weights_of(anchor), 'x'));
+  if (ops::as_op(anchor, "conv")) return "";
+  if (ops::as_op(anchor, "conv_packed")) {
+    const ir::Attributes& window = attributes(anchor);
+    return str("conv ", sizes, " strides=", joined_by(window.dims("strides"), ','),
+               " dilations=", joined_by(window.dims("dilations"), ','),
+               " groups=", window.integer("groups"));
+  }
+  if (ops::as_op(anchor, "matmul_packed")) return "dense " + sizes;
+  const auto is_product = [](const ir::Var& var) { return ops::as_op(var, "matmul") != nullptr; };
+  return (std::ranges::count_if(function.body.bindings, is_product) > 1 ? "attention "
+                                                                        : "matmul ") +
+         sizes;
+}
+
+}  // namespace
+
+ir::Var anchor_of(const ir::Function& function) {
+  ir::Var anchor;
+  for (const ir::Var& var : function.body.bindings) {
+    if (op_of(var).fusion == ops::Fusion::Contraction) anchor = var;
+  }
+  return anchor;
+}
+
+Work work_of(const ir::Function& function) {
+  const ir::Var& root = function.body.result;
+  if (op_of(root).routine) return {};
+  Work work{0, byte_size((ops::as_op(root, "insert") ? operand(root, 1) : root)->tensor())};
+  for (const ir::Var& var : function.body.bindings) {
+    work.operations = work.operations + operations_of(var);
+  }
+  for (const ir::Var& parameter : function.parameters) {
+    work.bytes = work.bytes + bytes_read(parameter, function);
+  }
+  if (const ir::Var anchor = anchor_of(function)) {
+    work.workload = workload_of(anchor, function);
+    work.rows = product(ops::leading(anchor->tensor().shape));
+  }
+  return work;
+}
+
+}  // namespace supple::schedule
