@@ -42,7 +42,7 @@ Plan plan(const ir::Module& module) {
   Constants constants;
   std::unordered_map<Var, int64_t> source_bytes;  // Of each value that can be folded.
   for (const Var& var : bindings) {
-    if (!constants.contains(var) || ops::as_op(var, "random_key")) continue;
+    if (!constants.contains(var)) continue;
     int64_t largest = 0;
     const auto is_ready = [&](const Var& operand) {
       if (operand->as<ir::Constant>()) source_bytes.emplace(operand, bytes_of(operand));

@@ -27,6 +27,7 @@ std::optional<LoopForm> LoopForm::of(const ir::Function& function) {
     }
   }
   for (const Var& var : loop.trip().bindings) {
+    if (ops::as_op(var, "random_key")) continue;
     if (var->as<ir::Apply>() && std::ranges::all_of(operands(var->expr), is_invariant) &&
         std::ranges::all_of(ops::joined(used_dims(var->expr), dims_of(var->type)), is_invariant)) {
       loop.values_.insert(var);

@@ -180,7 +180,7 @@ bool Constants::contains(const Var& root) {
   std::vector<Var> pending{root};
   while (!pending.empty()) {
     const Var var = pending.back();
-    const auto* apply = var->as<ir::Apply>();
+    const auto* apply = ops::as_op(var, "random_key") ? nullptr : var->as<ir::Apply>();
     bool is_constant = var->as<ir::Constant>() != nullptr;
     if (apply && !known_.contains(var) && std::ranges::all_of(var->tensor().shape, is_fixed) &&
         std::ranges::all_of(used_dims(var->expr), is_fixed)) {
