@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace supple {
 
@@ -45,5 +46,9 @@ std::shared_ptr<const Executable> compile_onnx(std::string_view bytes,
 /// Compiles a module in the IR's text form.
 std::shared_ptr<const Executable> compile_text(std::string_view text,
                                                const CompileOptions& options = {});
+
+/// The ONNX operators that can be compiled, in alphabetical order. Those outside the default domain
+/// are named as "com.microsoft.Attention".
+std::vector<std::string> supported_operators();
 
 }  // namespace supple

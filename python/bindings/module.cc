@@ -158,6 +158,7 @@ void bind_compiler(py::module_& module) {
   bind("compile_file", compile);
   bind("compile_onnx", compile_onnx);
   bind("compile_text", compile_text);
+  module.def("supported_operators", supported_operators);
 }
 
 void bind_executable(py::module_& module) {

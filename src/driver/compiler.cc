@@ -66,4 +66,6 @@ std::shared_ptr<const Executable> compile_text(std::string_view text,
   return compile_from([&] { return read_text(text, options); }, options);
 }
 
+std::vector<std::string> supported_operators() { return importer::supported_operators(); }
+
 }  // namespace supple
