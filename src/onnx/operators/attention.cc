@@ -74,6 +74,22 @@ Results import_attention(const Node& node) {
   return {is_merged ? merge_heads(y) : y, key, value, cast(stages[mode], query.dtype())};
 }
 
+Results import_flex_attention(const Node& node) {
+  const Tensor query = node.input(0, 4);
+  const Tensor key = node.input(1, 4);
+  const Tensor value = node.input(2, 4);
+  const DType precision = node.dtype("softmax_precision", compute_type(query.dtype()));
+  const auto modified = [&](const char* name, const Tensor& x) {
+    if (!node.has(name)) return x;
+    const Values outputs = node.run(node.graph(name), {cast(x, precision).var()});
+    if (outputs.size() != 1) throw Error(str(name, " must have one output"));
+    return widened_float(with_shape(node.tensor(outputs.front(), name), x.shape(), name));
+  };
+  const Tensor scores = cast(attention_scores(node, query, key), compute_type(precision));
+  const Tensor weights = attention_weights(modified("score_mod", scores));
+  return weighted_values(modified("prob_mod", weights), value);
+}
+
 Results import_rotary_embedding(const Node& node) {
   const auto table = [&](int index) {
     return node.has_input(3) ? take(node.input(index, 2), 0, node.input(3, 2))
@@ -156,7 +172,7 @@ Tensor attention_weights(const Tensor& scores, const std::optional<Tensor>& sink
   const Tensor power = exp(scores - peak);
   const Tensor total = sum(power, {3});
   // The peak alone adds 1 to the total, unless every key is masked.
-  return power / (sink ? total + exp(*sink - peak) : max(total, 1));
+  return power * (1 / (sink ? total + exp(*sink - peak) : max(total, 1)));
 }
 
 Tensor weighted_values(const Tensor& weights, const Tensor& value) {
@@ -206,6 +222,7 @@ Table attention_operators() {
       {"Attention", import_attention},
       {"RotaryEmbedding", import_rotary_embedding},
       {"TensorScatter", import_tensor_scatter},
+      {"ai.onnx.preview.FlexAttention", import_flex_attention},
   };
 }
 

@@ -24,6 +24,32 @@ Results import_conv(const Node& node) {
   return finish(node, convolve(node, x, node.input(1, x.rank())));
 }
 
+/// A depthwise convolution whose left padding is the end of the previous call's input.
+Results import_causal_conv_with_state(const Node& node) {
+  const Tensor x = node.input(0, 3);
+  const Dim taps = taps_of(node, node.input(1, 3)).front();
+  const Tensor weights = with_shape(node.input(1), {x.dim(1), 1, taps}, "the weights");
+  const Shape state = {x.dim(0), x.dim(1), taps - 1};
+  const Tensor past = node.has_input(3) ? with_shape(node.input(3), state, "the past state")
+                                        : broadcast_to(like(x, 0), state);
+  const Tensor whole = ops::concat({past, x}, 2);
+  const Tensor signal = channels_last(widened_float(whole));
+  const Tensor filters = transpose(widened(weights), {2, 1, 0});
+  const auto filtered = [&] {
+    if (const std::optional<int64_t> groups = x.dim(1).constant()) {
+      return conv(signal, filters, {{1}, {1}, {0}, {x.dim(2)}}, *groups);
+    }
+    // The number of a convolution's groups must be constant.
+    const Tensor position = ops::iota(node.builder(), x.dim(2), 0, 2);
+    const Tensor windows = take(signal, 1, position + ops::iota(node.builder(), taps));
+    return squeeze(sum(windows * squeeze(filters, {1}), {2}), {2});
+  };
+  Tensor y = filtered();
+  if (node.has_input(2)) y = y + widened(with_shape(node.input(2), {x.dim(1)}, "the bias"));
+  if (node.option("activation", {"none", "silu", "swish"}) != "none") y = y * sigmoid(y);
+  return {channels_first(cast(y, x.dtype())), slice(whole, 2, x.dim(2), taps - 1)};
+}
+
 /// `x` with `axis` extended by zeros to `length`.
 Tensor extended(const Tensor& x, int64_t axis, const Dim& length) {
   Shape after(x.rank(), 0);
@@ -155,6 +181,7 @@ Tensor convolve(const Node& node, const Tensor& x, const Tensor& weights) {
 
 Table convolution_operators() {
   return {
+      {"CausalConvWithState", import_causal_conv_with_state},
       {"Conv", import_conv},
       {"ConvTranspose", import_conv_transpose},
   };

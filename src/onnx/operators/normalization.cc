@@ -6,6 +6,7 @@ namespace supple::importer {
 namespace {
 
 constexpr double kEpsilon = 1e-5F;
+constexpr double kFusedEpsilon = 1e-12F;  ///< The default in ONNX Runtime's operators.
 
 Importer softmax(bool is_log) {
   return [is_log](const Node& node) {
@@ -25,10 +26,16 @@ struct Standardized {
   Tensor value, mean, inverse_deviation;
 };
 
-Standardized standardize(const Node& node, const Tensor& x, const Axes& axes) {
+Tensor inverse_root_mean_square(const Node& node, const Tensor& x, const Axes& axes,
+                                double epsilon = kEpsilon) {
+  return 1 / sqrt(mean(x * x, axes) + node.real("epsilon", epsilon));
+}
+
+Standardized standardize(const Node& node, const Tensor& x, const Axes& axes,
+                         double epsilon = kEpsilon) {
   const Tensor average = mean(x, axes);
   const Tensor centered = x - average;
-  const Tensor inverse = 1 / sqrt(mean(centered * centered, axes) + node.real("epsilon", kEpsilon));
+  const Tensor inverse = inverse_root_mean_square(node, centered, axes, epsilon);
   return {centered * inverse, average, inverse};
 }
 
@@ -61,8 +68,52 @@ Results import_rms_normalization(const Node& node) {
   const Tensor x = widened_float(node.input(0));
   const Tensor scale = parameter(node, 1, x);
   const Axes axes = axis_range(node.axis("axis", x.rank(), -1), x.rank());
-  const Tensor inverse = 1 / sqrt(mean(x * x, axes) + node.real("epsilon", kEpsilon));
-  return cast(x * inverse * scale, node.input(1).dtype());
+  const Tensor inverse = inverse_root_mean_square(node, x, axes);
+  const Tensor y = cast(x * inverse * scale, node.input(1).dtype());
+  if (node.output_count() == 1) return y;
+  return {y, cast(inverse, node.dtype("stash_type", DType::F32))};
+}
+
+/// ONNX Runtime's normalizations of a sum. The simplified one has no mean and no shift.
+Importer skip_normalization(bool is_simplified) {
+  return [is_simplified](const Node& node) -> Results {
+    const Tensor given = node.input_of_rank_at_least(0, 1);
+    const int bias = is_simplified ? 3 : 4;
+    Tensor x = widened_float(given);
+    x = reshape(x + parameter(node, 1, x), given.shape());
+    if (node.has_input(bias)) x = reshape(x + parameter(node, bias, x), given.shape());
+    const Axes axes = {x.rank() - 1};
+    const auto normalized = [&]() -> Standardized {
+      if (!is_simplified) return standardize(node, x, axes, kFusedEpsilon);
+      const Tensor inverse = inverse_root_mean_square(node, x, axes, kFusedEpsilon);
+      return {x * inverse, broadcast_to(like(x, 0), inverse.shape()), inverse};
+    };
+    const Standardized standard = normalized();
+    Tensor y = standard.value * parameter(node, 2, x);
+    if (!is_simplified && node.has_input(3)) y = y + parameter(node, 3, x);
+    return {cast(y, given.dtype()), cast(standard.mean, DType::F32),
+            cast(standard.inverse_deviation, DType::F32), cast(x, given.dtype())};
+  };
+}
+
+/// Its second output is the length of each sample, which Attention takes as a mask.
+Results import_embed_layer_normalization(const Node& node) {
+  const Tensor words = node.input(0, 2);
+  const auto embedded = [&](int table, const Tensor& ids) {
+    return widened_float(take(node.input(table, 2), 0, broadcastable_to(ids, words.shape())));
+  };
+  Tensor x = embedded(2, words);
+  const Shape shape = x.shape();
+  x = x + embedded(3, node.has_input(8) ? node.input(8) : ops::iota(node.builder(), words.dim(1)));
+  if (node.has_input(1)) x = x + embedded(4, node.input(1));
+  x = with_shape(x, shape, "the embeddings");
+  Tensor y = standardize(node, x, {2}, kFusedEpsilon).value;
+  y = y * parameter(node, 5, x);
+  y = y + parameter(node, 6, x);
+  const Tensor mask = node.has_input(7) ? with_shape(node.input(7), words.shape(), "the mask")
+                                        : broadcast_to(like(words, 0), words.shape());
+  const DType type = node.input(2).dtype();
+  return {cast(y, type), squeeze(sum(cast(equal(mask, 1), DType::I32), {1}), {1}), cast(x, type)};
 }
 
 Results import_instance_normalization(const Node& node) {
@@ -158,7 +209,13 @@ Table normalization_operators() {
       {"LogSoftmax", softmax(true)},
       {"LpNormalization", import_lp_normalization},
       {"RMSNormalization", import_rms_normalization},
+      // ONNX Runtime's own name for the same, which it puts in the default domain.
+      {"SimplifiedLayerNormalization", import_rms_normalization},
       {"Softmax", softmax(false)},
+      microsoft("EmbedLayerNormalization", 9, {"epsilon", "mask_index_type"},
+                import_embed_layer_normalization),
+      microsoft("SkipLayerNormalization", 5, {"epsilon"}, skip_normalization(false)),
+      microsoft("SkipSimplifiedLayerNormalization", 4, {"epsilon"}, skip_normalization(true)),
   };
 }
 

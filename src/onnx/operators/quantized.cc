@@ -12,9 +12,9 @@ namespace {
 
 Tensor real(const Tensor& x) { return cast(x, DType::F32); }
 
-/// The integer of `type` that is nearest to `steps` away from `zero`.
-Tensor quantize(const Tensor& steps, const Tensor& zero, DType type) {
-  if (!is_integer(type)) throw Error(str("it does not give ", type));
+/// The value of `type` that is nearest to `steps` away from `zero`.
+Tensor quantize(const Node& node, const Tensor& steps, const Tensor& zero, DType type) {
+  if (is_float(type)) return convert(node, steps + cast(zero, steps.dtype()), type);
   const double count = std::ldexp(1.0, info(type).bits);
   const double low = is_signed(type) ? -count / 2 : 0;
   return cast(clamp(round(steps) + cast(zero, steps.dtype()), low, low + count - 1), type);
@@ -61,9 +61,7 @@ Results import_quantize_linear(const Node& node) {
   const bool follows_scale = node.opset() >= 23 && is_float(scale_type) && size_of(scale_type) > 1;
   const DType precision = optional_type(node, "precision", follows_scale ? scale_type : DType::F32);
   const Tensor steps = widened_float(cast(x, precision) / cast(parameter(node, 1, x), precision));
-  const Tensor zero = cast(parameter(node, 2, x), steps.dtype());
-  return reshape(is_float(type) ? convert(node, steps + zero, type) : quantize(steps, zero, type),
-                 x.shape());
+  return reshape(quantize(node, steps, parameter(node, 2, x), type), x.shape());
 }
 
 Results import_dequantize_linear(const Node& node) {
@@ -80,25 +78,24 @@ struct Quantized {
 };
 
 /// `x` as uint8, over the smallest range that holds its elements and 0.
-Quantized quantize_dynamically(const Tensor& x) {
+Quantized quantize_dynamically(const Node& node, const Tensor& x) {
   const Axes all = axis_range(0, x.rank());
   const Tensor low = min(reshape(reduce(BinaryOp::Min, x, all), {}), 0);
   const Tensor high = max(reshape(reduce(BinaryOp::Max, x, all), {}), 0);
   const Tensor scale = where(equal(high, low), like(x, 1), (high - low) / 255);
-  const Tensor zero = quantize(-low / scale, like(x, 0), DType::U8);
-  return {quantize(x / scale, zero, DType::U8), scale, zero};
+  const Tensor zero = quantize(node, -low / scale, like(x, 0), DType::U8);
+  return {quantize(node, x / scale, zero, DType::U8), scale, zero};
 }
 
 Results import_dynamic_quantize_linear(const Node& node) {
-  const Quantized y = quantize_dynamically(widened_float(node.input(0)));
+  const Quantized y = quantize_dynamically(node, widened_float(node.input(0)));
   return {y.values, y.scale, y.zero};
 }
 
-/// x - zero, as int32.
+/// x - zero, as int32, or as float32 for 8-bit floats.
 Tensor centered(const Tensor& x, const Tensor& zero) {
-  if (!is_integer(x.dtype())) throw Unsupported(str("it is not supported for ", x.dtype()));
-  const Tensor wide = cast(x, DType::I32);
-  const Tensor offset = cast(zero, DType::I32);
+  const Tensor wide = is_float(x.dtype()) ? real(x) : cast(x, DType::I32);
+  const Tensor offset = cast(zero, wide.dtype());
   return symbolic_values(offset) == Shape{0} ? wide : reshape(wide - offset, x.shape());
 }
 
@@ -112,7 +109,7 @@ Tensor centered(const Node& node, int index, int zero, int64_t axis) {
 Tensor requantize(const Node& node, const Tensor& total, const Tensor& scale, int index) {
   const Tensor steps = real(total) * (scale / real(node.scalar(index)));
   const Tensor zero = node.scalar(index + 1);
-  return quantize(reshape(steps, total.shape()), zero, zero.dtype());
+  return reshape(quantize(node, steps, zero, zero.dtype()), total.shape());
 }
 
 Results import_matmul_integer(const Node& node) {
@@ -120,7 +117,9 @@ Results import_matmul_integer(const Node& node) {
 }
 
 Results import_qlinear_matmul(const Node& node) {
-  const Tensor total = multiply(centered(node, 0, 2, -2), centered(node, 3, 5, -1));
+  const Tensor a = centered(node, 0, 2, -2);
+  const Tensor b = centered(node, 3, 5, -1);
+  const Tensor total = a.dtype() == b.dtype() ? multiply(a, b) : multiply(real(a), real(b));
   const Tensor rows = along(node, 1, total, total.rank() < 2 ? -1 : -2);
   return requantize(node, total, real(rows) * real(along(node, 4, total, -1)), 6);
 }
@@ -153,7 +152,7 @@ Results import_matmul_integer_to_float(const Node& node) {
 }
 
 Results import_dynamic_quantize_matmul(const Node& node) {
-  const Quantized a = quantize_dynamically(real(node.input_of_rank_at_least(0, 1)));
+  const Quantized a = quantize_dynamically(node, real(node.input_of_rank_at_least(0, 1)));
   const Tensor total = real(multiply(centered(a.values, a.zero), centered(node, 1, 3, -1)));
   return with_bias(node, reshape(total * (a.scale * along(node, 2, total, -1)), total.shape()), 4);
 }
@@ -179,7 +178,7 @@ Importer on_reals(int index, Tensor (*formula)(const Node&, const Tensor& first)
   return [index, formula](const Node& node) {
     const Tensor y = formula(node, dequantized(node, 0));
     const Tensor zero = node.has_input(index + 1) ? node.scalar(index + 1) : like(y, 0);
-    return quantize(y / node.scalar(index), zero, node.input(0).dtype());
+    return quantize(node, y / node.scalar(index), zero, node.input(0).dtype());
   };
 }
 
@@ -214,8 +213,8 @@ Results import_matmul_n_bits(const Node& node) {
                    {n, width});
   };
   const Tensor position = ops::iota(node.builder(), k);
-  const Tensor block_of = node.has_input(4) ? with_shape(node.input(4), {k}, "g_idx")
-                                            : position / number(position, block);
+  const Tensor block_of =
+      node.has_input(4) ? take(node.input(4, 1), 0, position) : position / number(position, block);
   const Tensor values = unpacked(rows(1, Dim(blocks) * (block / 8) * bits), bits, k);
   Tensor zero = number(values, int64_t{1} << (bits - 1));
   if (node.has_input(3)) {

@@ -193,7 +193,8 @@ Model read_model(std::string_view bytes, const std::string& what, ExternalData& 
   }
   onnx::ModelProto proto;
   const std::vector<std::string_view> graph_parts = parse_except(proto, graph_field, bytes, what);
-  if (graph_parts.empty()) throw Error(what + " is not an ONNX model: it has no graph");
+  if (graph_parts.empty())
+    throw Error(what + " is not an ONNX model, or is truncated: it has no graph");
   if (proto.opset_import().empty()) {
     throw Error(what + " names no operator set: it is truncated, or not an ONNX model");
   }
