@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes  # noqa: F401  It teaches NumPy the names of the narrow types.
 import numpy as np
 
 from supple import Executable, Port
@@ -58,7 +57,12 @@ def onnx_type(text: str) -> str:
 def tensor_dtype(port: Port) -> np.dtype[Any] | None:
     """The element type of a tensor or of an optional tensor."""
     optional = re.match(r"optional (\w+)\[", port.type)
-    return np.dtype(optional[1]) if optional else port.dtype
+    if not optional:
+        return port.dtype
+    if optional[1] not in np.sctypeDict:
+        # It teaches NumPy the narrow types, and takes longer to import than most models to load.
+        import ml_dtypes  # noqa: F401
+    return np.dtype(optional[1])
 
 
 def model_metadata(exe: Executable, graph_description: str) -> ModelMetadata:
