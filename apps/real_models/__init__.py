@@ -1,0 +1,1 @@
+"""Checks published models, with their trained weights and on real input, against ONNX Runtime."""
