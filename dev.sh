@@ -4,13 +4,15 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 
+in_place=(--config-settings wheel.cmake=false --config-settings editable.mode=inplace)
+
 usage() {
   cat <<'END'
 usage: ./dev.sh TASK
 
   demo   embed sentences with MiniLM, beside ONNX Runtime
   test   run the C++ and Python tests
-  deep   run random graphs and the model zoo, which is exported to the folder $ZOO
+  deep   run random graphs, real models and the model zoo, which is exported to the folder $ZOO
   lint   run clang-format, clang-tidy, ruff and mypy
   build  build everything; afterwards .venv/bin/python imports supple
 END
@@ -38,8 +40,7 @@ set_up() {
   # The install only points .venv at python/; the build below puts the extension module there.
   # The copy of pyproject.toml records what has been installed.
   if ! cmp -s pyproject.toml .venv/pyproject.toml; then
-    .venv/bin/pip install --quiet --editable '.[dev]' \
-      --config-settings wheel.cmake=false --config-settings editable.mode=inplace
+    .venv/bin/pip install --quiet --editable '.[dev]' "${in_place[@]}"
     cp pyproject.toml .venv/pyproject.toml
   fi
 }
@@ -72,6 +73,10 @@ run_deep() {
   micromamba run -n supple-zoo true 2>/dev/null || micromamba create -y -f apps/zoo/environment.yml
   micromamba run -n supple-zoo python apps/zoo/export.py --out "$zoo"
   .venv/bin/python -m apps.benchmark.check "$zoo" || status=1
+  .venv/bin/python -m apps.benchmark.stateful "$zoo" || status=1
+  .venv/bin/pip install --quiet --editable '.[real-models]' "${in_place[@]}"
+  micromamba run -n supple-zoo python -m apps.real_models.export "$zoo-real"
+  .venv/bin/python -m apps.real_models "$zoo-real" || status=1
   .venv/bin/python tests/fuzz/run.py --count 2000 || status=1
   return $status
 }

@@ -31,6 +31,8 @@ Register Builtins::call(Builtin builtin, int32_t site, std::span<const Register>
   switch (builtin) {
     case Builtin::SequenceAppend:
       return heap_.append(sequence, values[1]);
+    case Builtin::SequenceStack:
+      return stack(sequence, values[1], scalars[0]);
     case Builtin::SequenceInsert: {
       const int64_t position = resolve(site, scalars[0], length, length);
       if (position == length) return heap_.append(sequence, values[1]);
@@ -87,6 +89,9 @@ Register Builtins::concat(int32_t site, const SequenceObject& sequence, int64_t 
   shape_.assign(first.shape().begin(), first.shape().end());
   if (new_axis) shape_.insert(shape_.begin() + axis, 0);
   shape_[axis] = 0;
+
+  bool is_in_place = axis == 0 && first.storage != nullptr;
+  const std::byte* end = sequence[0].data;
   for (int64_t position = 0; position < sequence.length; ++position) {
     auto& part = as<TensorObject>(sequence[position]);
     if (part.type != first.type) fail_internally("a sequence mixes element types");
@@ -94,7 +99,10 @@ Register Builtins::concat(int32_t site, const SequenceObject& sequence, int64_t 
       fail_check(program_, site + 1, {&position, 1});
     }
     shape_[axis] += extent(part);
+    is_in_place = is_in_place && part.storage == first.storage && sequence[position].data == end;
+    end = sequence[position].data + byte_size(part.type, part.shape());
   }
+  if (is_in_place) return heap_.make_tensor(sequence[0], first.type, shape_);
 
   Register result;
   try {
@@ -119,6 +127,30 @@ Register Builtins::concat(int32_t site, const SequenceObject& sequence, int64_t 
     column += width;
   }
   return result;
+}
+
+Register Builtins::stack(const SequenceObject& sequence, Register element, int64_t expected) {
+  constexpr int64_t kMostReserved = int64_t{1} << 30;
+  auto& tensor = as<TensorObject>(element);
+  const int64_t bytes = byte_size(tensor.type, tensor.shape());
+  const bool starts = sequence.length == 0;
+  if (bytes == 0 || (starts && (expected < 2 || expected > kMostReserved / bytes))) {
+    return heap_.append(sequence, element);
+  }
+  const Held buffer(heap_, starts ? heap_.make_storage(expected * bytes, &stacked_)
+                                  : retain(buffer_of(sequence[sequence.length - 1])));
+  if (!holds<StorageObject>(buffer.get())) return heap_.append(sequence, element);
+  auto& storage = as<StorageObject>(buffer.get());
+  if (starts) storage.room = expected * bytes;
+  if (storage.room < bytes) return heap_.append(sequence, element);
+
+  // No byte is written twice, so other sequences that share these elements do not change.
+  const Register place = {&storage, storage.block.data + storage.filled};
+  std::memcpy(place.data, element.data, bytes);
+  storage.filled += bytes;
+  storage.room -= bytes;
+  const Held copy(heap_, heap_.make_tensor(place, tensor.type, tensor.shape()));
+  return heap_.append(sequence, copy.get());
 }
 
 Register Builtins::scalar(int64_t value) {

@@ -21,11 +21,13 @@ class Builtins {
   int64_t resolve(int32_t site, int64_t position, int64_t length, int64_t last) const;
   Register splice(const SequenceObject& sequence, int64_t position, const Register* inserted);
   Register concat(int32_t site, const SequenceObject& sequence, int64_t axis, bool new_axis);
+  Register stack(const SequenceObject& sequence, Register element, int64_t expected);
   Register scalar(int64_t value);
 
   const Program& program_;
   Heap& heap_;
   Demand joined_;
+  Demand stacked_;
   // Kept between calls, so that they allocate nothing.
   std::vector<Register> elements_;
   std::vector<int64_t> shape_;

@@ -78,6 +78,9 @@ enum class Builtin : uint8_t {
   /// An empty sequence is check 0; a tensor whose other dims differ is check 1, with its position.
   SequenceConcat,
   Rank,  ///< (tensor). An int64 scalar tensor.
+  /// (sequence, tensor; expected). Appends. The first tensor reserves room for `expected` of its
+  /// size, and those that fit are copied there, so that joining them on axis 0 needs no copy.
+  SequenceStack,
 };
 
 struct Instruction {

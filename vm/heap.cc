@@ -4,6 +4,8 @@
 
 #include "vm/shapes.h"
 
+#include "vm/profiler.h"
+
 namespace supple::vm {
 namespace {
 
@@ -28,9 +30,7 @@ Register Heap::make_storage(int64_t bytes, Demand* demand) {
   auto& storage = make<StorageObject>();
   Held held(*this, {&storage});
   storage.block = memory_.allocate_storage(bytes, demand);
-  storage.bytes = bytes;
-  live_bytes_ += bytes;
-  peak_bytes_ = std::max(peak_bytes_, live_bytes_);
+  if (profiler_ != nullptr) storage.number = profiler_->record_storage(bytes);
   return {held.take().owner, storage.block.data};
 }
 
@@ -119,7 +119,7 @@ void Heap::destroy(Object* object) {
     object = std::exchange(dead, dead->next_dead);
     if (object->kind == Object::Kind::Storage) {
       const auto& storage = *static_cast<StorageObject*>(object);
-      live_bytes_ -= storage.bytes;
+      if (profiler_ != nullptr) profiler_->record_release(storage.number);
       if (storage.block.data != nullptr) memory_.release_storage(storage.block);
     } else if (object->kind == Object::Kind::Tensor) {
       drop(static_cast<TensorObject*>(object)->storage);

@@ -10,6 +10,8 @@
 
 namespace supple::vm {
 
+class Profiler;
+
 /// Makes and destroys the objects of one VM. The caller owns the one reference to each result, and
 /// keeps its references to the arguments. A function that throws has changed nothing.
 class Heap {
@@ -18,8 +20,8 @@ class Heap {
 
   MemoryPool& memory() { return memory_; }
 
-  /// The most bytes that storages have held at once since the last call.
-  int64_t take_peak() { return std::exchange(peak_bytes_, 0); }
+  /// Tells `profiler` of each storage that is made or destroyed from now on.
+  void report_to(Profiler* profiler) { profiler_ = profiler; }
 
   void release(Register value) {
     if (value.owner != nullptr && --value.owner->references == 0) destroy(value.owner);
@@ -58,8 +60,7 @@ class Heap {
   void destroy(Object* object);
 
   MemoryPool memory_;
-  int64_t live_bytes_ = 0;
-  int64_t peak_bytes_ = 0;
+  Profiler* profiler_ = nullptr;
 };
 
 /// Owns one reference until the end of a scope.

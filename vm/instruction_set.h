@@ -112,6 +112,7 @@ inline constexpr auto kBuiltins = std::to_array<CalleeInfo>({
     {"sequence_length", {1}, {0}},
     {"sequence_concat", {1}, {2}},
     {"rank", {1}, {0}},
+    {"sequence_stack", {2}, {1}},
 });
 
 static_assert([] {

@@ -35,8 +35,9 @@ struct Register {
 struct StorageObject : Object {
   static constexpr Kind kKind = Kind::Storage;
 
-  Block block;    ///< Without data once it is handed over to the caller.
-  int64_t bytes;  ///< That were asked for.
+  Block block;           ///< Without data once it is handed over to the caller.
+  int64_t filled, room;  ///< Bytes that `SequenceStack` has used, and may still use.
+  size_t number;         ///< That a profiler gave it, from 1; else 0.
 };
 
 struct TensorObject : Object {

@@ -36,8 +36,24 @@ void describe(Profile::Call& call, const Work& work) {
 void Profiler::begin_run() {
   calls_.clear();
   scalars_.clear();
+  storages_.clear();
+  peak_bytes_ = arena_bytes_ = 0;
   total_ = {};
   start_ = Clock::now();
+}
+
+void Profiler::end_run() {
+  total_ = Clock::now() - start_;
+  std::vector<int64_t> released_before(storages_.size() + 1);
+  int64_t live = 0;
+  for (size_t i = 0; i < storages_.size(); ++i) {
+    const auto& [bytes, last_rival] = storages_[i];
+    live += (last_rival == 0 ? 0 : bytes) - released_before[i];
+    if (last_rival == 0) continue;
+    released_before[last_rival] += bytes;
+    arena_bytes_ = std::max(arena_bytes_, bytes);
+    peak_bytes_ = std::max(peak_bytes_, live);
+  }
 }
 
 void Profiler::record(const Op& op, std::span<const int64_t> scalars, Clock::time_point start) {
@@ -47,7 +63,7 @@ void Profiler::record(const Op& op, std::span<const int64_t> scalars, Clock::tim
 }
 
 Profile Profiler::report(const Program& program) const {
-  Profile profile = {.total = total_, .peak_bytes = peak_bytes_};
+  Profile profile = {.total = total_, .peak_bytes = peak_bytes_, .arena_bytes = arena_bytes_};
   std::unordered_map<int32_t, const Work*> work;
   for (const Work& each : program.work) work[each.site] = &each;
   auto scalars = scalars_.begin();

@@ -27,7 +27,9 @@ struct VM::State {
         profiler(options.profile ? std::make_unique<vm::Profiler>() : nullptr),
         heap(options.checked),
         interpreter(program, executable->image_->code(), heap, thread_count(options.threads),
-                    profiler.get()) {}
+                    profiler.get()) {
+    heap.report_to(profiler.get());
+  }
 
   std::shared_ptr<const Executable> executable;
   const vm::Program& program;
@@ -51,7 +53,6 @@ std::vector<Value> VM::run(const std::map<std::string, Value>& inputs) try {
   const std::scoped_lock turn(state.mutex);
   if (state.profiler) state.profiler->begin_run();
   state.heap.memory().begin_run();
-  state.heap.take_peak();
 
   const Signature& signature = state.program.signature;
   vm::HeldList arguments(state.heap);
@@ -59,7 +60,7 @@ std::vector<Value> VM::run(const std::map<std::string, Value>& inputs) try {
   const vm::Held result(state.heap, state.interpreter.run(arguments.values()));
   std::vector<Value> outputs = vm::export_outputs(signature, result.get(), state.heap.memory());
 
-  if (state.profiler) state.profiler->end_run(state.heap.take_peak());
+  if (state.profiler) state.profiler->end_run();
   return outputs;
 } catch (const std::bad_alloc&) {
   throw Error("out of memory");

@@ -1,8 +1,9 @@
 """Measures memory and file sizes for the zoo's models, and prints a Markdown table.
 
 Peak memory is how far a fresh process's resident set grows, once the model is loaded, while it runs
-the small, medium and large inputs twice. The plan's excess compares the most that tensors take at
-once in the planned executable with the same figure where each is freed after its last use.
+the small, medium and large inputs twice. The live set is the most that intermediates take at once
+where each has storage of its own, freed after its last use. Over it stand the planned arena, and
+the arena with the tensors beside it that outlive their region; each at the worst of the three sizes.
 """
 
 import ctypes
@@ -50,13 +51,15 @@ def peak_memory(model: Path, folder: Path, threads: int) -> int:
         return process.submit(_growth, model, folder, threads).result()
 
 
-def tensor_peaks(exe: supple.Executable, input_sets: list[Arrays], threads: int) -> list[int]:
+def profiles(
+    exe: supple.Executable, input_sets: list[Arrays], threads: int
+) -> list[supple.Profile]:
     vm = supple.VM(exe, threads, profile=True)
-    peaks = []
+    found = []
     for inputs in input_sets:
         vm.run(inputs)
-        peaks.append(vm.profile().peak_bytes)
-    return peaks
+        found.append(vm.profile())
+    return found
 
 
 def measure(folder: Path, threads: int, file: Path) -> tuple[list[str], bool]:
@@ -66,16 +69,16 @@ def measure(folder: Path, threads: int, file: Path) -> tuple[list[str], bool]:
     exe.save(file)
     size = file.stat().st_size
     own, peer = (peak_memory(model, folder, threads) for model in (file, workload.model))
-    planned = tensor_peaks(exe, workload.timed, threads)
-    live = tensor_peaks(
-        supple.compile(workload.model, share_storage=False), workload.timed, threads
-    )
-    excess = max(a / b for a, b in zip(planned, live, strict=True)) - 1
+    planned = profiles(exe, workload.timed, threads)
+    live = profiles(supple.compile(workload.model, share_storage=False), workload.timed, threads)
+    pairs = list(zip(planned, live, strict=True))
+    arena = max(a.arena_bytes / b.peak_bytes for a, b in pairs)
+    everything = max(a.peak_bytes / b.peak_bytes for a, b in pairs)
     supple.compile(workload.model, winograd=False).save(file)
     sizes = (size, file.stat().st_size)
-    cells = [figure(own / MIB), figure(peer / MIB), f"{excess:.0%}"]
+    cells = [figure(own / MIB), figure(peer / MIB), f"{arena:.2f}", f"{everything:.2f}"]
     row = [folder.name, *cells, *(figure(each / MIB) for each in sizes)]
-    return row, own <= peer and excess <= MOST_EXCESS
+    return row, own <= peer and arena <= 1 + MOST_EXCESS
 
 
 def main() -> int:
@@ -94,13 +97,14 @@ def main() -> int:
         "model",
         "Supple's peak, MiB",
         "ONNX Runtime's peak, MiB",
-        "plan's excess",
+        "arena / live",
+        "all / live",
         "file, MiB",
         "without Winograd, MiB",
     ]
     print(conditions(["supple", "onnxruntime"], args.threads, 1), table(header, rows), sep="\n\n")
     if misses:
-        print(f"\nOver ONNX Runtime's peak or an excess of {MOST_EXCESS:.0%}: {', '.join(misses)}")
+        print(f"\nOver ONNX Runtime's peak or the limit on the arena: {', '.join(misses)}")
     return int(bool(misses))
 
 

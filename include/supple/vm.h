@@ -42,8 +42,10 @@ struct Profile {
 
   std::vector<Call> calls;
   std::chrono::nanoseconds total = {};
-  /// The most that tensors took at once, outputs included, without inputs, weights and scratch.
+  /// The most that intermediate tensors took at once, without the kernels' scratch.
   int64_t peak_bytes = 0;
+  /// The largest storage among them: that of a whole arena, where tensors share one.
+  int64_t arena_bytes = 0;
 };
 
 /// Runs an executable, with threads and pooled memory of its own. Any thread may call a VM, and

@@ -119,7 +119,7 @@ py::dtype to_numpy(DType type) {
   py::handle& dtype = known[static_cast<size_t>(type)];
   if (!dtype) {
     // Importing it teaches NumPy the names of the narrow types.
-    if (compute_type(type) != type) py::module_::import("ml_dtypes");
+    if (compute_type(type) != type && type != DType::F16) py::module_::import("ml_dtypes");
     dtype = py::dtype(std::string(info(type).name)).release();
   }
   return py::reinterpret_borrow<py::dtype>(dtype);

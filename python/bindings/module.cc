@@ -65,7 +65,8 @@ class Runner {
                                   Seconds(call.duration).count(), py::tuple(nodes), call.operations,
                                   call.bytes, to_text(call.workload), call.rows));
     }
-    return py::make_tuple(calls, Seconds(profile.total).count(), profile.peak_bytes);
+    return py::make_tuple(calls, Seconds(profile.total).count(), profile.peak_bytes,
+                          profile.arena_bytes);
   }
 
  private:

@@ -65,7 +65,7 @@ def profile_table(profile: Profile) -> Iterator[str]:
         )
     outside = profile.total - _seconds(profile.calls)
     yield f"{1e3 * outside:9.3f} {outside / profile.total:6.1%}  outside kernels"
-    yield f"tensors took at most {profile.peak_bytes / 2**20:.1f} MiB at once"
+    yield f"intermediate tensors took at most {profile.peak_bytes / 2**20:.1f} MiB at once"
 
 
 def write_trace(path: Path, profiles: Mapping[str, Profile]) -> None:

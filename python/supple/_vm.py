@@ -42,7 +42,9 @@ class Profile:
     total: float
     """In seconds."""
     peak_bytes: int
-    """The most that tensors took at once, outputs included, without inputs, weights and scratch."""
+    """The most that intermediate tensors took at once, without the kernels' scratch."""
+    arena_bytes: int
+    """The largest storage among them: that of a whole arena, where tensors share one."""
 
 
 class VM:
@@ -89,5 +91,5 @@ class VM:
 
     def profile(self) -> Profile:
         """Describes the last run of a VM that was made with `profile=True`."""
-        calls, total, peak_bytes = self._core.profile()
-        return Profile([KernelCall(*fields) for fields in calls], total, peak_bytes)
+        calls, total, peak, arena = self._core.profile()
+        return Profile([KernelCall(*fields) for fields in calls], total, peak, arena)

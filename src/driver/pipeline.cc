@@ -58,6 +58,7 @@ class Pipeline {
     tidy();
     run("layout", passes::propagate_layout);
     tidy();
+    run("reserve-sequences", passes::reserve_sequences);
     run("batch-projections", passes::batch_projections);
     run("dead-code", passes::eliminate_dead_code);
     run("merge-products", passes::merge_sibling_products);

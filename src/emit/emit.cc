@@ -294,8 +294,11 @@ class FunctionEmitter {
                                            : "position {} is out of range for a sequence of {}");
     if (joins)
       tables_.site(origin_of(var), "tensor {} of the sequence does not fit the shape of the first");
-    add({Opcode::CallBuiltin, define(var), static_cast<int32_t>(e.primitive), site,
-         values(e.operands), slots(e.dims)});
+    const bool stacks = e.primitive == ir::Primitive::SequenceAppend && !e.dims.empty();
+    const auto builtin =
+        stacks ? vm::Builtin::SequenceStack : static_cast<vm::Builtin>(e.primitive);
+    add({Opcode::CallBuiltin, define(var), static_cast<int32_t>(builtin), site, values(e.operands),
+         slots(e.dims)});
   }
 
   void binding(const Var& var, const ir::Fail& e) {

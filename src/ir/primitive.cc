@@ -52,7 +52,7 @@ Type primitive_type(Primitive primitive, const std::vector<Var>& operands, const
     }
     case Primitive::SequenceAppend:
     case Primitive::SequenceInsert:
-      expect(2, primitive == Primitive::SequenceInsert ? 1 : 0);
+      expect(2, primitive == Primitive::SequenceInsert || !dims.empty() ? 1 : 0);
       return SequenceType{{with_element(sequence_type(operands[0]).element[0], operands[1])}};
     case Primitive::SequenceErase:
       expect(1, 1);

@@ -35,15 +35,7 @@ struct Projection {
   Row row;
 };
 
-/// How much `dim` rises from one trip to the next.
-Dim step_of(const Dim& dim, const ir::Function& function, const LoopForm& loop) {
-  shape::Substitution next;
-  for (size_t i = 0; i < function.dims.size(); ++i) next[function.dims[i]] = loop.next().dims[i];
-  return substitute(dim, next) - dim;
-}
-
-std::optional<Projection> as_projection(const Var& var, const ir::Function& function,
-                                        const LoopForm& loop) {
+std::optional<Projection> as_projection(const Var& var, const LoopForm& loop) {
   const ir::Apply* product = ops::as_op(var, "matmul");
   const auto is_given = [&](const Var& x) { return !x->as<ir::Apply>() && loop.is_invariant(x); };
   const auto is_invariant = [&](const Dim& dim) { return loop.is_invariant(dim); };
@@ -64,7 +56,7 @@ std::optional<Projection> as_projection(const Var& var, const ir::Function& func
   if (axis == std::ssize(starts) || !loop.uses_only_own_dims(starts[axis])) return std::nullopt;
   Shape shape = slice->operands[0]->tensor().shape;
   const Dim length = std::exchange(shape[axis], 1);
-  const Dim step = step_of(starts[axis], function, loop);
+  const Dim step = loop.step_of(starts[axis]);
   const bool is_whole_row = shape == row->tensor().shape && shape::product(shape) == size &&
                             std::ranges::count(starts, Dim(0)) + 1 == std::ssize(starts) &&
                             slice->attributes.dims("steps") == Shape(shape.size(), 1);
@@ -73,10 +65,10 @@ std::optional<Projection> as_projection(const Var& var, const ir::Function& func
 }
 
 /// Those that use the same row as the first.
-std::vector<Projection> find_projections(const ir::Function& function, const LoopForm& loop) {
+std::vector<Projection> find_projections(const LoopForm& loop) {
   std::vector<Projection> found;
   for (const Var& var : loop.trip().bindings) {
-    const auto projection = as_projection(var, function, loop);
+    const auto projection = as_projection(var, loop);
     if (projection && (found.empty() || projection->row == found[0].row)) {
       found.push_back(*projection);
     }
@@ -208,7 +200,7 @@ ir::Module batch_projections(const ir::Module& module) {
   for (const auto& [name, function] : module.functions) {
     const auto loop = LoopForm::of(function);
     if (!loop) continue;
-    std::vector<Projection> projections = find_projections(function, *loop);
+    std::vector<Projection> projections = find_projections(*loop);
     if (!projections.empty()) Batcher(result, function, *loop, std::move(projections)).finish();
   }
   return result;

@@ -1,9 +1,10 @@
 // Releases values after their last use, so that their storage goes back to the pool early.
 //
 // A value is killed in the block that binds it, after the last binding that uses it, be that inside
-// a branch. The views of an arena die together, since the arena lives as long as any of them.
-// Nothing is killed after a block's last binding in tail position: the return does that, and a tail
-// call must stay last.
+// a branch. A branch in tail position takes over what is still alive, parameters included. The
+// views of an arena die together, since the arena lives as long as any of them. Nothing is killed
+// after a block's last binding in tail position: the return does that, and a tail call must stay
+// last.
 
 #include <algorithm>
 
@@ -20,10 +21,13 @@ bool holds_memory(const Var& var) {
          !var->type.as<ir::NeverType>();
 }
 
-ir::Block with_kills(const ir::Block& old, bool is_tail, ir::Copier& copier) {
+/// `inherited` are values from outside the block that nothing uses after it.
+ir::Block with_kills(const ir::Block& old, bool is_tail, const std::vector<Var>& inherited,
+                     ir::Copier& copier) {
   const size_t count = old.bindings.size();
   std::unordered_map<const ir::Node*, const ir::Node*> owner;  // A view's storage; else itself.
   std::unordered_map<const ir::Node*, size_t> last_use;        // Of each owner.
+  for (const Var& var : inherited) last_use[owner[var.get()] = var.get()] = 0;
   for (size_t i = 0; i < count; ++i) {
     const Var& var = old.bindings[i];
     const auto* view = var->as<ir::AllocTensor>();
@@ -35,8 +39,8 @@ ir::Block with_kills(const ir::Block& old, bool is_tail, ir::Copier& copier) {
         last_use[found->second] = i;
     }
   }
-  std::vector<std::vector<Var>> dying(count);
-  for (const Var& var : old.bindings) {
+  std::vector<std::vector<Var>> dying(count + 1);
+  for (const Var& var : ops::joined(inherited, old.bindings)) {
     if (holds_memory(var) && var != old.result)
       dying[last_use.at(owner.at(var.get()))].push_back(var);
   }
@@ -46,7 +50,8 @@ ir::Block with_kills(const ir::Block& old, bool is_tail, ir::Copier& copier) {
     const Var& var = old.bindings[i];
     const bool is_last = is_tail && i + 1 == count;
     made.bindings.push_back(copier.copy(var, [&](const ir::Block& inner) {
-      return with_kills(inner, is_last && var == old.result, copier);
+      const bool leaves = is_last && var == old.result;
+      return with_kills(inner, leaves, leaves ? dying[i] : std::vector<Var>{}, copier);
     }));
     if (is_last || dying[i].empty()) continue;
     for (Var& value : dying[i]) value = copier.lookup(value);
@@ -59,10 +64,13 @@ ir::Block with_kills(const ir::Block& old, bool is_tail, ir::Copier& copier) {
 }  // namespace
 
 ir::Module insert_kills(const ir::Module& module) {
-  return map_bodies(module, [](const ir::Block& body) {
+  ir::Module result = module;
+  for (auto& [name, function] : result.functions) {
     ir::Copier copier;
-    return with_kills(body, true, copier);
-  });
+    if (!function.is_kernel)
+      function.body = with_kills(function.body, true, function.parameters, copier);
+  }
+  return result;
 }
 
 }  // namespace supple::passes

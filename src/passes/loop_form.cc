@@ -44,6 +44,12 @@ bool LoopForm::is_invariant(const Dim& dim) const {
   return std::ranges::all_of(symbols(dim), [&](const Dim& s) { return symbols_.contains(s); });
 }
 
+Dim LoopForm::step_of(const Dim& dim) const {
+  shape::Substitution later;
+  for (size_t i = 0; i < function_->dims.size(); ++i) later[function_->dims[i]] = next().dims[i];
+  return substitute(dim, later) - dim;
+}
+
 bool LoopForm::uses_only_own_dims(const Dim& dim) const {
   return std::ranges::all_of(
       symbols(dim), [&](const Dim& s) { return std::ranges::count(function_->dims, s) > 0; });

@@ -21,6 +21,8 @@ class LoopForm {
   /// operator of a trip that is applied to such.
   bool is_invariant(const Var& var) const;
   bool is_invariant(const Dim& dim) const;
+  /// How much `dim` rises from one trip to the next.
+  Dim step_of(const Dim& dim) const;
   /// Whether `dim` is known when a trip starts.
   bool uses_only_own_dims(const Dim& dim) const;
 

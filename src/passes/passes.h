@@ -15,6 +15,7 @@ ir::Module eliminate_common_subexpressions(const ir::Module& module);
 ir::Module eliminate_dead_code(const ir::Module& module);
 ir::Module propagate_layout(const ir::Module& module);
 ir::Module merge_sibling_products(const ir::Module& module);
+ir::Module reserve_sequences(const ir::Module& module);
 ir::Module batch_projections(const ir::Module& module);
 ir::Module hoist_invariants(const ir::Module& module);
 ir::Module pack_weights(const ir::Module& module, const target::Target& target, bool winograd);

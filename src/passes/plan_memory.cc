@@ -7,10 +7,14 @@
 // right.
 //
 // A storage keeps to itself if anything but a kernel or `match_values` sees it, since it may then
-// outlive the region: results, loop-carried values, and whatever a branch uses.
+// outlive the region: results, loop-carried values, and whatever a branch uses. In `main`, those
+// that are no outputs join the arena and keep it alive, if little is allocated after it: they then
+// lie where earlier storages have died.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <numeric>
 #include <unordered_set>
 
 #include "ir/copy.h"
@@ -24,10 +28,28 @@ namespace {
 constexpr int64_t kAlignment = 64;
 constexpr size_t kLongestMax = 8;
 
-int64_t typical_value(const Dim& symbol) {
-  constexpr int64_t kTypicalDim = 256;
-  return std::clamp(kTypicalDim, symbol.range().min, symbol.range().max);
-}
+/// Guesses a size, with the first axis of an image or a sequence short and any other dim long.
+class Typical {
+ public:
+  explicit Typical(const ir::Module& module) {
+    for (const Var& var : module.functions.at("main").body.bindings) {
+      const auto* match = var->as<ir::MatchShape>();
+      if (!match || !match->value->as<ir::Parameter>() || var->tensor().shape.size() < 3) continue;
+      batches_.insert(var->tensor().shape[0]);
+    }
+  }
+
+  double operator()(const Dim& bytes) const {
+    const auto value = [&](const Dim& symbol) {
+      return std::clamp<int64_t>(batches_.contains(symbol) ? 2 : 256, symbol.range().min,
+                                 symbol.range().max);
+    };
+    return std::max(static_cast<double>(evaluate(bytes, value)), 1.0);
+  }
+
+ private:
+  std::unordered_set<Dim> batches_;
+};
 
 struct Lifetime {
   Var storage;
@@ -35,6 +57,7 @@ struct Lifetime {
   size_t first;
   size_t last;
   bool is_local = true;
+  bool is_output = false;
 
   const Dim& bytes() const { return std::get<ir::AllocStorage>(storage->expr).bytes; }
 };
@@ -53,6 +76,7 @@ std::vector<Lifetime> lifetimes_in(const ir::Block& block) {
       const size_t index = found->second;
       lifetimes[index].last = i;
       lifetimes[index].is_local &= only_borrows && lifetimes[index].region == region;
+      lifetimes[index].is_output |= var == block.result && var->as<ir::Tuple>();
       if (is_view) owner.emplace(var.get(), index);
     }
     if (var->as<ir::AllocStorage>()) {
@@ -63,8 +87,36 @@ std::vector<Lifetime> lifetimes_in(const ir::Block& block) {
   }
   if (const auto found = owner.find(block.result.get()); found != owner.end()) {
     lifetimes[found->second].is_local = false;
+    lifetimes[found->second].is_output = true;
   }
   return lifetimes;
+}
+
+/// Lets the storages that outlive their region join its arena, where that lowers the peak.
+void keep_survivors(const Typical& typical_bytes, const ir::Block& block,
+                    std::vector<Lifetime>& lifetimes) {
+  std::vector<double> allocated{0};  // In each region, its branches included.
+  for (const Var& var : block.bindings) {
+    ir::for_each_binding({{var}, var}, [&](const Var& inner) {
+      if (const auto* storage = inner->as<ir::AllocStorage>())
+        allocated.back() += typical_bytes(storage->bytes);
+      if (inner->as<ir::Call>() || inner->as<ir::CallClosure>()) allocated.back() = HUGE_VAL;
+    });
+    if (ends_region(var)) allocated.push_back(0);
+  }
+  std::vector<double> surviving(allocated.size());
+  for (const Lifetime& life : lifetimes) {
+    if (!life.is_local && !life.is_output) surviving[life.region] += typical_bytes(life.bytes());
+  }
+  std::vector<double> later(allocated.size());
+  std::exclusive_scan(allocated.rbegin(), allocated.rend(), later.rbegin(), 0.0);
+  for (Lifetime& life : lifetimes) {
+    if (life.is_local || life.is_output || later[life.region] >= surviving[life.region] ||
+        allocated[life.region] == HUGE_VAL)
+      continue;
+    life.is_local = true;
+    life.last = block.bindings.size();
+  }
 }
 
 /// A storage of an arena, as it lies at typical dims.
@@ -76,13 +128,13 @@ struct Member {
   Dim end = 0;                             ///< At any dims.
 };
 
-std::vector<Member> members_of(const std::vector<const Lifetime*>& lifetimes) {
+std::vector<Member> members_of(const Typical& typical_bytes,
+                               const std::vector<const Lifetime*>& lifetimes) {
   std::vector<Member> members;
   members.reserve(lifetimes.size());
   std::vector<Member*> alive;
   for (const Lifetime* life : lifetimes) {
-    const int64_t bytes = evaluate(life->bytes(), typical_value);
-    Member& member = members.emplace_back(Member{life, std::max(static_cast<double>(bytes), 1.0)});
+    Member& member = members.emplace_back(Member{life, typical_bytes(life->bytes())});
     std::erase_if(alive, [&](const Member* other) { return other->life->last < life->first; });
     for (Member* other : alive) {
       other->rivals.push_back(&member);
@@ -119,7 +171,8 @@ struct Place {
 };
 using Places = std::unordered_map<const ir::Node*, Place>;
 
-void plan_region(const std::vector<const Lifetime*>& lifetimes, Places& places) {
+void plan_region(const Typical& typical, const std::vector<const Lifetime*>& lifetimes,
+                 Places& places) {
   // Each offset gets a name, or its formula would hold those of all the members below it.
   ir::ShapeFunction offsets{ir::ShapeKind::DataIndependent};
   shape::Substitution names;
@@ -140,7 +193,7 @@ void plan_region(const std::vector<const Lifetime*>& lifetimes, Places& places) 
     return named(top);
   };
 
-  std::vector<Member> members = members_of(lifetimes);
+  std::vector<Member> members = members_of(typical, lifetimes);
   std::vector<std::pair<Var, Dim>> placed;
   std::vector<const Member*> all;
   for (Member* member : pack(members)) {
@@ -159,15 +212,17 @@ void plan_region(const std::vector<const Lifetime*>& lifetimes, Places& places) 
   }
 }
 
-ir::Block plan_block(const ir::Block& old, ir::Copier& copier) {
-  const std::vector<Lifetime> lifetimes = lifetimes_in(old);
+ir::Block plan_block(const Typical& typical, const ir::Block& old, ir::Copier& copier,
+                     bool is_main = false) {
+  std::vector<Lifetime> lifetimes = lifetimes_in(old);
+  if (is_main) keep_survivors(typical, old, lifetimes);
   std::map<size_t, std::vector<const Lifetime*>> regions;
   for (const Lifetime& lifetime : lifetimes) {
     if (lifetime.is_local) regions[lifetime.region].push_back(&lifetime);
   }
   Places places;
   for (const auto& [region, members] : regions) {
-    if (members.size() > 1) plan_region(members, places);
+    if (members.size() > 1) plan_region(typical, members, places);
   }
 
   ir::Block made;
@@ -176,8 +231,8 @@ ir::Block plan_block(const ir::Block& old, ir::Copier& copier) {
     const auto* tensor = var->as<ir::AllocTensor>();
     const auto place = places.find(tensor ? tensor->storage.get() : var.get());
     if (place == places.end()) {
-      made.bindings.push_back(
-          copier.copy(var, [&](const ir::Block& inner) { return plan_block(inner, copier); }));
+      made.bindings.push_back(copier.copy(
+          var, [&](const ir::Block& inner) { return plan_block(typical, inner, copier); }));
     } else if (tensor) {
       const ir::AllocTensor moved{place->second.arena, place->second.offset + tensor->offset};
       made.bindings.push_back(copier.values[var.get()] =
@@ -197,9 +252,11 @@ ir::Block plan_block(const ir::Block& old, ir::Copier& copier) {
 }  // namespace
 
 ir::Module plan_memory(const ir::Module& module) {
-  return map_bodies(module, [](const ir::Block& body) {
+  const Typical typical(module);
+  return map_bodies(module, [&](const ir::Block& body) {
     ir::Copier copier;
-    return plan_block(body, copier);
+    return plan_block(typical, body, copier,
+                      body.result == module.functions.at("main").body.result);
   });
 }
 

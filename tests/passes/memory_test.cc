@@ -20,20 +20,29 @@ ir::Module lowered(const std::string& text) {
 
 /// The size of each storage, with every symbol at `size`.
 std::vector<int64_t> storage_bytes(const ir::Module& module, int64_t size) {
+  std::unordered_map<Dim, int64_t> offsets;
+  const auto value_of = [&](const Dim& symbol) {
+    return offsets.contains(symbol) ? offsets[symbol] : size;
+  };
+  for (const ir::Var& var : bindings_of<ir::ShapeFunction>(module)) {
+    for (const auto& [symbol, value] : var->as<ir::ShapeFunction>()->outputs) {
+      offsets.emplace(symbol, evaluate(value, value_of));
+    }
+  }
   std::vector<int64_t> sizes;
   for (const ir::Var& var : bindings_of<ir::AllocStorage>(module)) {
-    sizes.push_back(evaluate(var->as<ir::AllocStorage>()->bytes, [&](const Dim&) { return size; }));
+    sizes.push_back(evaluate(var->as<ir::AllocStorage>()->bytes, value_of));
   }
   return sizes;
 }
 
-TEST(PlanMemory, AChainTakesTwoSlotsAndItsResultItsOwnStorage) {
+TEST(PlanMemory, AChainTakesRoomForTwoAndItsResultItsOwnStorage) {
   const ir::Module module = planned(R"(
     def @main(%x: f32[n]) -> (f32[?],) { (neg(abs(exp(neg(abs(%x))))),) })");
   EXPECT_EQ(storage_bytes(module, 160), (std::vector<int64_t>{2 * 640, 640}));
 }
 
-TEST(PlanMemory, ASlotIsAsLargeAsItsLargestMemberAtEverySize) {
+TEST(PlanMemory, ATensorLiesAboveTheLargestBelowItAtEverySize) {
   const ir::Module module = planned(R"(
     def @main(%x: f32[n]) -> (f32[1],) {
       %a = reduce(neg(%x), by=add, axes=[0])
@@ -43,13 +52,14 @@ TEST(PlanMemory, ASlotIsAsLargeAsItsLargestMemberAtEverySize) {
   EXPECT_EQ(storage_bytes(module, 160)[0], 640 + 64);
 }
 
-TEST(PlanMemory, WhatABranchCanReturnStaysOutOfTheArena) {
+TEST(PlanMemory, NothingIsWrittenOverWhatABranchCanReturn) {
   const ir::Module module = planned(R"(
     def @main(%x: f32[n]) -> (f32[?],) {
       %kept = exp(neg(abs(%x)))
-      (if n >= 9 { %kept } else { %x },)
+      %chosen = if n >= 9 { %kept } else { %x }
+      (add(%chosen, neg(abs(%x))),)
     })");
-  EXPECT_EQ(storage_bytes(module, 16), (std::vector<int64_t>{128, 64}));
+  EXPECT_EQ(storage_bytes(module, 16), (std::vector<int64_t>{192, 64}));
 }
 
 TEST(ShapeFunctions, OneForEachRegionOfEachKind) {
@@ -88,7 +98,9 @@ TEST(Kills, LeaveATailCallLast) {
   const ir::Block& arm = bindings_of<ir::If>(module, "repeat").at(0)->as<ir::If>()->no;
   EXPECT_EQ(arm.bindings.back(), arm.result);
   EXPECT_TRUE(arm.result->as<ir::Call>());
-  EXPECT_EQ(bindings_of<ir::Kill>(module, "repeat").size(), 1);
+  const auto kills = bindings_of<ir::Kill>(module, "repeat");
+  ASSERT_EQ(kills.size(), 2);
+  EXPECT_EQ(kills[0]->as<ir::Kill>()->values, module.functions.at("repeat").parameters);
 }
 
 }  // namespace

@@ -14,34 +14,48 @@ constexpr int64_t kDepth = 7;
 
 class Dispatch : public ::testing::TestWithParam<const char*> {
  protected:
+  static float weight(int64_t k, int64_t column) {
+    return static_cast<float>((k * 3 + column * 5) % 13) - 6;
+  }
+
   void build(std::optional<int> variants) {
-    const std::string text =
-        str("def @main(%a: f32[m, ", kDepth, "], %b: f32[", kDepth, ", ", columns_,
-            "]) -> (y: f32[?, ", columns_, "]) { (matmul(%a, %b),) }");
-    const ir::Module module = passes::fuse(parse(text), true);
+    const int64_t width = target_.panel_width(DType::F32);
+    const int64_t panels = (columns_ + width - 1) / width;
+    packed_.assign(panels * kDepth * width, 0);
+    std::string weights;
+    for (int64_t k = 0; k < kDepth; ++k) {
+      for (int64_t column = 0; column < columns_; ++column) {
+        packed_[(column / width * kDepth + k) * width + column % width] = weight(k, column);
+        weights += str(weights.empty() ? "" : ", ", weight(k, column));
+      }
+    }
+    const std::string head = str("def @main(%a: f32[m, ", kDepth, "]");
+    const std::string result = str(") -> (y: f32[?, ", columns_, "]) ");
+    const ir::Module module =
+        passes::fuse(parse(str(head, ", %b: f32[", panels, ", ", kDepth, ", ", width, "]", result,
+                               "{ (matmul_packed(%a, %b, columns=", columns_, "),) }")),
+                     true);
     const ir::Function& function =
         module.functions.at(bindings_of<ir::Call>(module).at(0)->as<ir::Call>()->function);
     kernel_ = schedule::schedule_kernel(function, {target_, true, variants});
-    vm_ = std::make_unique<VM>(
-        compile_text(text, {.target = GetParam(), .residue_variants = variants}));
+    vm_ = std::make_unique<VM>(compile_text(
+        str(head, result, "{ (matmul(%a, f32[", kDepth, ", ", columns_, "] {", weights, "}),) }"),
+        {.target = GetParam(), .residue_variants = variants}));
   }
 
   /// Checks the product of `rows` rows, and gives the tiles that it used.
   std::set<std::string> tiles_for(int64_t rows) {
     std::vector<float> a(rows * kDepth);
-    std::vector<float> b(kDepth * columns_);
     for (size_t i = 0; i < a.size(); ++i) a[i] = static_cast<float>(i * 7 % 11) - 5;
-    for (size_t i = 0; i < b.size(); ++i) b[i] = static_cast<float>(i * 5 % 13) - 6;
     std::vector<float> expected(rows * columns_);
     for (int64_t i = 0; i < rows * columns_; ++i) {
-      for (int64_t k = 0; k < kDepth; ++k)
-        expected[i] += a[i / columns_ * kDepth + k] * b[k * columns_ + i % columns_];
+      for (int64_t k = 0; k < kDepth; ++k) {
+        expected[i] += a[i / columns_ * kDepth + k] * weight(k, i % columns_);
+      }
     }
 
     const Tensor compiled =
-        vm_->run({{"a", Tensor::borrow(DType::F32, {rows, kDepth}, a.data())},
-                  {"b", Tensor::borrow(DType::F32, {kDepth, columns_}, b.data())}})[0]
-            .tensor();
+        vm_->run({{"a", Tensor::borrow(DType::F32, {rows, kDepth}, a.data())}})[0].tensor();
     EXPECT_EQ(std::vector(compiled.data<float>(), compiled.data<float>() + compiled.size()),
               expected)
         << rows << " rows";
@@ -50,8 +64,8 @@ class Dispatch : public ::testing::TestWithParam<const char*> {
     const auto bytes = [](std::vector<float>& values) {
       return std::as_writable_bytes(std::span(values));
     };
-    const kernel::Trace trace =
-        interpret(kernel_, std::array{bytes(a), bytes(b), bytes(interpreted)}, std::array{rows});
+    const kernel::Trace trace = interpret(
+        kernel_, std::array{bytes(a), bytes(packed_), bytes(interpreted)}, std::array{rows});
     EXPECT_EQ(interpreted, expected) << rows << " rows";
     std::set<std::string> tiles;
     for (const auto& [name, calls] : trace.calls) {
@@ -68,6 +82,7 @@ class Dispatch : public ::testing::TestWithParam<const char*> {
   target::Target target_ = target::parse(GetParam());
   int most_ = target_.tile_rows();
   int64_t columns_ = 4 * target_.panel_width(DType::F32) - 3;
+  std::vector<float> packed_;
   kernel::Function kernel_;
   std::unique_ptr<VM> vm_;
 };

@@ -98,7 +98,7 @@ TEST_F(File, EveryAlteredByteIsNoticed) {
     ASSERT_THROW(read_sections(altered), Error) << &byte - altered.data();
     byte ^= 0x10;
   }
-  altered.back() = 1;
+  altered[read_sections(bytes_).at(Section::Weights).data() - bytes_.data()] ^= 1;
   EXPECT_EQ(cause_for(altered), "the file is damaged: section 'weights' fails its checksum");
 }
 

@@ -40,18 +40,21 @@ Helpers::Helper make_tile(const target::Target& target, DType type, const Tile& 
         sums.push_back(builder.declare("sum", kernel::constant(in.c->type, 0), lanes));
       }
       const auto accumulate = [&](const Dim& k) {
-        std::vector<Expr> right;
-        for (int v = 0; v < tile.vectors; ++v) {
+        std::vector<Expr> left(tile.rows);
+        std::vector<Expr> right(tile.vectors);
+        // The shorter side stays in registers while the longer one passes it.
+        const bool by_rows = tile.rows >= tile.vectors;
+        for (int i = 0; i < std::ssize(sums); ++i) {
+          const int r = by_rows ? i / tile.vectors : i % tile.rows;
+          const int v = by_rows ? i % tile.vectors : i / tile.rows;
           const Dim offset =
               v / kVectorsPerPanel * panel_stride + k * width + v % kVectorsPerPanel * lanes + lane;
-          right.push_back(read(builder.declare("right", ops::load_element(in.b, offset), lanes)));
-        }
-        for (int r = 0; r < tile.rows; ++r) {
-          const Expr left = read(builder.declare("left", load(in.a, row(r) * a_stride + k), lanes));
-          for (int v = 0; v < tile.vectors; ++v) {
-            const kernel::Variable& sum = sums[r * tile.vectors + v];
-            builder.assign(sum, mul_add(left, right[v], read(sum)));
-          }
+          if (!right[v])
+            right[v] = read(builder.declare("right", ops::load_element(in.b, offset), lanes));
+          if (!left[r])
+            left[r] = read(builder.declare("left", load(in.a, row(r) * a_stride + k), lanes));
+          const kernel::Variable& sum = sums[r * tile.vectors + v];
+          builder.assign(sum, mul_add(left[r], right[v], read(sum)));
         }
       };
 

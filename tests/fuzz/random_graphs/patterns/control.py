@@ -4,7 +4,7 @@ import numpy as np
 
 from ..builder import BOOL, FLOAT, INT
 from ..evaluate import require
-from ..graph import RUNS, Body
+from ..graph import RUNS, Body, fixed
 from . import choose, pattern
 from .elementwise import same_shape, unary
 from .integers import cast
@@ -171,3 +171,23 @@ def scan(g):
         scan_output_directions=[g.randint(0, 1)],
         outputs=2,
     )
+
+
+@pattern()
+def projecting_loop(g):
+    """Each trip multiplies its row of a sequence by fixed weights, and adds an invariant."""
+    require(len(g.scope) < _DEEPEST)
+    depth, columns, axis = g.size(33), g.size(33), g.randint(0, 1)
+    shape = [g.symbol(37, least=1), g.dim(37, least=1), fixed(depth)]
+    x = g.input([shape[axis], shape[1 - axis], shape[2]])
+    steps = g.Gather(g.Shape(x), np.int64(axis))
+    initial = g.Tanh(g.shaped([shape[1], fixed(columns)]))
+    backward = g.chance(0.3)
+
+    def step(i, state):
+        row = g.Gather(x, g.Sub(g.Sub(steps, 1), i) if backward else i, axis=axis)
+        y = g.Add(g.MatMul(row, g.weights(depth, columns, fan_in=depth)), g.Mul(state, 0.5))
+        y = g.Tanh(g.Add(y, g.Softmax(initial)) if g.chance(0.5) else y)
+        return [y, g.Neg(y)]
+
+    return loop(g, steps, [initial], step, may_stop=g.chance(0.3))

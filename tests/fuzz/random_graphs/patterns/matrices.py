@@ -79,3 +79,16 @@ def gated(g):
     """Two products of one operand that meet again."""
     x, columns = _rows(g), g.size(65)
     return g.Mul(g.Sigmoid(linear(g, x, columns)), linear(g, x, columns))
+
+
+@pattern()
+def siblings(g):
+    """Products of one tensor, most of which are only rearranged."""
+    x = _rows(g)
+    uses = [
+        lambda y: swap_last(g, y),
+        lambda y: g.Mul(y, 0.5),
+        lambda y: g.Unsqueeze(y, [1]),
+        g.Relu,
+    ]
+    return [g.choice(uses)(linear(g, x, g.size(65))) for _ in range(g.randint(2, 3))]

@@ -60,9 +60,10 @@ def concat_chain(g):
     x = g.pick(2) if g.chance(0.5) else g.input([g.dim(5), g.dim(37), fixed(g.choice([8, 16, 33]))])
     axis = g.choice([-1, g.axis(x)])
     x, links = same_shape(g, x, 1), []
+    lists_all, parts = g.chance(0.4), [x]
     for _ in range(g.randint(2, 3)):
         part = g.Slice(x, [0], [g.choice([8, 9, 16])], [axis]) if g.chance(0.7) else x
-        parts = [x, unary(g, part)]
+        parts = [*(parts if lists_all else [x]), unary(g, part)]
         x = g.Concat(*(parts if g.chance(0.8) else parts[::-1]), axis=axis)
         links.append(x)
     return [*(g.Neg(link) for link in links if g.chance(0.3)), x]

@@ -1,0 +1,48 @@
+// Executables that earlier versions saved. This program links the VM alone.
+
+#include <gtest/gtest.h>
+
+#include "vm/assembler.h"
+
+namespace supple::vm::test {
+namespace {
+
+using Floats = std::vector<float>;
+
+std::map<std::string, Value> inputs(int64_t k) {
+  const Value row = tensor<float>({2}, {1, 2}, DType::F32);
+  return {{"x", tensor<float>({2, 3}, {1, 5, 2, -1, 0, -2}, DType::F32)},
+          {"rows", Value::data("Cons", {row, Value::data("Nil", {})})},
+          {"k", scalar(k)}};
+}
+
+TEST(Released, Format1GivesItsResults) {
+  const auto executable = Executable::load(SUPPLE_TEST_DATA "/released/format-1.supple");
+#ifndef __x86_64__
+  GTEST_SKIP() << "it holds x86-64 code";
+#endif
+  VM vm(executable, {.threads = 2, .profile = true});
+  EXPECT_EQ(error_of([&] { vm.run(inputs(2)); }),
+            "the pick: index 2 is out of range for an axis of size 2");
+
+  const std::vector<Value> outputs = vm.run(inputs(1));
+  ASSERT_EQ(outputs.size(), 10);
+  EXPECT_EQ(values_of<float>(outputs[0]), (Floats{26, 34, 0, 0}));
+  EXPECT_EQ(values_of(outputs[1]), (Ints{3, 5}));
+  EXPECT_EQ(values_of(outputs[2]), (Ints{1, 1}));
+  EXPECT_EQ(values_of(outputs[3]), (Ints{1, 0}));
+  EXPECT_EQ(values_of(outputs[4]), (Ints{0, 0, 1, 0, 0, 2}));
+  EXPECT_EQ(values_of<float>(outputs[5].elements()[0]), (Floats{2, 4}));
+  EXPECT_EQ(values_of<float>(outputs[6]), (Floats{1, 3, 2, 6, 4, 12}));
+  EXPECT_EQ(values_of<float>(outputs[7]), (Floats{14, 16}));
+  EXPECT_EQ(values_of(outputs[8]), Ints{4});
+  EXPECT_EQ(values_of<float>(outputs[9]), (Floats{-1, 0, -2}));
+
+  const std::vector<Profile::Call> calls = vm.profile().calls;
+  const auto product = std::ranges::find(calls, "dense f32 3x2", &Profile::Call::workload);
+  ASSERT_NE(product, calls.end());
+  EXPECT_EQ(product->operations, 2 * 2 * 3 * 2 + 2 * 2);
+}
+
+}  // namespace
+}  // namespace supple::vm::test
