@@ -106,7 +106,7 @@ def tune(
 
 def _read_record(path: Path, build: Callable[[Path], VM]) -> Ranges:
     build(path)  # The compiler says what is wrong with a file, before anything replaces it.
-    ranges: Ranges = json.loads(path.read_bytes()).get("workloads", {})
+    ranges: Ranges = json.loads(path.read_bytes())["workloads"]
     return ranges
 
 

@@ -155,9 +155,28 @@ class Access {
                                  : at.base.value);
   }
 
+  /// Lanes at fixed offsets within one vector are a load and a shuffle. Null for any others.
+  Value* load_permuted(const Address& at) {
+    const auto* offsets = llvm::dyn_cast<llvm::ConstantDataVector>(at.offsets);
+    if (!offsets || mask()) return nullptr;
+    std::vector<int> picks;
+    for (int lane = 0; lane < width(); ++lane) {
+      const uint64_t offset = offsets->getElementAsInteger(lane);
+      if (std::cmp_greater_equal(offset, width())) return nullptr;
+      picks.push_back(static_cast<int>(offset));
+    }
+    const auto [first, last] = std::ranges::minmax(picks);
+    std::vector<llvm::Constant*> wanted;
+    for (int lane = 0; lane < width(); ++lane)
+      wanted.push_back(ir_.getInt1(lane >= first && lane <= last));
+    return ir_.CreateShuffleVector(
+        load_at(at.base, vector_type(), llvm::ConstantVector::get(wanted)), picks);
+  }
+
   Value* gather() {
     const Address at = emit_address(e_, buffer_, index_);
     if (!at.offsets) return load_at(at.base, element_);
+    if (Value* permuted = load_permuted(at)) return permuted;
     if (e_.target.has("avx512f") && align_ >= sizeof(float)) {
       return ir_.CreateMaskedGather(vector_type(), pointers(at), align_, mask(),
                                     llvm::Constant::getNullValue(vector_type()));

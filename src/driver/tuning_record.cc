@@ -1,76 +1,57 @@
 #include "driver/tuning_record.h"
 
-#include <dmlc/json.h>
-
 #include <algorithm>
-#include <sstream>
+#include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "driver/text_file.h"
+#include "shape/dim.h"
 
 namespace supple::driver {
 namespace {
 
 constexpr int64_t kFormat = 1;
 
-using Fields = std::map<std::string, int64_t>;
+using Json = nlohmann::json;
 
-schedule::TunedRange read_range(const std::string& workload, const Fields& fields) {
+int64_t whole_number(const Json& value, const std::string& what, int64_t least, int64_t most) {
+  const double number = value.is_number() ? value.get<double>() : std::nan("");
+  if (number != std::floor(number) || number < static_cast<double>(least) ||
+      number > static_cast<double>(most)) {
+    throw Error(
+        str(what, " is ", value.dump(), ", but must be a whole number from ", least, " to ", most));
+  }
+  return static_cast<int64_t>(number);
+}
+
+schedule::TunedRange read_range(const std::string& workload, const Json& fields) {
+  if (!fields.is_object()) throw Error(str("a range of '", workload, "' is not an object"));
   schedule::TunedRange range;
-  for (const auto& [name, value] : fields) {
+  for (const auto& [name, value] : fields.items()) {
+    const std::string what = str("'", name, "' of '", workload, "'");
     const auto* knob = std::ranges::find(schedule::kKnobs, name, &schedule::KnobInfo::name);
-    const bool is_bound = name == "max_rows";
-    if (!is_bound && knob == schedule::kKnobs.end()) {
-      throw Error(str("'", workload, "' has the unknown setting '", name, "'"));
-    }
-    const schedule::KnobInfo limits =
-        is_bound ? schedule::KnobInfo{name, 0, int64_t{1} << 46} : *knob;
-    if (value < limits.least || value > limits.most) {
-      throw Error(str("'", name, "' of '", workload, "' is ", value, ", but must be from ",
-                      limits.least, " to ", limits.most));
-    }
-    if (is_bound) {
-      range.max_rows = value;
+    if (name == "max_rows") {
+      range.max_rows = whole_number(value, what, 0, shape::kMaxExtent);
+    } else if (knob != schedule::kKnobs.end()) {
+      range.settings[static_cast<schedule::Knob>(knob - schedule::kKnobs.begin())] =
+          whole_number(value, what, knob->least, knob->most);
     } else {
-      range.settings[static_cast<schedule::Knob>(knob - schedule::kKnobs.begin())] = value;
+      throw Error(str("'", workload, "' has the unknown setting '", name, "'"));
     }
   }
   return range;
 }
 
-schedule::Tuning parse(std::string text) {
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (text.find('\0') != std::string::npos) throw Error("it is not UTF-8 text");
-  std::istringstream stream(text);
-  dmlc::JSONReader reader(&stream);
-  int64_t format = 0;
-  std::string note;
-  std::map<std::string, std::vector<Fields>> workloads;
-  try {
-    reader.BeginObject();
-    for (std::string key; format <= kFormat && reader.NextObjectItem(&key);) {
-      if (key == "format") {
-        reader.Read(&format);
-      } else if (key == "workloads") {
-        reader.Read(&workloads);
-      } else if (key == "measured_on") {
-        reader.Read(&note);
-      } else {
-        throw Error(str("it has the unknown field '", key, "'"));
-      }
-    }
-  } catch (const dmlc::Error&) {
-    stream.clear();
-    const auto line =
-        std::count(text.begin(), text.begin() + std::max<int64_t>(stream.tellg(), 0), '\n') + 1;
-    throw Error(str("it is not the JSON that `supple tune` writes, at line ", line));
-  }
+schedule::Tuning read(const Json& record) {
+  if (!record.contains("format")) throw Error("it does not state its format");
+  const int64_t format = whole_number(record["format"], "'format'", 1, INT32_MAX);
   if (format > kFormat) throw Error(str("it needs a newer Supple: its format is ", format));
-  if (format != kFormat) throw Error("it does not state its format");
-  if (!(stream >> std::ws).eof()) throw Error("it goes on past its closing brace");
-
+  if (!record.contains("workloads") || !record["workloads"].is_object())
+    throw Error("it has no object 'workloads'");
   schedule::Tuning tuning;
-  for (const auto& [workload, ranges] : workloads) {
-    for (const Fields& fields : ranges) tuning[workload].push_back(read_range(workload, fields));
+  for (const auto& [workload, ranges] : record["workloads"].items()) {
+    if (!ranges.is_array()) throw Error(str("'", workload, "' is not a list of ranges"));
+    for (const Json& fields : ranges) tuning[workload].push_back(read_range(workload, fields));
   }
   return tuning;
 }
@@ -78,11 +59,15 @@ schedule::Tuning parse(std::string text) {
 }  // namespace
 
 schedule::Tuning read_tuning_record(const std::filesystem::path& path) {
-  std::string text = read_text_file(path);
+  const std::string text = read_text_file(path);
+  const std::string prefix = str("cannot use the tuning record '", path.string(), "': ");
   try {
-    return parse(std::move(text));
+    return read(Json::parse(text));
+  } catch (const Json::exception& error) {
+    const std::string_view cause = error.what();  // After a tag in brackets.
+    throw Error(str(prefix, "it is not JSON:", cause.substr(cause.find(']') + 1)));
   } catch (const Error& error) {
-    throw Error(str("cannot use the tuning record '", path.string(), "': ", error.what()));
+    throw Error(prefix + error.what());
   }
 }
 

@@ -3,7 +3,7 @@
 // Convolutions, and products with a constant right operand, take their weights in panels that the
 // micro-kernels read in order. The packing is written with ordinary operators, so it folds where
 // the weights are constant and runs with the model where they are not. A convolution with one tap
-// is a matrix product, and a depthwise one needs no packing.
+// is a matrix product, and one with narrow groups needs no packing.
 
 #include <algorithm>
 
@@ -58,7 +58,7 @@ class Packer {
     const Shape shape = weights.shape();
     const int64_t groups = site.attributes.integer("groups");
     const ops::Window window = ops::window_of(site.attributes);
-    if (shape.end()[-2] == Dim(1) && shape.back() == Dim(groups)) return std::nullopt;
+    if (has_narrow_groups(weights, groups)) return std::nullopt;
     if (groups == 1 && product(ops::leading(shape, 2)) == Dim(1)) {
       if (const auto pixels = sampled(x, window)) {
         return matmul(*pixels, reshape(weights, {shape.end() - 2, shape.end()}));
@@ -74,6 +74,16 @@ class Packer {
       made.operands.push_back(packed(transformed(weights)));
     }
     return made.apply();
+  }
+
+  /// Whether one vector holds the inputs and the outputs of whole groups.
+  bool has_narrow_groups(const Tensor& weights, int64_t groups) const {
+    const auto inputs = weights.dim(weights.rank() - 2).constant();
+    const auto outputs = (weights.dim(weights.rank() - 1) / groups).constant();
+    if (inputs == 1 && outputs == 1) return true;
+    const int lanes = target_.lanes(DType::F32);
+    return groups > 1 && inputs && outputs > 0 && inputs <= outputs && lanes % *outputs == 0 &&
+           *outputs * groups % lanes == 0;
   }
 
   /// The pixels that a window of one tap reads, if all of them lie inside the image.

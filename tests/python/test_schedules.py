@@ -152,3 +152,15 @@ def test_micro_kernels_keep_their_vectors_in_registers(target, tmp_path):
     tiles = re.findall(r"^helper\.(tile_\w+):(.*?)\.Lfunc_end", assembly, re.M | re.S)
     assert len(tiles) >= 12
     assert [name for name, code in tiles if re.search(r"%[yz]mm.*%rsp|%rsp.*%[yz]mm", code)] == []
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 2), (2, 4), (4, 4), (16, 16), (8, 4), (3, 5)])
+def test_grouped_convolution(target, inputs, outputs):
+    made = model(
+        f"""g (float[n, {8 * inputs}, h, w] x) => (float[n, {8 * outputs}, ?, ?] y) {{
+          y = Conv<pads=[1, 1, 1, 1], strides=[1, 2], group=8>(x, k) }}""",
+        k=normal(8 * outputs, inputs, 3, 3),
+    )
+    sizes = [(1, 1, 1), (2, 5, 41)]
+    assert_agrees(made, [{"x": normal(n, 8 * inputs, h, w)} for n, h, w in sizes], target=target)

@@ -78,11 +78,11 @@ def test_a_record_may_come_from_any_editor(encode):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "not the JSON"),
+        ("", "not JSON"),
         ('{"format": 1,\n"workloads": {"a": [{"chunk": }]}}', "at line 2"),
         ('{"format": 2, "novelty": []}', "needs a newer Supple"),
         ('{"workloads": {}}', "does not state its format"),
-        ('{"format": 1} {"format": 1}', "goes on past"),
+        ('{"format": 1} {"format": 1}', "expected end of input"),
         ('{"format": 1, "workloads": {"a": [{"chunks": 8}]}}', "unknown setting 'chunks'"),
         ('{"format": 1, "workloads": {"a": [{"chunk": 0}]}}', "'chunk' of 'a' is 0"),
     ],

@@ -1,7 +1,8 @@
-// Depthwise convolution.
+// Depthwise convolution, and grouped convolution whose groups are narrower than a vector.
 //
-// Channels fill the lanes. A block of neighbouring outputs along the last spatial axis shares its
-// loads of inputs and weights. Blocks away from the ends of that axis run without any check.
+// Output channels fill the lanes, each reading the inputs of its own group. A block of neighbouring
+// outputs along the last spatial axis shares its loads of inputs and weights. Blocks away from the
+// ends of that axis run without any check.
 
 #include <map>
 
@@ -15,7 +16,6 @@ namespace {
 using ops::joined;
 using ops::leading;
 
-constexpr int kBlock = 4;
 constexpr int64_t kMaxTaps = 64;
 
 class Depthwise {
@@ -29,21 +29,24 @@ class Depthwise {
         taps_(leading(operand(conv, 1)->tensor().shape, 2)),
         window_(ops::window_of(attributes(conv))),
         last_(taps_.size() - 1),
+        groups_(attributes(conv).integer("groups")),
+        group_inputs_(operand(conv, 1)->tensor().shape.end()[-2]),
+        block_(group_inputs_ == Dim(1) ? 4 : 8),
         width_(vector_width(kernel.options.target, output_.back())) {}
 
   void write() const {
     const Dim& extent = output_.end()[-2];
-    const Shape blocks = joined(leading(output_, 2), {ceil_div(extent, kBlock)});
-    const Dim tasks =
-        task_count(builder_, thread_count(builder_), product(output_) * product(taps_) / width_);
+    const Shape blocks = joined(leading(output_, 2), {ceil_div(extent, block_)});
+    const Dim tasks = task_count(builder_, thread_count(builder_),
+                                 product(output_) * product(taps_) * group_inputs_ / width_);
     builder_.parallel(tasks, [&](const Dim& task) {
       for_each_position(
           builder_, blocks, share(builder_, product(blocks), tasks, task),
           [&](const Shape& at, const Dim&) {
-            const Dim first = at.back() * kBlock;
+            const Dim first = at.back() * block_;
             const Dim is_inner =
-                both(both(ge(x(first, 0), 0), le(first + kBlock, extent)),
-                     lt(x(first + kBlock - 1, taps_[last_] - 1), input_[last_ + 1]));
+                both(both(ge(x(first, 0), 0), le(first + block_, extent)),
+                     lt(x(first + block_ - 1, taps_[last_] - 1), input_[last_ + 1]));
             const auto channels = [&](bool checks) {
               builder_.vector_loop(output_.back(), width_,
                                    [&](const Dim& c) { block(leading(at), first, c, checks); });
@@ -63,10 +66,12 @@ class Depthwise {
   void block(const Shape& line, const Dim& first, const Dim& channel, bool checks) const {
     const Expr zero = kernel::constant(compute_type(conv_->tensor().dtype), 0);
     std::vector<kernel::Variable> sums;
-    sums.reserve(kBlock);
-    for (int i = 0; i < kBlock; ++i) sums.push_back(builder_.declare("sum", zero, width_));
+    sums.reserve(block_);
+    for (int i = 0; i < block_; ++i) sums.push_back(builder_.declare("sum", zero, width_));
 
-    builder_.loops(leading(taps_), [&](const Shape& outer_taps) {
+    builder_.loops(joined(leading(taps_), {group_inputs_}), [&](const Shape& step) {
+      const Shape outer_taps = leading(step);
+      const Dim input_channel = channel / (output_.back() / groups_) * group_inputs_ + step.back();
       Shape source{line[0]};
       Dim has_line = 1;
       for (size_t axis = 0; axis < last_; ++axis) {
@@ -76,16 +81,17 @@ class Depthwise {
       builder_.when(has_line, [&] {
         std::map<int64_t, Expr> inputs;  // By their distance from the block's first.
         for (int64_t tap = 0; tap < taps_[last_].constant().value_or(0); ++tap) {
-          const Expr weight = in_register(
-              kernel_.elements.at(operand(conv_, 1), joined(outer_taps, {tap, 0, channel})));
-          for (int i = 0; i < kBlock; ++i) {
+          const Expr weight = in_register(kernel_.elements.at(
+              operand(conv_, 1), joined(outer_taps, {tap, step.back(), channel})));
+          for (int i = 0; i < block_; ++i) {
             Expr& input = inputs[i * window_.strides[last_] + tap * window_.dilations[last_]];
             if (!input) {
               const Dim at = x(first + i, tap);
               const Expr is_real =
                   kernel::condition(checks ? ops::is_inside(at, input_[last_ + 1]) : Dim(1));
               input = in_register(select(
-                  is_real, kernel_.elements.at(operand(conv_, 0), joined(source, {at, channel})),
+                  is_real,
+                  kernel_.elements.at(operand(conv_, 0), joined(source, {at, input_channel})),
                   zero));
             }
             builder_.assign(sums[i], mul_add(input, weight, read(sums[i])));
@@ -94,7 +100,7 @@ class Depthwise {
       });
     });
 
-    for (int i = 0; i < kBlock; ++i) {
+    for (int i = 0; i < block_; ++i) {
       builder_.when(checks ? lt(first + i, output_.end()[-2]) : Dim(1), [&] {
         const Shape index =
             ops::reshape_index(joined(line, {first + i, channel}), output_, kernel_.shape());
@@ -111,6 +117,9 @@ class Depthwise {
   Shape input_, output_, taps_;
   ops::Window window_;
   size_t last_;  ///< The last spatial axis.
+  int64_t groups_;
+  Dim group_inputs_;
+  int block_;  ///< Outputs that are computed together.
   int width_;
 };
 
@@ -119,10 +128,7 @@ class Depthwise {
 void write_depthwise(const Kernel& kernel, const ir::Var& anchor) {
   const ir::TensorType& weights = operand(anchor, 1)->tensor();
   const auto taps = weights.shape.end()[-3].constant();
-  const bool is_depthwise = weights.shape.end()[-2] == Dim(1) &&
-                            weights.shape.back() == Dim(attributes(anchor).integer("groups"));
-  if (!is_depthwise || !taps || *taps > kMaxTaps || !is_float(weights.dtype))
-    return write_map(kernel);
+  if (!taps || *taps > kMaxTaps || !is_float(weights.dtype)) return write_map(kernel);
   Depthwise(kernel, anchor).write();
 }
 

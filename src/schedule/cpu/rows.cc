@@ -133,7 +133,7 @@ class RowWriter {
     const ir::Var& source = operand(var, 0);
     const Shape& shape = source->tensor().shape;
     const kernel::BinaryOp by = ops::combiner_named(attributes(var).text("by"));
-    const int width = vector_width(kernel_.options.target, shape.back());
+    const int width = wide_width(kernel_.options.target, shape.back());
     const kernel::Variable partial =
         builder_.declare("partial", identity(by, compute_type(var->tensor().dtype)), width);
 

@@ -101,6 +101,15 @@ def grouped(g):
     return _epilogue(g, conv(g, x, group * g.size(17), kernel, group))
 
 
+@pattern()
+def narrow_groups(g):
+    """Whole groups fit in a vector."""
+    x = image(g, channels=(16, 32, 48))
+    inputs = g.choice([1, 2, 4, 8, 16])
+    group = x.shape[1][0] // inputs
+    return _epilogue(g, conv(g, x, group * inputs * g.choice([1, 1, 2]), _kernel(g, x), group))
+
+
 @pattern(1.5)
 def winograd(g):
     x = same_shape(g, image(g, channels=(16, 17, 24, 32, 33), ranks=(4,)), 1)
