@@ -1,7 +1,9 @@
 #include "codegen/machine.h"
 
 #include <dmlc/logging.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -66,6 +68,26 @@ void add_attributes(llvm::Function& function, const target::Target& target) {
   }
 }
 
+/// Turns a masked store of one known lane into a plain one. LLVM 22 does that itself on x86, but
+/// with AVX-512 it forgets a truncation that it has merged into the store, and writes too much.
+void unmask_single_lane(llvm::Instruction& instruction) {
+  auto* store = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+  if (!store || store->getIntrinsicID() != llvm::Intrinsic::masked_store) return;
+  const auto* mask = llvm::dyn_cast<llvm::Constant>(store->getArgOperand(2));
+  if (!mask) return;
+  std::vector<unsigned> active;
+  for (unsigned lane = 0; const llvm::Constant* bit = mask->getAggregateElement(lane); ++lane) {
+    if (bit->isOneValue()) active.push_back(lane);
+  }
+  if (active.size() != 1) return;
+  llvm::IRBuilder<> ir(store);
+  llvm::Value* value = ir.CreateExtractElement(store->getArgOperand(0), active[0]);
+  llvm::Value* address =
+      ir.CreateConstGEP1_32(value->getType(), store->getArgOperand(1), active[0]);
+  ir.CreateAlignedStore(value, address, llvm::Align(1));
+  store->eraseFromParent();
+}
+
 void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -84,8 +106,10 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
 
   // The marks that keep buffers apart allow hoisting loads, but not scheduling them after stores.
   for (llvm::Function& function : module) {
-    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    for (llvm::Instruction& instruction :
+         llvm::make_early_inc_range(llvm::instructions(function))) {
       instruction.setMetadata(llvm::LLVMContext::MD_tbaa, nullptr);
+      unmask_single_lane(instruction);
     }
   }
 }
