@@ -1,3 +1,4 @@
+#include <algorithm>
 #include "supple/error.h"
 #include "supple/executable.h"
 #include "vm/boundary.h"

@@ -3,7 +3,7 @@
 Peak memory is how far a fresh process's resident set grows, once the model is loaded, while it runs
 the small, medium and large inputs twice. The live set is the most that intermediates take at once
 where each has storage of its own, freed after its last use. Over it stand the planned arena, and
-the arena with the tensors beside it that outlive their region; each at the worst of the three sizes.
+the arena with the tensors beside it that outlive their region. Each is the worst of three sizes.
 """
 
 import ctypes

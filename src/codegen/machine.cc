@@ -9,6 +9,7 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -33,6 +34,11 @@ void initialize_targets() {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+  // This pass takes cubic time over the long sums of a shape function, and finds nothing in
+  // kernels.
+  auto* combiner = llvm::cl::getRegisteredOptions().lookup("x86-machine-combiner");
+  CHECK(combiner);
+  static_cast<llvm::cl::opt<bool>*>(combiner)->setInitialValue(false);
 }
 
 std::unique_ptr<llvm::TargetMachine> make_machine(const target::Target& target) {

@@ -8,6 +8,7 @@
 
 #include <dmlc/logging.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "ir/traverse.h"

@@ -239,8 +239,9 @@ Expr substitute(const Expr& root, const shape::Substitution& replacements,
                 const NodeSubstitution& nodes = {});
 
 /// A bool or integer expression as a symbolic integer, if it reads no memory, cannot fail and
-/// uses only what a `Dim` can say. Reductions of constant extent are unrolled. It ignores the
-/// wrap-around of int32 and int64, and gives nothing for other widths.
-std::optional<Dim> as_dim(const Expr& expr);
+/// uses only what a `Dim` can say. Reductions of constant extent are unrolled. It gives nothing
+/// for other widths than 32 and 64 bits, or where a step may wrap around. With `of_sizes`, it takes
+/// for granted that sums and products of sizes and modest numbers do not.
+std::optional<Dim> as_dim(const Expr& expr, bool of_sizes = false);
 
 }  // namespace supple::kernel

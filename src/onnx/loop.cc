@@ -29,6 +29,7 @@ struct TripTypes {
   std::vector<Type> carried;
   std::vector<Type> outputs;
   bool always_continues = true;
+  std::vector<Type> first_outputs;  ///< Before the carried types are widened.
 };
 
 /// `next`, written with the dims of `previous` where the builder knows that they are the same.
@@ -101,8 +102,11 @@ Type widened(const Type& type, const Type& next, size_t position) {
 TripTypes find_types(ir::Builder& builder, const Loop& loop, const Step& step, const Dim& number) {
   std::vector<Type> types;
   for (const ir::Var& value : loop.initial) types.push_back(value->type);
+  std::optional<std::vector<Type>> first_outputs;
   while (true) {
     TripTypes next = try_step(builder, step, number, types);
+    if (!first_outputs) first_outputs = next.outputs;
+    next.first_outputs = *first_outputs;
     for (size_t i = 0; i < types.size(); ++i) {
       next.carried[i] = widened(types[i], next.carried[i], i);
     }
@@ -214,6 +218,11 @@ LoopResult run_loop(ir::Builder& builder, const Loop& loop, const Step& step) {
   for (size_t i = 0; i < types.outputs.size(); ++i) {
     std::optional<Shape> fallback;
     if (i < loop.fallback_shapes.size()) fallback = loop.fallback_shapes[i];
+    // The shape that a first trip would give says more than a declared one.
+    if (types.first_outputs[i].as<ir::TensorType>()) {
+      fallback = assumed_type(types.first_outputs[i], fallback).shape;
+      for (Dim& dim : *fallback) dim = max(dim, 0);
+    }
     result.stacked.push_back(
         stack(builder, state[types.carried.size() + i], types.outputs[i], count, fallback));
   }

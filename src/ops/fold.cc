@@ -70,7 +70,7 @@ std::optional<Shape> evaluate_symbolically(const Definition& op, Use use,
   Shape result;
   const int64_t count = product(use.result.shape).constant().value_or(0);
   for (int64_t i = 0; i < count; ++i) {
-    const auto value = as_dim(op.element(use, unflatten(i, use.result.shape)));
+    const auto value = as_dim(op.element(use, unflatten(i, use.result.shape)), /*of_sizes=*/true);
     if (!value) return std::nullopt;
     result.push_back(*value);
   }
@@ -148,7 +148,7 @@ ir::Var apply(ir::Builder& builder, const Definition& op, std::vector<ir::Var> o
   for (auto& [name, value] : attributes) {
     if (auto* dims = std::get_if<Shape>(&value)) *dims = builder.simplify(*dims);
   }
-  Use use{{}, {}, attributes, nullptr};
+  Use use{{}, {DType::Bool, {}}, attributes, nullptr};
   for (ir::Var& operand : operands) {
     operand = builder.match_shape(operand);
     use.operands.push_back({operand->tensor().dtype, builder.simplify(operand->tensor().shape)});

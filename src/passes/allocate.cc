@@ -5,6 +5,7 @@
 // function gives only a bound gets a tensor of that bound and an int64 for the true length; the
 // result is a view of its first rows.
 
+#include <algorithm>
 #include "ir/copy.h"
 #include "ir/traverse.h"
 #include "passes/passes.h"

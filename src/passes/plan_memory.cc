@@ -147,11 +147,12 @@ std::vector<Member> members_of(const Typical& typical_bytes,
 
 /// Gives each member, largest first, the lowest gap among its rivals. Returns them lowest first.
 std::vector<Member*> pack(std::vector<Member>& members) {
+  const auto place_of = [](const Member* each) { return std::pair(each->offset, each); };
   std::vector<Member*> order;
   for (Member& member : members) order.push_back(&member);
-  std::ranges::stable_sort(order, std::greater{}, &Member::bytes);
+  std::ranges::sort(order, {}, [](Member* each) { return std::pair(-each->bytes, each); });
   for (Member* member : order) {
-    std::ranges::stable_sort(member->rivals, {}, &Member::offset);
+    std::ranges::sort(member->rivals, {}, place_of);
     double offset = 0;
     for (const Member* rival : member->rivals) {
       if (rival->offset >= offset + member->bytes) break;
@@ -159,7 +160,7 @@ std::vector<Member*> pack(std::vector<Member>& members) {
     }
     member->offset = offset;
   }
-  std::ranges::stable_sort(order, {}, &Member::offset);
+  std::ranges::sort(order, {}, place_of);
   return order;
 }
 

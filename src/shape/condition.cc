@@ -87,7 +87,7 @@ std::optional<Dim> equated_broadcast_operand(const Dim& condition) {
     const auto [sign, factors] = TermView(term);
     if (magnitude(sign) != 1 || factors.size() != 1) continue;
     if (factors[0].kind() != Kind::Broadcast) continue;
-    const Dim part = factors[0] - difference * sign;
+    Dim part = factors[0] - difference * sign;
     const std::span<const Dim> subset = flatten(part, Kind::Broadcast);
     if (std::ranges::includes(factors[0].operands(), subset, precedes)) return part;
   }
@@ -148,7 +148,7 @@ Dim negate(const Dim& condition) {
 }
 
 Dim both(const Dim& a, const Dim& b) {
-  const Dim result = as_condition(a) * as_condition(b);
+  Dim result = as_condition(a) * as_condition(b);
   if (result.kind() != Kind::Product) return result;
   const std::span<const Dim> parts = result.operands();
   const auto is_contradicted = [&](const Dim& part) {

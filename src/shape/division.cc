@@ -131,7 +131,7 @@ Dim ceil_div(const Dim& a, const Dim& b) { return a == 0 ? a : (a - 1) / b + 1; 
 Dim round_up(const Dim& a, const Dim& b) { return ceil_div(a, b) * b; }
 
 Dim trunc_div(const Dim& a, const Dim& b) {
-  const Dim quotient = a / b;
+  Dim quotient = a / b;
   Prover prover{a, b};
   if (prover.non_negative(Polynomial(a)) && prover.non_negative(Polynomial(b))) return quotient;
   return quotient + both(lt(quotient, 0), ne(a % b, 0));

@@ -86,7 +86,7 @@ Dim plain_select(const Dim& condition, const Dim& yes, const Dim& no) {
 }
 
 Dim select(const Dim& condition, const Dim& yes, const Dim& no) {
-  const Dim result = plain_select(condition, yes, no);
+  Dim result = plain_select(condition, yes, no);
   if (result.kind() != Kind::Select || result == yes || result == no) return result;
   const Dim& test = result.operands()[0];
   const Dim& first = result.operands()[1];

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include "codegen/harness.h"
 
 namespace supple::codegen::test {

@@ -6,7 +6,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cmath>
 #include <deque>
+#include <utility>
 
 #include "kernel/scalar.h"
 #include "vm/abi.h"

@@ -39,7 +39,9 @@ TEST_F(Exprs, ANewExtentGetsANewIndex) {
 }
 
 TEST_F(Exprs, IntegerExpressionsBecomeDims) {
-  EXPECT_EQ(as_dim(cast(index(n), DType::I32) * 2 + 1), 2 * n + 1);
+  EXPECT_EQ(as_dim(cast(index(n), DType::I32) * 2 + 1, true), 2 * n + 1);
+  EXPECT_FALSE(as_dim(cast(index(n), DType::I32) * 2 + 1));
+  EXPECT_FALSE(as_dim(cast(index(n), DType::I32) * 1103515245, true));
   EXPECT_EQ(as_dim(constant(DType::I64, -7) / constant(DType::I64, 2)), Dim(-3));
   EXPECT_EQ(as_dim(binary(BinaryOp::Lt, index(i), index(n))), lt(i, n));
   EXPECT_EQ(as_dim(kernel::bind(i, index(n + 1), index(2 * i))), 2 * n + 2);

@@ -4,6 +4,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include "kernel/arithmetic.h"
 
 namespace supple::kernel {

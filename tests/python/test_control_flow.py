@@ -169,8 +169,7 @@ def test_scan_along_any_axis_and_in_both_directions():
 def test_scan_of_no_steps_or_of_unequal_lengths():
     vm, first = open_vm(SCAN), floats(3)
     outputs = vm.run({"first": first, "x": floats(0, 3), "z": floats(3, 0)})
-    assert_same([outputs["last"], outputs["forwards"]], [first, floats(0, 3)])
-    assert outputs["backwards"].shape[1] == 0  # Its other size depends on the steps.
+    assert_same(list(outputs.values()), [first, floats(0, 3), floats(3, 0)])
     with pytest.raises(supple.Error, match=r"\(Scan\)"):
         vm.run({"first": first, "x": floats(4, 3), "z": floats(3, 2)})
 

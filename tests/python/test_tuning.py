@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from test_schedules import assert_agrees, model, normal
 
 import supple
 from supple._tune import as_ranges
 from supple.cli import main
+from test_schedules import assert_agrees, model, normal
 
 CONV = "conv f32 3x3x16x40 strides=1,1 dilations=1,1 groups=1"
 DENSE = "dense f32 40x300"

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include "vm/assembler.h"
 
 namespace supple::vm::test {

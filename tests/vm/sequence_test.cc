@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <utility>
 #include "vm/assembler.h"
 #include "vm/heap.h"
 

@@ -1,6 +1,7 @@
 // Reads the forms that check dims or bind them.
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/text/body_reader.h"
 #include "ir/text/spelling.h"

@@ -38,9 +38,8 @@ std::string element_text(DType type, uint64_t bits) {
 template <typename Number, typename... Base>
 std::optional<Number> number_from(std::string_view text, Base... base) {
   Number value{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value, base...);
-  return stop == end && error == std::errc() ? std::optional(value) : std::nullopt;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), value, base...);
+  return stop == text.end() && error == std::errc() ? std::optional(value) : std::nullopt;
 }
 
 template <typename Float, typename Bits>

@@ -238,7 +238,7 @@ Var BodyReader::primitive(Primitive primitive, Context context) {
                          Builtin{primitive, std::move(operands), std::move(dims)});
   }
   const size_t count = operands.size();
-  const Var made = builder_.builtin(primitive, std::move(operands), std::move(dims));
+  Var made = builder_.builtin(primitive, std::move(operands), std::move(dims));
 
   const auto* wanted = context.expected ? context.expected->type.as<SequenceType>() : nullptr;
   if (primitive != Primitive::SequenceMake || !wanted || !wanted->is_optional) return made;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <sstream>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/text.h"
 #include "ir/text/elements.h"

@@ -91,9 +91,8 @@ Results import_sign(const Node& node) {
 Results import_clip(const Node& node) {
   Tensor x = node.input(0);
   if (node.opset() < 11) {
-    if (node.has("min")) x = max(x, node.real("min"));
-    if (node.has("max")) x = min(x, node.real("max"));
-    return x;
+    constexpr double kLargest = std::numeric_limits<float>::max();
+    return clamp(x, node.real("min", -kLargest), node.real("max", kLargest));
   }
   if (node.has_input(1)) x = max(x, node.scalar(1));
   if (node.has_input(2)) x = min(x, node.scalar(2));

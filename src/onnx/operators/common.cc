@@ -2,15 +2,23 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 namespace supple::importer {
 namespace {
 
 /// Whether `value` may be beyond the length of any axis, other than by arithmetic on such lengths.
 bool is_wild(const Dim& value) {
-  const shape::Range range = value.range();
-  if (range.min >= -shape::kMaxExtent && range.max <= shape::kMaxExtent) return false;
-  return value.operands().empty() || std::ranges::any_of(value.operands(), is_wild);
+  std::unordered_set<Dim> seen;
+  for (Shape pending{value}; !pending.empty();) {
+    const Dim dim = pending.back();
+    pending.pop_back();
+    const shape::Range range = dim.range();
+    if (range.min >= -shape::kMaxExtent && range.max <= shape::kMaxExtent) continue;
+    if (dim.operands().empty()) return true;
+    if (seen.insert(dim).second) std::ranges::copy(dim.operands(), std::back_inserter(pending));
+  }
+  return false;
 }
 
 }  // namespace

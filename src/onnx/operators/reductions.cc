@@ -1,5 +1,6 @@
 // Operators that combine the elements along axes.
 
+#include <algorithm>
 #include <limits>
 
 #include "onnx/operators/common.h"

@@ -116,7 +116,9 @@ Results import_roi_align(const Node& node) {
   const Tensor x = channels_last(widened_float(given));
   const Dim count = node.input(2, 1).dim(0);
   const Tensor regions = cast(with_shape(node.input(1), {count, 4}, "the regions"), x.dtype());
-  const Tensor images = unsqueeze(node.input(2), axis_range(1, kSampleRank));
+  // A negative index does not count from the end here, so it is moved out of range.
+  const Tensor listed = unsqueeze(node.input(2), axis_range(1, kSampleRank));
+  const Tensor images = where(listed < 0, listed - number(listed, x.dim(0)), listed);
   const RegionAxis rows = sample_regions(node, regions, 0, x.dim(1));
   const RegionAxis columns = sample_regions(node, regions, 1, x.dim(2));
 

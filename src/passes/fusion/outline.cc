@@ -17,12 +17,11 @@ using shape::Kind;
 class Abstraction {
  public:
   /// `extents` are known not to be negative.
-  explicit Abstraction(Shape extents) : extents_(extents.begin(), extents.end()) {
-    const auto terms = [](const Dim& dim) {
-      return dim.kind() == Kind::Sum ? dim.operands().size() : 0;
-    };
-    std::ranges::stable_sort(extents, {}, terms);
-    for (const Dim& extent : extents) (*this)(extent);
+  explicit Abstraction(const Shape& extents) : extents_(extents.begin(), extents.end()) {
+    std::multimap<size_t, Dim> by_terms;
+    for (const Dim& dim : extents)
+      by_terms.emplace(dim.kind() == Kind::Sum ? dim.operands().size() : 0, dim);
+    for (const auto& [terms, extent] : by_terms) (*this)(extent);
   }
 
   Dim operator()(const Dim& dim) {
@@ -104,7 +103,7 @@ ir::Call Outliner::outline(const std::vector<Var>& members, const ir::Facts& fac
   for (const Var& var : ops::joined(call.arguments, members)) {
     for (const Dim& dim : dims_of(var->type)) extents.push_back(facts.simplify(dim));
   }
-  Abstraction abstraction(std::move(extents));
+  Abstraction abstraction(extents);
   ir::Copier copier;
   copier.change_dim = [&](const Dim& dim) { return abstraction(facts.simplify(dim)); };
 

@@ -1,6 +1,7 @@
 #include "schedule/cpu/rows.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "ir/traverse.h"
@@ -15,13 +16,12 @@ constexpr int kMinKeptCost = 4;
 std::vector<ir::Var> along_rows(const ir::Function& function, const ir::Var& var) {
   std::unordered_set<ir::Var> reached{var};
   std::vector<ir::Var> found;
-  for (auto member = function.body.bindings.rbegin(); member != function.body.bindings.rend();
-       ++member) {
-    if (!reached.contains(*member)) continue;
-    found.push_back(*member);
-    const ir::Apply& apply = *(*member)->as<ir::Apply>();
-    if (ops::definition(apply).fusion == ops::Fusion::Elementwise || reduces_rows(*member) ||
-        ops::as_op(*member, "reshape")) {
+  for (const ir::Var& member : function.body.bindings | std::views::reverse) {
+    if (!reached.contains(member)) continue;
+    found.push_back(member);
+    const ir::Apply& apply = *member->as<ir::Apply>();
+    if (ops::definition(apply).fusion == ops::Fusion::Elementwise || reduces_rows(member) ||
+        ops::as_op(member, "reshape")) {
       reached.insert(apply.operands.begin(), apply.operands.end());
     }
   }
