@@ -45,7 +45,7 @@ TEST_F(Exprs, IntegerExpressionsBecomeDims) {
   EXPECT_EQ(as_dim(constant(DType::I64, -7) / constant(DType::I64, 2)), Dim(-3));
   EXPECT_EQ(as_dim(binary(BinaryOp::Lt, index(i), index(n))), lt(i, n));
   EXPECT_EQ(as_dim(kernel::bind(i, index(n + 1), index(2 * i))), 2 * n + 2);
-  EXPECT_EQ(as_dim(reduce(BinaryOp::Mul, 2, [&](const Dim& r) { return index(n + r); })),
+  EXPECT_EQ(as_dim(reduce(BinaryOp::Mul, 2, [&](const Dim& r) { return index(n + r); }), true),
             n * (n + 1));
 }
 
