@@ -55,7 +55,7 @@ Tensor count_taps(const Pool& pool, bool includes_padding) {
     const Tensor count = taps_before(high) - taps_before(low);
     varying = varying ? *varying * count : count;
   }
-  const Tensor constant = ops::from_dim(pool.x.builder(), whole);
+  Tensor constant = ops::from_dim(pool.x.builder(), whole);
   if (!varying) return constant;
   return max(whole == 1 ? *varying : *varying * constant, 1);
 }

@@ -50,7 +50,7 @@ Importer reduction(Formula formula, int since = 18) {
       throw Error(str("cannot reduce ", listed, " of ", x.shape()));
     const AxisSet axes(node.builder(), listed, x.rank());
     const std::optional<Axes> known = axes.constant();
-    const Tensor result =
+    Tensor result =
         cast(known ? formula(x, *known) : reduce_where(formula, x, axes.mask()), given.dtype());
     if (node.flag("keepdims", true)) return result;
     return reshape(result, without(x.shape(), axes.mask(), std::ssize(listed)));
