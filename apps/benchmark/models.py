@@ -8,7 +8,9 @@ python -m apps.benchmark.models --zoo ZOO resnet50 bert_base minilm
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -98,9 +100,14 @@ def main() -> int:
         print(name, file=sys.stderr)
         workload = workloads.from_hub() if name == MINILM else workloads.from_zoo(args.zoo / name)
         try:
-            results[name] = measure(workload, peers, args.threads, args.rounds)
+            # A peer that gets a model wrong may also damage the heap, so each has a process.
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                job = process.submit(measure, workload, peers, args.threads, args.rounds)
+                results[name] = job.result()
         except (Mismatch, supple.Error) as error:
             failures.append(f"Supple fails on {name}: {error}")
+        except BrokenProcessPool:
+            failures.append(f"An engine crashes on {name}")
 
     print(f"{heading}\nTimes are for {' / '.join(SIZES)} inputs.\n")
     if results:
