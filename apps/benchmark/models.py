@@ -68,6 +68,20 @@ def measure(workload: Workload, peers: Sequence[str], threads: int, rounds: int)
     return Measurement(compile_seconds, time_interleaved(runners, workload.timed, rounds))
 
 
+def measure_apart(
+    workload: Workload, peers: Sequence[str], threads: int, rounds: int
+) -> Measurement:
+    """In a process of its own, and again without `peers` if that crashes."""
+    try:
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            return process.submit(measure, workload, peers, threads, rounds).result()
+    except BrokenProcessPool:
+        if not peers:
+            raise
+        print(f"  a crash: trying again without {', '.join(peers)}", file=sys.stderr)
+        return measure_apart(workload, [], threads, rounds)
+
+
 def results_table(results: dict[str, Measurement], engines: Sequence[str]) -> str:
     header = [
         "model",
@@ -100,14 +114,9 @@ def main() -> int:
         print(name, file=sys.stderr)
         workload = workloads.from_hub() if name == MINILM else workloads.from_zoo(args.zoo / name)
         try:
-            # A peer that gets a model wrong may also damage the heap, so each has a process.
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                job = process.submit(measure, workload, peers, args.threads, args.rounds)
-                results[name] = job.result()
-        except (Mismatch, supple.Error) as error:
+            results[name] = measure_apart(workload, peers, args.threads, args.rounds)
+        except (Mismatch, supple.Error, BrokenProcessPool) as error:
             failures.append(f"Supple fails on {name}: {error}")
-        except BrokenProcessPool:
-            failures.append(f"An engine crashes on {name}")
 
     print(f"{heading}\nTimes are for {' / '.join(SIZES)} inputs.\n")
     if results:
