@@ -13,7 +13,7 @@ namespace {
 /// Whether `var` has no operands, or is a few operators away from constants and so will fold.
 bool is_repeatable(const Var& var, int steps = 8) {
   const auto* apply = var->as<Apply>();
-  if (!apply || steps == 0) return false;
+  if (!apply || steps == 0 || apply->op->name == "random_key") return false;
   const auto folds = [&](const Var& operand) {
     const auto is_fixed = [](const Dim& dim) { return dim.constant().has_value(); };
     return std::ranges::all_of(used_dims(var->expr), is_fixed) &&

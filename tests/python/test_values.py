@@ -78,3 +78,13 @@ def test_a_region_of_a_negative_image_is_refused():
     inputs = {"x": normal(2, 1, 4, 4), "r": np.array([[0, 0, 2, 2]], np.float32)}
     with pytest.raises(supple.Error, match=r"\(RoiAlign\).*out of range"):
         supple.VM(supple.compile(model(text))).run({**inputs, "i": np.array([-1])})
+
+
+def test_a_closure_captures_a_random_key_and_does_not_draw_it_again():
+    text = """def @main(%x: u64[]) -> (key: u64[], first: u64[], second: u64[]) {
+      %key = random_key(i64[] {1}, seeded=1)
+      %f = fn(%y: u64[]) -> u64[] { add(%y, %key) }
+      (%key, %f(%x), %f(%x))
+    }"""
+    outputs = supple.VM(supple.compile(text)).run({"x": np.uint64(0)})
+    assert outputs["first"] == outputs["second"] == outputs["key"]
