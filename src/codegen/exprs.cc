@@ -233,6 +233,11 @@ Value* compute(Emitter& e, const kernel::AcrossLanes& node, const Expr& expr) {
   return e.ir.CreateExtractElement(lanes, uint64_t{0});
 }
 
+Value* compute(Emitter& e, const kernel::Shuffle& node, const Expr& /*expr*/) {
+  Value* a = read_variable(e, node.a);
+  return e.ir.CreateShuffleVector(a, read_variable(e, node.b), node.order);
+}
+
 Value* compute(Emitter& e, const kernel::Fail& node, const Expr& expr) {
   llvm::IRBuilder<>& ir = e.ir;
   std::vector<Value*> values;

@@ -152,6 +152,11 @@ Expr across_lanes(BinaryOp op, const Variable& variable) {
   return make(variable->type, AcrossLanes{op, variable});
 }
 
+Expr shuffle(const Variable& a, const Variable& b, std::vector<int> order) {
+  CHECK(a->type == b->type && a->lanes == b->lanes && a->lanes == std::ssize(order));
+  return make(a->type, Shuffle{a, b, std::move(order)});
+}
+
 Expr fail(DType type, int check, std::vector<Expr> values) {
   for (const Expr& value : values) CHECK_EQ(value.type(), DType::I64);
   return make(type, Fail{check, std::move(values)});

@@ -178,6 +178,12 @@ struct AcrossLanes {
   BinaryOp op;
   Variable variable;
 };
+/// Lane i is lane `order[i]` of `a`, whose lanes are numbered first, and `b`. It is used in `Lanes`
+/// statements of their width.
+struct Shuffle {
+  Variable a, b;
+  std::vector<int> order;
+};
 /// Reports check number `check` with int64 `values`, and gives zero. The kernel goes on.
 struct Fail {
   int check;
@@ -189,7 +195,7 @@ struct Threads {};
 struct ExprNode {
   DType type;
   std::variant<Const, Index, Load, Read, Unary, Binary, MulAdd, Dot, Select, Cast, Bitcast, Bind,
-               Reduce, AcrossLanes, Fail, Threads>
+               Reduce, AcrossLanes, Shuffle, Fail, Threads>
       kind;
 };
 
@@ -221,6 +227,7 @@ Expr bind(const Dim& symbol, const Expr& value, const Expr& body);
 /// An extent of 1 folds away.
 Expr reduce(BinaryOp op, const Dim& extent, const std::function<Expr(const Dim&)>& body);
 Expr across_lanes(BinaryOp op, const Variable& variable);
+Expr shuffle(const Variable& a, const Variable& b, std::vector<int> order);
 Expr fail(DType type, int check, std::vector<Expr> values);
 Expr threads();
 

@@ -195,6 +195,16 @@ class Frame {
     return lanes[0];
   }
 
+  Scalar compute(const Shuffle& node, DType /*type*/) {
+    check_width(node.a);
+    std::vector<Scalar> picked;
+    picked.reserve(node.order.size());
+    const int width = node.a->lanes;
+    for (const int lane : node.order)
+      picked.push_back(contents(lane < width ? node.a : node.b)[lane % width]);
+    return in_lane(picked);
+  }
+
   Scalar compute(const Fail& node, DType type) {
     Failure failure{node.check};
     for (const Expr& value : node.values) failure.values.push_back(integer(value));

@@ -132,6 +132,11 @@ class Printer {
             [&](const AcrossLanes& n) {
               return str("across<", name_of(n.op), ">(", name(n.variable), ")");
             },
+            [&](const Shuffle& n) {
+              std::string text = str("shuffle(", name(n.a), ", ", name(n.b), ",");
+              for (const int lane : n.order) text += str(" ", lane);
+              return text + ")";
+            },
             [&](const Fail& n) { return call("fail<", n.check, ">"); },
             [&](const Threads&) { return call("threads"); }},
         expr.get()->kind);
