@@ -15,4 +15,10 @@ Tensor multiply_transposed(const Node& node, const Tensor& a, const Tensor& b);
 /// ONNX's Conv with the node's attributes, but without a bias, and with a channels-last result.
 Tensor convolve(const Node& node, const Tensor& x, const Tensor& weights);
 
+/// The same for ConvTranspose.
+Tensor convolve_transposed(const Node& node, const Tensor& x, const Tensor& weights);
+
+/// The attribute `group` of a convolution.
+int64_t group_count(const Node& node);
+
 }  // namespace supple::importer
