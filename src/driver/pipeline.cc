@@ -127,10 +127,11 @@ class Pipeline {
     narrow_weights();
     if (!target_.gpu) run("pack-integers", passes::pack_integers, target_);
     run("dead-code", passes::eliminate_dead_code);
-    if (!target_.gpu) run("pack-weights", passes::pack_weights, target_, options_.winograd);
+    if (!target_.gpu) run("pack-weights", passes::pack_weights, target_);
     run("dead-code", passes::eliminate_dead_code);
     fold_constants();
     tidy();
+    if (options_.winograd && !target_.gpu) add_winograd_weights();
     if (target_.gpu) prepare_products_for_gpu();
     if (!options_.preferred.empty()) specialize_sizes();
     run("hoist-invariants", passes::hoist_invariants);
@@ -213,6 +214,14 @@ class Pipeline {
 
   void narrow_weights() {
     if (weights_) run("narrow-weights", passes::narrow_weights, *weights_);
+  }
+
+  /// The pass reads the weights' values, so they have been folded once.
+  void add_winograd_weights() {
+    run("winograd", passes::add_winograd_weights);
+    run("common-subexpressions", passes::eliminate_common_subexpressions);
+    fold_constants();
+    run("dead-code", passes::eliminate_dead_code);
   }
 
   /// The weights are packed by now, so the copies share them in their final form.

@@ -1,8 +1,9 @@
 // Operators that slide a window over channels-last images.
 //
 // `conv_packed` takes its weights as one packed matrix for each group, [groups, panels, k, width],
-// where k runs over the taps and then the group's input channels. An optional third operand holds
-// the same weights in Winograd's form, which a schedule may use instead.
+// where k runs over the taps and then the group's input channels. Two further operands let a
+// schedule use Winograd's algorithm instead: the same weights in its form, and the size of each
+// input channel's largest weight.
 
 #include "ops/windows.h"
 
@@ -67,7 +68,7 @@ Definition define_conv(bool is_packed) {
   Definition op{{is_packed ? "conv_packed" : "conv"}, Fusion::Contraction};
   op.is_lowered = is_packed;
   op.shape_function = [is_packed](Types operands, const Attributes& attributes) {
-    if (!is_packed || operands.size() != 3) expect_operands(operands, 2);
+    if (!is_packed || operands.size() != 4) expect_operands(operands, 2);
     if (!is_packed) expect_same_dtype(operands);
     return convolved(operands[0], plain_weights(is_packed, operands[1].shape, attributes),
                      attributes);

@@ -5,7 +5,6 @@
 // a product's quantized ones. A convolution with one tap is a matrix product, and one with narrow
 // groups needs no packing.
 
-#include "ops/winograd.h"
 #include "passes/packing.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
@@ -15,14 +14,12 @@ namespace {
 
 using Result = std::optional<Tensor>;
 
-/// With fewer channels, Winograd's transforms cost more than it saves.
-constexpr int64_t kMinWinogradChannels = 16;
 /// Shorter blocks of quantized weights save no memory.
 constexpr int64_t kMinBlock = 8;
 
 class Packer {
  public:
-  Packer(const target::Target& target, bool winograd) : target_(target), winograd_(winograd) {}
+  explicit Packer(const target::Target& target) : target_(target) {}
 
   Result operator()(const Site& site) {
     if (site.is("matmul")) return matmul(site.operands[0], site.operands[1]);
@@ -89,48 +86,17 @@ class Packer {
     Site made{site.builder, nullptr, *ops::find("conv_packed"), {x}, site.attributes};
     made.attributes.emplace("weights", shape);
     made.operands.push_back(packed(group_matrices(before_widening(weights), groups)));
-    if (groups == 1 && suits_winograd(weights, ops::window_of(site.attributes))) {
-      made.operands.push_back(packed(transformed(cast(weights, DType::F32))));
-    }
     return made.apply();
   }
 
-  bool suits_winograd(const Tensor& weights, const ops::Window& window) {
-    using ops::winograd::kTaps;
-    const Shape shape = weights.shape();
-    return winograd_ && compute_type(weights.dtype()) == DType::F32 &&
-           constants_.contains(weights.var()) && ops::leading(shape, 2) == Shape{kTaps, kTaps} &&
-           window.strides == ops::Axes{1, 1} &&
-           prove(ge(shape::min(shape[2], shape[3]), kMinWinogradChannels));
-  }
-
-  /// [3, 3, in, out] as [36, in, out].
-  static Tensor transformed(const Tensor& weights) {
-    using namespace ops::winograd;
-    std::vector<ops::Scalar> both_axes;
-    for (int point = 0; point < kPoints; ++point) {
-      for (int tap = 0; tap < kTaps * kTaps; ++tap) {
-        both_axes.emplace_back(kWeightTransform[point / kPatch][tap / kTaps] *
-                               kWeightTransform[point % kPatch][tap % kTaps]);
-      }
-    }
-    const Shape shape = weights.shape();
-    const Dim taps = shape[0] * shape[1];
-    const Tensor transform =
-        ops::constant(weights.builder(), DType::F32, {kPoints, taps}, both_axes);
-    return reshape(ops::matmul(transform, reshape(weights, {taps, shape[2] * shape[3]})),
-                   {kPoints, shape[2], shape[3]});
-  }
-
   target::Target target_;
-  bool winograd_;
   Constants constants_;
 };
 
 }  // namespace
 
-ir::Module pack_weights(const ir::Module& module, const target::Target& target, bool winograd) {
-  return rewrite(module, Packer(target, winograd));
+ir::Module pack_weights(const ir::Module& module, const target::Target& target) {
+  return rewrite(module, Packer(target));
 }
 
 }  // namespace supple::passes

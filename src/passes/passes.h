@@ -21,7 +21,9 @@ ir::Module hoist_invariants(const ir::Module& module);
 /// `type` is float16, int8 or int4.
 ir::Module narrow_weights(const ir::Module& module, DType type);
 ir::Module pack_integers(const ir::Module& module, const target::Target& target);
-ir::Module pack_weights(const ir::Module& module, const target::Target& target, bool winograd);
+ir::Module pack_weights(const ir::Module& module, const target::Target& target);
+/// For packed weights that have been folded.
+ir::Module add_winograd_weights(const ir::Module& module);
 
 // For a GPU.
 ir::Module lift_scales(const ir::Module& module);

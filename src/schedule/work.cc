@@ -43,7 +43,7 @@ Dim bytes_read(const ir::Var& parameter, const ir::Function& function) {
     const auto position = std::ranges::find(used, parameter) - used.begin();
     const std::string& name = op_of(var).name;
     if (position == std::ssize(used) || (name == "insert" && position == 0) ||
-        (name == "conv_packed" && position == 2)) {
+        (name == "conv_packed" && position >= 2)) {
       continue;
     }
     if (position > 0 || (name != "slice" && name != "gather"))

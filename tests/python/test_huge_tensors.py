@@ -9,7 +9,7 @@ import pytest
 
 import supple
 from onnx_text import parse
-from test_schedules import whole
+from test_schedules import normal, whole
 
 pytestmark = pytest.mark.deep
 
@@ -167,7 +167,7 @@ def test_windows(run, node, k):
 
 def test_winograd(run):
     x = marked(1, ROWS, COLUMNS // 16, 16, dtype=np.float16)
-    k = np.zeros((16, 16, 3, 3), np.float16)
+    k = (normal(16, 16, 3, 3) / 100).astype(np.float16)
     k[:, :, 1, 1] = np.eye(16)
     node = "c = Conv<pads = [1, 1, 1, 1]>(i, k)  o = Greater(c, one)"
     y = run(channels_last(node), x, 3, k=k, one=np.float16(1))

@@ -55,14 +55,14 @@ def test_no_setting_changes_a_result(settings):
 
 
 def test_a_released_record_drives_the_dispatch_by_size():
-    # Only Winograd's algorithm spreads an infinity over the outputs that do not depend on it.
+    # Winograd's algorithm rounds in its own way.
     def uses_winograd(size):
-        x = np.ones((1, 16, size, size), np.float32)
-        x[0, 0, 0, 0] = np.inf
-        return not np.isfinite(vm.run({"x": x})["y"][0, 2, 2]).all()
+        inputs = {"x": normal(1, 16, size, size)}
+        return (vm.run(inputs)["y"] != direct.run(inputs)["y"]).any()
 
     released = Path(__file__).parents[1] / "data" / "released" / "tuning-1.json"
     vm = supple.VM(supple.compile(MODEL, tuning=released))
+    direct = supple.VM(supple.compile(MODEL, tuning=released, winograd=False))
     assert [uses_winograd(size) for size in (3, 4, 5, 30, 31)] == [True, True, False, False, True]
 
 

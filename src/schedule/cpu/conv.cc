@@ -135,7 +135,9 @@ void write_direct(const Kernel& kernel, const ir::Var& anchor) {
   };
   c.right = [&](const Shape& group, const Span&, const Dim&) {
     const Dim offset = ops::flatten({group[0], 0, 0, 0}, weights->tensor().shape);
-    return by_panels(kernel, {{kernel.elements.memory_of(weights), offset}}, 0, c.depth);
+    const Depth depth(kernel, c.depth, c.type);
+    return in_sections(kernel, depth,
+                       by_panels(kernel, {{kernel.elements.memory_of(weights), offset}}, 0, depth));
   };
   c.finish = [&](const Shape& group, const Span& rows, const Span& columns, const auto& result) {
     const Dim skipped = group[0] * c.columns;

@@ -8,14 +8,18 @@ namespace {
 /// The sum of this many equal terms, which is the worst case, is right to about four digits.
 constexpr int64_t kLongestChain = 1 << 14;
 
-/// The most terms that one running total of the reduction `var` takes. Each lane of a row has a
-/// total for all the axes; otherwise each axis has its own.
+/// The most terms that one running total of `var` takes. Each lane of a row has a total for all the
+/// axes; otherwise each axis has its own.
 Dim longest_chain(const Kernel& kernel, const ir::Var& var) {
-  const Shape& shape = operand(var, 0)->tensor().shape;
   Shape extents;
-  for (const int64_t axis : attributes(var).integers("axes")) extents.push_back(shape[axis]);
+  if (ops::as_op(var, "conv")) extents = ops::leading(operand(var, 1)->tensor().shape);
+  if (ops::as_op(var, "pool")) extents = attributes(var).dims("taps");
+  if (ops::as_op(var, "reduce")) {
+    const Shape& shape = operand(var, 0)->tensor().shape;
+    for (const int64_t axis : attributes(var).integers("axes")) extents.push_back(shape[axis]);
+  }
   if (reduces_rows(var)) {
-    extents.back() = ceil_div(shape.back(), wide_width(kernel.options.target, shape.back()));
+    extents.back() = ceil_div(extents.back(), wide_width(kernel.options.target, extents.back()));
     return product(extents);
   }
   Dim longest = 0;
@@ -25,16 +29,18 @@ Dim longest_chain(const Kernel& kernel, const ir::Var& var) {
 
 }  // namespace
 
-Dim has_long_sum(const Kernel& kernel) {
+void with_sums(const Kernel& kernel, const std::function<void(Sums)>& write) {
   Dim longest = 0;
   for (const ir::Var& var : kernel.function.body.bindings) {
-    if (!ops::as_op(var, "reduce")) continue;
     const DType type = compute_type(var->tensor().dtype);
-    if (total_type(Sums::Long, ops::combiner_named(attributes(var).text("by")), type) != type) {
+    const kernel::BinaryOp by = attributes(var).contains("by")
+                                    ? ops::combiner_named(attributes(var).text("by"))
+                                    : kernel::BinaryOp::Add;
+    if (total_type(Sums::Long, by, type) != type)
       longest = max(longest, longest_chain(kernel, var));
-    }
   }
-  return gt(longest, kLongestChain);
+  kernel.builder.when(
+      gt(longest, kLongestChain), [&] { write(Sums::Long); }, [&] { write(Sums::Short); });
 }
 
 DType total_type(Sums sums, kernel::BinaryOp by, DType type) {

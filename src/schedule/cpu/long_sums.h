@@ -8,8 +8,9 @@ namespace supple::schedule::cpu {
 
 enum class Sums : uint8_t { Short, Long };
 
-/// Whether a reduction of the kernel would add too many terms in a row at the size of this run.
-Dim has_long_sum(const Kernel& kernel);
+/// Has `write` write the long form for the sizes at which a reduction or a window of the kernel
+/// would add too many terms in a row, and the short form for the others.
+void with_sums(const Kernel& kernel, const std::function<void(Sums)>& write);
 
 /// The type of the running total of a reduction over values of `type`.
 DType total_type(Sums sums, kernel::BinaryOp by, DType type);

@@ -175,9 +175,7 @@ void write_map(const Kernel& kernel) {
   const bool has_rows =
       !kernel.shape().empty() && std::ranges::any_of(kernel.function.body.bindings, reduces_rows);
   const auto write = has_rows ? write_rows : write_formula;
-  kernel.builder.when(
-      has_long_sum(kernel), [&] { write(kernel, Sums::Long); },
-      [&] { write(kernel, Sums::Short); });
+  with_sums(kernel, [&](Sums sums) { write(kernel, sums); });
 }
 
 }  // namespace supple::schedule::cpu

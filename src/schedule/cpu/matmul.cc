@@ -3,11 +3,10 @@
 // A left operand that lies in memory in rows is read where it is; any other is computed into
 // scratch, a block of rows at a time. If those rows come from another product, as attention's
 // probabilities do from its scores, that product's block is computed just before, also in scratch.
-// A right operand that is not packed already is packed by each task.
 
 #include "schedule/cpu/contraction.h"
 #include "schedule/cpu/cpu.h"
-#include "schedule/cpu/few_rows.h"
+#include "schedule/cpu/right_operand.h"
 #include "schedule/cpu/rows.h"
 
 namespace supple::schedule::cpu {
@@ -85,11 +84,13 @@ class Product {
     const Dim stride = padded_stride(depth()) * group();
     const Dim length = group() == 1 ? depth() : a_->tensor().shape.back();
     const kernel::Buffer buffer = builder.scratch("left", left_type(var_), most * stride);
-    for_each_position(builder, row_axes(), rows, [&](const Shape& row, const Dim& before) {
-      write_row(kernel_, elements, a_, left_index(batch, row), {0, length},
-                [&](const Dim& k, const Expr& element) {
-                  builder.store(buffer, before * stride + k, as_left(var_, element));
-                });
+    with_sums(kernel_, [&](Sums sums) {
+      for_each_position(builder, row_axes(), rows, [&](const Shape& row, const Dim& before) {
+        const auto store = [&](const Dim& k, const Expr& element) {
+          builder.store(buffer, before * stride + k, as_left(var_, element));
+        };
+        write_row(kernel_, elements, a_, left_index(batch, row), {0, length}, store, sums);
+      });
     });
     return {{buffer}, stride};
   }
@@ -97,23 +98,17 @@ class Product {
   Multiplier right(const Shape& batch, const Span& panels, const Dim& most) const {
     const Shape at = is_flat_ ? Shape(right_batch().size(), 0)
                               : ops::broadcast_index(batch, this->batch(), right_batch());
-    if (is_packed_) return by_panels(kernel_, packed(at), 0, depth());
+    if (is_packed_) {
+      const Panels weights = packed(at);
+      const Depth steps(kernel_, depth(), type(), weights.block);
+      return in_sections(kernel_, steps, by_panels(kernel_, weights, 0, steps));
+    }
     const auto element = [at, b = b_, &elements = kernel_.elements](const Dim& k,
                                                                     const Dim& column) {
       return elements.at(b, joined(at, {k, column}));
     };
-    const FewRows direct(kernel_, element, depth(), columns());
-    const Dim is_direct = direct.suits(rows());
-    Builder& builder = kernel_.builder;
-    const kernel::Buffer buffer =
-        builder.scratch("right", type(), select(is_direct, 0, most * depth() * width_));
-    builder.when(negate(is_direct), [&] { pack(element, panels, buffer); });
-    const Multiplier tiled = by_panels(kernel_, {{buffer}}, panels.begin, depth());
-    return [=, &builder](const Matrix& a, const Dim& count, const Span& columns, const Matrix& c) {
-      builder.when(
-          is_direct, [&] { direct.multiply(a, count, columns, c); },
-          [&] { tiled(a, count, columns, c); });
-    };
+    return RightOperand(kernel_, element, depth(), columns(), type())
+        .multiplier(rows(), panels, most);
   }
 
  private:
@@ -127,26 +122,6 @@ class Product {
       panels.has_nibbles = blocks->attributes.integer("bits") == 4;
     }
     return panels;
-  }
-
-  void pack(const FewRows::Right& element, const Span& panels, const kernel::Buffer& buffer) const {
-    Builder& builder = kernel_.builder;
-    builder.loop("panel", panels.count, [&](const Dim& panel) {
-      const Dim first = (panels.begin + panel) * width_;
-      const auto copy = [&](bool is_full) {
-        builder.loop("k", depth(), [&](const Dim& k) {
-          builder.lanes(width_, [&](const Dim& lane) {
-            const Dim is_real = is_full ? Dim(1) : lt(first + lane, columns());
-            builder.store(buffer, (panel * depth() + k) * width_ + lane,
-                          select(kernel::condition(is_real), element(k, first + lane),
-                                 kernel::constant(type(), 0)));
-          });
-        });
-      };
-      const Dim is_full =
-          exact_quotient(columns(), width_) ? Dim(1) : le(first + width_, columns());
-      builder.when(is_full, [&] { copy(true); }, [&] { copy(false); });
-    });
   }
 
   Shape right_batch() const { return leading(b_->tensor().shape, is_packed_ ? 3 : 2); }

@@ -22,8 +22,6 @@ using kernel::Pointer;
 /// Independent sums that keep two multiply-add units with a latency of four busy.
 constexpr int kSumsInFlight = 8;
 constexpr int64_t kCacheLine = 64;
-/// Each chunk of the depth loads and stores the results again, which fewer steps do not repay.
-constexpr int64_t kMinChunk = 128;
 
 class Dispatcher {
  public:
@@ -37,7 +35,7 @@ class Dispatcher {
 
   Helper finish(std::string name) {
     by_size(1);
-    Shape scalars{a_stride_, c_stride_, rows_, vectors_, depth_, longest_};
+    Shape scalars{a_stride_, c_stride_, rows_, vectors_, depth_, first_, end_, chunk_};
     if (in_.scales) scalars.push_back(block_);
     return std::make_shared<kernel::Function>(
         kernel::Function{std::move(name), in_.all(), scalars, builder_.finish()});
@@ -64,8 +62,13 @@ class Dispatcher {
                                  {in_.b, right_offset(part.vector, part.chunk.begin)},
                                  {in_.c, rows.begin * c_stride_ + part.vector * lanes},
                                  part.next};
-    Shape scalars{a_stride_, depth_ * width_,        c_stride_, part.chunk.count, rows.count,
-                  part.pace, eq(part.chunk.begin, 0)};
+    Shape scalars{a_stride_,
+                  depth_ * width_,
+                  c_stride_,
+                  part.chunk.count,
+                  rows.count,
+                  part.pace,
+                  eq(part.chunk.begin, first_)};
     const Dim blocks = ceil_div(depth_, block_);
     const Dim block = part.vector / kVectorsPerPanel * blocks + part.chunk.begin / block_;
     for (const kernel::Buffer& buffer : {in_.scales, in_.zeros}) {
@@ -85,13 +88,23 @@ class Dispatcher {
     }
   }
 
+  /// No steps at all are one chunk too, which writes zeros.
+  void for_each_chunk(const std::function<void(const Span&)>& body) {
+    builder_.loop("chunk", max(ceil_div(end_ - first_, chunk_), 1), [&](const Dim& i) {
+      const Dim begin = first_ + i * chunk_;
+      body({begin, let_size(builder_, "steps", min(end_ - begin, chunk_))});
+    });
+  }
+
   void by_size(int rows) {
     if (rows * widest_ >= kSumsInFlight || rows > variants_) return many_rows();
     const auto few_rows = [&] {
       const unsigned enough = (kSumsInFlight + rows - 1) / rows;
       for_each_strip(static_cast<int>(std::bit_ceil(enough)), [&](const Dim& vector, int vectors) {
-        const Pointer next{in_.b, right_offset(vector + vectors, 0)};
-        run({rows, vectors}, {0, rows}, {vector, {0, depth_}, next, in_.scales ? width_ : 0});
+        for_each_chunk([&](const Span& chunk) {
+          const Pointer next{in_.b, right_offset(vector + vectors, chunk.begin)};
+          run({rows, vectors}, {0, rows}, {vector, chunk, next, in_.scales ? width_ : 0});
+        });
       });
     };
     builder_.when(eq(rows_, rows), few_rows, [&] { by_size(rows + 1); });
@@ -100,24 +113,18 @@ class Dispatcher {
   /// The depth goes in chunks, so that a chunk of a strip stays in the cache while all the rows
   /// pass it. Meanwhile the tiles, each doing its share, prefetch the chunk that is next.
   void many_rows() {
-    const Dim chunks = let_size(builder_, "chunks", max(ceil_div(depth_, longest_), 1), 1);
-    // A chunk is whole blocks, or lies within the only one.
-    const Dim unit = in_.scales ? select(lt(block_, depth_), block_, kTileUnroll) : kTileUnroll;
-    const Dim length = let_size(builder_, "length", round_up(ceil_div(depth_, chunks), unit));
     const Dim full = let_size(builder_, "full", rows_ / target_.tile_rows());
     const Dim pace =
         let_size(builder_, "pace",
                  min(ceil_div(width_, max(full, 1)),
                      kCacheLine / size_of(format_.right) / prefetch_period(target_, format_)));
-    builder_.loop("chunk", chunks, [&](const Dim& i) {
-      const Span chunk{i * length,
-                       let_size(builder_, "steps", clamp(depth_ - i * length, 0, length))};
+    for_each_chunk([&](const Span& chunk) {
       for_each_strip(widest_, [&](const Dim& vector, int vectors) {
         const Dim wraps = ge(vector + vectors, vectors_);
-        const Dim ahead = select(wraps, right_offset(0, chunk.begin + length),
+        const Dim ahead = select(wraps, right_offset(0, chunk.begin + chunk_),
                                  right_offset(vector + vectors, chunk.begin));
         builder_.when(
-            both(wraps, eq(i + 1, chunks)),
+            both(wraps, ge(chunk.begin + chunk_, end_)),
             [&] { all_rows(vectors, full, {vector, chunk, {in_.next}, pace}); },
             [&] { all_rows(vectors, full, {vector, chunk, {in_.b, ahead}, pace}); });
       });
@@ -149,7 +156,9 @@ class Dispatcher {
   Dim rows_ = Dim::symbol("rows");
   Dim vectors_ = Dim::symbol("vectors");
   Dim depth_ = Dim::symbol("depth");
-  Dim longest_ = Dim::symbol("chunk", {1, shape::kMaxExtent});
+  Dim first_ = Dim::symbol("first");
+  Dim end_ = Dim::symbol("end");
+  Dim chunk_ = Dim::symbol("chunk", {1, shape::kMaxExtent});
   Dim block_ = Dim::symbol("block", {1, shape::kMaxExtent});
   Builder builder_;
   std::map<Tile, Helper> tiles_;
@@ -166,7 +175,7 @@ Format format_of(const Matrix& a, const Panels& b, const Matrix& c) {
 }  // namespace
 
 void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matrix& c,
-              const Block& block, const Pointer& next) {
+              const Depth& depth, const Block& block, const Pointer& next) {
   const Options& options = kernel.options;
   const target::Target& target = options.target;
   const Format format = format_of(a, b, c);
@@ -176,30 +185,35 @@ void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matr
   const Helper helper =
       options.helpers->get(name, [&] { return Dispatcher(target, format, variants).finish(name); });
   const Dim vectors = ceil_div(block.columns, target.lanes(format.sums));
-  const int64_t step_bytes = target.tile_panels() * kVectorsPerPanel * target.vector_bytes;
-  const Dim chunk =
-      kernel.tuned(Knob::Chunk, std::max(kMinChunk, target.l1_bytes / 2 / step_bytes));
   std::vector<Pointer> buffers{a.start, b.weights, c.start, next, b.scales, b.zeros};
   std::erase_if(buffers, [](const Pointer& at) { return !at.buffer; });
-  Shape scalars{a.stride / format.group(), c.stride, block.rows, vectors, block.depth, chunk};
+  Shape scalars{a.stride / format.group(),
+                c.stride,
+                block.rows,
+                vectors,
+                depth.steps,
+                block.section.begin,
+                block.section.begin + block.section.count,
+                depth.chunk};
   if (format.scales) scalars.emplace_back(b.block);
   kernel.builder.call(helper, buffers, scalars);
 }
 
-Multiplier by_panels(const Kernel& kernel, const Panels& panels, const Dim& first,
-                     const Dim& depth) {
-  return [=, &kernel](const Matrix& a, const Dim& rows, const Span& columns, const Matrix& c) {
+SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Dim& first,
+                            const Depth& depth) {
+  return [=, &kernel](const Matrix& a, const Dim& rows, const Span& columns, const Matrix& c,
+                      const Span& section) {
     const Format format = format_of(a, panels, c);
     const int width = kernel.options.target.panel_width(format.sums);
-    const Dim panel_size = depth * format.step_elements(kernel.options.target);
+    const Dim panel_size = depth.steps * format.step_elements(kernel.options.target);
     const Dim skipped = columns.begin / width - first;
     Panels own = panels;
     own.weights.offset = own.weights.offset + skipped * panel_size;
     if (format.scales) {
-      own.scales.offset = own.zeros.offset = skipped * ceil_div(depth, own.block) * width;
+      own.scales.offset = own.zeros.offset = skipped * ceil_div(depth.steps, own.block) * width;
     }
     const Dim end = own.weights.offset + ceil_div(columns.count, width) * panel_size;
-    multiply(kernel, a, own, c, {rows, columns.count, depth}, {own.weights.buffer, end});
+    multiply(kernel, a, own, c, depth, {rows, columns.count, section}, {own.weights.buffer, end});
   };
 }
 

@@ -73,6 +73,26 @@ int wide_width(const target::Target& target, const Dim& extent) {
   return width;
 }
 
+void transpose(Builder& builder, std::vector<kernel::Variable>& vectors) {
+  const int width = static_cast<int>(vectors.size());
+  // Each round swaps one bit of a vector's number with the same bit of a lane's.
+  for (int bit = 1; bit < width; bit *= 2) {
+    std::vector<int> low;
+    std::vector<int> high;
+    for (int lane = 0; lane < width; ++lane) {
+      low.push_back(lane & bit ? width + lane - bit : lane);
+      high.push_back(low.back() + bit);
+    }
+    for (int i = 0; i < width; ++i) {
+      if (i & bit) continue;
+      const kernel::Variable a = vectors[i];
+      const kernel::Variable b = vectors[i + bit];
+      vectors[i] = builder.declare("low", shuffle(a, b, low), width);
+      vectors[i + bit] = builder.declare("high", shuffle(a, b, high), width);
+    }
+  }
+}
+
 Expr hoist_invariants(Builder& builder, const Expr& element, const Shape& symbols) {
   return Hoister(builder, symbols).finish(element);
 }

@@ -16,6 +16,9 @@ int vector_width(const target::Target& target, const Dim& extent);
 /// other, and they share its scalar work.
 int wide_width(const target::Target& target, const Dim& extent);
 
+/// Transposes a square of vectors, whose number is a power of two, inside lanes of their width.
+void transpose(Builder& builder, std::vector<kernel::Variable>& vectors);
+
 /// Evaluates now whatever `element` always needs and does not depend on `symbols`, and gives what
 /// is left to do.
 Expr hoist_invariants(Builder& builder, const Expr& element, const Shape& symbols);

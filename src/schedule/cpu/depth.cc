@@ -1,0 +1,78 @@
+#include "schedule/cpu/depth.h"
+
+#include <algorithm>
+
+#include "schedule/cpu/tile.h"
+
+namespace supple::schedule::cpu {
+namespace {
+
+/// Each chunk loads and stores the results again, which fewer steps do not repay.
+constexpr int64_t kMinChunk = 128;
+/// The sum of this many equal terms, which is the worst case, is right to five digits.
+constexpr int64_t kChunksPerSection = 512;
+/// The results whose float64 totals are kept at once.
+constexpr int64_t kTotalRows = 24;
+constexpr int64_t kTotalColumns = 256;
+
+}  // namespace
+
+Depth::Depth(const Kernel& kernel, Dim steps, DType sums, int64_t block) : steps(std::move(steps)) {
+  const target::Target& target = kernel.options.target;
+  // A chunk of the widest strip of weights takes half of the first-level cache.
+  const int64_t step_bytes = target.tile_panels() * kVectorsPerPanel * target.vector_bytes;
+  const Dim longest =
+      kernel.tuned(Knob::Chunk, std::max(kMinChunk, target.l1_bytes / 2 / step_bytes));
+  const Dim& all = this->steps;
+  const Dim vector = std::max(kTileUnroll, target.lanes(DType::F32));
+  const Dim unit = block > 0 ? select(lt(block, all), block, vector) : vector;
+  const Dim chunks = let_size(kernel.builder, "chunks", max(ceil_div(all, longest), 1), 1);
+  chunk = let_size(kernel.builder, "chunk", round_up(max(ceil_div(all, chunks), 1), unit), 1);
+  is_deep = sums == DType::F32 ? gt(all, longest * kChunksPerSection) : Dim(0);
+}
+
+Multiplier in_sections(const Kernel& kernel, const Depth& depth, SectionMultiplier multiply) {
+  Builder& builder = kernel.builder;
+  if (depth.is_deep == Dim(0)) {
+    return [depth, multiply](const Matrix& a, const Dim& rows, const Span& columns,
+                             const Matrix& c) { multiply(a, rows, columns, c, {0, depth.steps}); };
+  }
+  const int lanes = kernel.options.target.lanes(DType::F32);
+  const kernel::Buffer totals =
+      builder.scratch("totals", DType::F64, select(depth.is_deep, kTotalRows * kTotalColumns, 0));
+
+  // A product that is not deep passes once through each loop, so both kinds share their code.
+  const auto in_parts = [depth, &builder](const Dim& extent, const Dim& most,
+                                          const std::function<void(const Span&)>& body) {
+    const Dim parts = let_size(builder, "parts", select(depth.is_deep, ceil_div(extent, most), 1));
+    builder.loop("part", parts, [&](const Dim& part) {
+      const Dim count = select(depth.is_deep, min(extent - part * most, most), extent);
+      body({let_size(builder, "first", part * most), let_size(builder, "count", count)});
+    });
+  };
+  return [=, &builder](const Matrix& a, const Dim& rows, const Span& columns, const Matrix& c) {
+    in_parts(rows, kTotalRows, [&](const Span& down) {
+      in_parts(columns.count, kTotalColumns, [&](const Span& across) {
+        const Dim corner = c.start.offset + down.begin * c.stride + across.begin;
+        in_parts(depth.steps, depth.chunk * kChunksPerSection, [&](const Span& section) {
+          multiply({{a.start.buffer, a.start.offset + down.begin * a.stride}, a.stride}, down.count,
+                   {columns.begin + across.begin, across.count},
+                   {{c.start.buffer, corner}, c.stride}, section);
+          // Each section leaves the total so far in `c`.
+          builder.loop("row", select(depth.is_deep, down.count, 0), [&](const Dim& row) {
+            builder.vector_loop(round_up(across.count, lanes), lanes, [&](const Dim& column) {
+              const Dim result = corner + row * c.stride + column;
+              const Dim kept = row * kTotalColumns + column;
+              const Expr before = select(kernel::condition(gt(section.begin, 0)),
+                                         load(totals, kept), kernel::constant(DType::F64, 0));
+              builder.store(totals, kept, before + cast(load(c.start.buffer, result), DType::F64));
+              builder.store(c.start.buffer, result, cast(load(totals, kept), DType::F32));
+            });
+          });
+        });
+      });
+    });
+  };
+}
+
+}  // namespace supple::schedule::cpu

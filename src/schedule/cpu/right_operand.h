@@ -1,0 +1,46 @@
+#pragma once
+
+#include "schedule/cpu/depth.h"
+
+namespace supple::schedule::cpu {
+
+/// The right operand of a product, where only the run has it. A task packs the panels that it
+/// needs. With a few rows, as in decoding against a key/value cache, that would take longer than
+/// the product itself, so the operand is read where it is.
+class RightOperand {
+ public:
+  using Element = std::function<Expr(const Dim& k, const Dim& column)>;
+
+  RightOperand(const Kernel& kernel, Element element, const Dim& depth, Dim columns, DType type);
+
+  /// For a task that takes `panels`, at most `most` of them, of a product of `rows` rows in all.
+  Multiplier multiplier(const Dim& rows, const Span& panels, const Dim& most) const;
+
+ private:
+  using StepBody = std::function<void(const Dim& k, const Dim& lane, const Expr& element)>;
+  using Left = std::function<Expr(const Dim& k)>;
+  using Store = std::function<void(const Dim& column, const Expr& sum)>;
+
+  /// Gives `body` the steps in order, each as a vector of the columns from `first` on.
+  void for_each_step(const Dim& first, const Span& steps, const StepBody& body) const;
+  void pack(const Span& panels, const kernel::Buffer& buffer) const;
+
+  // One row of the product, for each way of reading the operand in place.
+  void along_rows(const Left& left, const Span& columns, const Span& section,
+                  const Store& store) const;
+  void by_transposing(const Left& left, const Span& columns, const Span& section,
+                      const Store& store) const;
+  void by_dot_products(const Left& left, const Span& columns, const Span& section,
+                       const Store& store) const;
+
+  const Kernel& kernel_;
+  Builder& builder_;
+  Element element_;
+  Depth depth_;
+  Dim columns_;
+  DType type_;
+  int lanes_;
+  bool runs_along_depth_;  ///< Whether its columns lie in memory, and not its rows.
+};
+
+}  // namespace supple::schedule::cpu
