@@ -11,7 +11,7 @@ import numpy as np
 
 from . import opsets
 from .evaluate import MOST_ELEMENTS, Rejected, evaluate, require
-from .graph import RUNS, Dim, Node, Scope, Value, fixed, is_static
+from .graph import RUNS, TOLERANCE, Dim, Node, Scope, Value, fixed, is_static
 
 FLOAT, INT, BOOL = np.dtype(np.float32), np.dtype(np.int64), np.dtype(np.bool_)
 
@@ -109,6 +109,17 @@ class Builder(random.Random):
     def weights(self, *shape: int, fan_in: int = 1) -> Value:
         return self.constant(self.numbers.standard_normal(shape) / math.sqrt(max(fan_in, 1)))
 
+    def filters(self, *shape: int, fan_in: int = 1) -> Value:
+        """Weights that look learned, or some that a person would write down."""
+        if self.chance(0.65):
+            return self.weights(*shape, fan_in=fan_in)
+        whole = self.numbers.integers(-2, 3, shape)
+        stencil = whole - np.flip(whole, tuple(range(2, len(shape))) or 0)
+        box, binary = np.ones(shape), whole > 0
+        return self.constant(
+            self.choice([whole, stencil / 8, binary, (2 * binary - 1) / 8, box, box / max(fan_in, 1)])
+        )
+
     def given(self, samples: Sequence, dtype=INT) -> Value:
         """An input that holds these samples, or mostly a constant if they are all the same."""
         arrays = [np.asarray(sample, dtype) for sample in samples]
@@ -133,7 +144,7 @@ class Builder(random.Random):
             return self.numbers.integers(low, high, sizes) / (4 if dtype.kind == "f" else 1)
 
         samples = [np.asarray(draw(run)).astype(dtype) for run in range(RUNS)]
-        value = self._add(Value(self._name("x"), dtype, samples))
+        value = self._add(Value(self._name("x"), dtype, samples, is_free=dtype.kind == "f"))
         self.pool.insert(0, value)
         return value
 
@@ -243,8 +254,10 @@ class Builder(random.Random):
 
 @functools.cache
 def _is_operand(value: Value) -> bool:
-    """Large and infinite values end their chain, as outputs."""
-    return value.has_shape and all(
+    """Large, infinite and coarsely rounded values end their chain, as outputs."""
+    if not value.has_shape or value.tolerance > TOLERANCE:
+        return False
+    return all(
         sample.ndim <= 5 and (np.abs(sample * 1.0) <= _LARGEST_OPERAND).all()
         for sample in value.samples
     )

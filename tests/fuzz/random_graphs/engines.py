@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 import supple
 
-from .graph import Settings
+from .graph import Settings, tensors_in
 
 REFERENCE = "ONNX Runtime"
 """The stage of work in which Supple takes no part."""
@@ -43,8 +43,26 @@ def specification(model: onnx.ModelProto):
 def supple_vm(model: onnx.ModelProto, settings: Settings, optimize: bool):
     options = vars(settings) | {"optimize": optimize}
     threads = options.pop("threads")
-    vm = supple.VM(supple.compile(model, **options), threads, checked=True)
-    return lambda feed: list(vm.run(feed).values())
+    executable = supple.compile(model, **options)
+    vm = supple.VM(executable, threads, checked=True)
+    other = supple.VM(executable, 1 if threads > 1 else 2) if optimize else None
+
+    def run(feed):
+        outputs = vm.run(feed)
+        for name, output in other.run(feed).items() if other else ():
+            if _bits(output) != _bits(outputs[name]):
+                raise RuntimeError(f"the bits of '{name}' depend on the number of threads")
+        return list(outputs.values())
+
+    return run
+
+
+def _bits(output) -> list:
+    """All NaNs count as one."""
+    return [
+        (x.shape, (np.where(np.isnan(x), np.nan, x) if x.dtype.kind == "f" else x).tobytes())
+        for x in tensors_in(output)
+    ]
 
 
 def warm_up() -> None:

@@ -62,6 +62,13 @@ def _dtype_hint(node: Node) -> np.dtype:
     return next((value.dtype for value in node.inputs if value), np.dtype(np.float32))
 
 
+def misleads_onnx_runtime(node: Node, tensors: list[np.ndarray]) -> bool:
+    """Whether ONNX Runtime has a known fault with these operands."""
+    if any(tensor.size == 0 for tensor in tensors):
+        return node.op.startswith(_WRONG_ON_EMPTY + _CRASHES_ON_EMPTY)
+    return node.op in _WRONG_ON_WIDE and any(map(_is_wide, tensors))
+
+
 def _is_wide(tensor: np.ndarray) -> bool:
     return tensor.dtype == np.int64 and (tensor != tensor.astype(np.int32)).any()
 
@@ -99,11 +106,9 @@ class _Step:
         except Exception as error:
             require(has_empty and not self._has_body, f"{self._node.op}: {error}")
             return self._overrule(run, feed, None)
-        if has_empty and self._node.op.startswith(_WRONG_ON_EMPTY):
-            return self._overrule(run, feed, results)
-        if self._node.op in _WRONG_ON_WIDE and any(map(_is_wide, tensors)):
-            return self._specified(feed, results)
-        return results
+        if not misleads_onnx_runtime(self._node, tensors):
+            return results
+        return self._overrule(run, feed, results) if has_empty else self._specified(feed, results)
 
     def _overrule(self, run: int, feed: dict, doubted: list | None) -> list:
         """Also exempts the run from the comparison with ONNX Runtime."""

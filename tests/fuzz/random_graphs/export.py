@@ -16,8 +16,8 @@ class Export:
     computed: list[Value]
     """What the nodes give and something uses, in subgraphs too."""
 
-    def feed(self, run: int) -> dict:
-        return {value.name: value.samples[run] for value in self.inputs}
+    def feed(self, run: int, wild: dict | None = None) -> dict:
+        return {value.name: (wild or {}).get(value, value.samples[run]) for value in self.inputs}
 
 
 def export(outputs: list[Value], is_cut: Callable[[Value], bool]) -> Export:

@@ -6,7 +6,7 @@ import platform
 import random
 from pathlib import Path
 
-from . import engines, patterns
+from . import engines, patterns, wild
 from .builder import Builder
 from .export import export
 from .graph import Case, Settings, Value
@@ -47,7 +47,8 @@ def _build(seed: int, attempt: int, nodes: int | None, family: str | None) -> Ca
 
     used = {x for value in export(results, lambda _: False).computed for x in value.node.inputs}
     outputs = [value for value in results if value not in used or g.chance(0.1)]
-    return Case(g.values, outputs, _settings(seed))
+    wild_runs = wild.draw(export(outputs, lambda _: False).inputs, g.numbers)
+    return Case(g.values, outputs, _settings(seed), wild_runs=wild_runs)
 
 
 def _settings(seed: int) -> Settings:

@@ -13,6 +13,9 @@ import numpy as np
 
 RUNS = 5
 
+TOLERANCE = 3e-4
+"""As a fraction of a tensor's largest magnitude, or of 1 if that is more."""
+
 Dim = tuple[int, ...]
 """The size of an axis in each run."""
 
@@ -45,6 +48,9 @@ class Value:
     """The samples after made-up rounding errors; None if all engines agree on every bit."""
     node: Node | None = None
     is_constant: bool = False
+    is_free: bool = False
+    """Whether it is an input of floats for which any numbers are valid."""
+    tolerance: float = TOLERANCE
 
     @property
     def is_exact(self) -> bool:
@@ -101,6 +107,15 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Wild:
+    """One more run, with the shapes of `run` and other data in some values."""
+
+    kind: str
+    run: int
+    data: dict[Value, np.ndarray]
+
+
+@dataclass(frozen=True)
 class Case:
     """The part of a graph between `cuts` and `outputs`, and how to run it."""
 
@@ -111,3 +126,4 @@ class Case:
     cuts: frozenset[Value] = field(default_factory=frozenset)
     """Computed values that are fed as inputs instead."""
     runs: tuple[int, ...] = tuple(range(RUNS))
+    wild_runs: tuple[Wild, ...] = ()

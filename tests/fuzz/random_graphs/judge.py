@@ -1,12 +1,17 @@
-"""Runs a case in Supple, with and without optimization, and compares the results."""
+"""Runs a case in Supple, with and without optimization, and compares the results.
+
+On tame data they must be near ONNX Runtime's and each other. On all data, each element must lie
+within the bounds that its own terms give it.
+"""
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from . import engines
+from .bounds import Interpreter, violation
 from .export import export_case
-from .graph import Case
+from .graph import Case, Value, Wild
 from .isolate import TIME_LIMIT, Death, isolated
 from .rounding import difference
 
@@ -14,6 +19,7 @@ COMPARED = "compared with ONNX Runtime and the unoptimized build"
 REFUSED = "compared with the unoptimized build only: ONNX Runtime refuses them"
 BY_NODE = "compared with results computed node by node: ONNX Runtime gets the whole graph wrong"
 OVERRULED = "compared with the unoptimized build only: ONNX Runtime gets them wrong"
+WILD = "on wild data, compared with each element's bounds only"
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class Failure:
     detail: str
     run: int | None
     """None if the model does not compile."""
+    wild: Wild | None = None
 
 
 @dataclass
@@ -37,6 +44,14 @@ def judge(case: Case, engine=engines.supple_vm, seconds: float = TIME_LIMIT) -> 
     exported = export_case(case)
     model, feeds = exported.model, [exported.feed(run) for run in case.runs]
     expected = _answers(engines.REFERENCE, lambda: engines.onnx_runtime(model), feeds)[1:]
+    bounds = [Interpreter(exported.inputs, run, {}).bounds(case.outputs) for run in case.runs]
+    wild_runs = []
+    for wild in case.wild_runs:
+        interpreter = Interpreter(exported.inputs, wild.run, wild.data)
+        found = interpreter.bounds(case.outputs)
+        if interpreter.wild:
+            wild_runs.append((replace(wild, data=interpreter.wild_values()), found))
+            feeds.append(exported.feed(wild.run, interpreter.wild))
     plain = _answers("unoptimized", lambda: engine(model, case.settings, False), feeds, seconds)
     optimized = _answers("optimized", lambda: engine(model, case.settings, True), feeds, seconds)
 
@@ -61,9 +76,16 @@ def judge(case: Case, engine=engines.supple_vm, seconds: float = TIME_LIMIT) -> 
             by_node = [value.samples[run] for value in case.outputs]
             if not _compare(case, run, got, by_node):
                 verdict.failure, basis = None, BY_NODE
+        verdict.failure = verdict.failure or _check_bounds(case, run, got, bounds[index])
         if verdict.failure:
-            break
+            return verdict
         verdict.runs[basis] += 1
+    for index, (wild, found) in enumerate(wild_runs, len(case.runs)):
+        got = {build: answers[index + 1] for build, answers in builds.items()}
+        if failure := _check_bounds(case, wild.run, got, found):
+            detail = f"{failure.detail}\nwild data: {wild.kind}"
+            return Verdict(replace(failure, detail=detail, wild=wild), verdict.runs)
+        verdict.runs[WILD] += 1
     return verdict
 
 
@@ -104,11 +126,23 @@ def _compare(case: Case, run: int, got: dict, want: list | None) -> Failure | No
     pairs.append(("optimized against unoptimized", got["optimized"], got["unoptimized"]))
     for label, left, right in pairs:
         for value, a, b in zip(case.outputs, left, right, strict=True):
-            if found := difference(a, b):
-                return Failure(
-                    f"{label}: wrong {found.split(':')[0]}", f"{value.name}: {found}", run
-                )
+            if found := difference(a, b, value.tolerance):
+                return _mismatch(label, value, found, run)
     return None
+
+
+def _check_bounds(case: Case, run: int, got: dict, bounds: list) -> Failure | None:
+    for build, answer in got.items():
+        if not isinstance(answer, list):
+            return _breakdown(f"running {build}", answer, run)
+        for value, result, bound in zip(case.outputs, answer, bounds, strict=True):
+            if found := violation(result, bound):
+                return _mismatch(f"{build} against the bounds", value, found, run)
+    return None
+
+
+def _mismatch(label: str, value: Value, found: str, run: int) -> Failure:
+    return Failure(f"{label}: wrong {found.split(':')[0]}", f"{value.name}: {found}", run)
 
 
 def _breakdown(stage: str, error: str | Death, run: int | None) -> Failure:

@@ -3,7 +3,7 @@
 from .evaluate import require
 from .graph import Node
 
-CHOICES = (9, 11, 12, 13, 17, 18, 21, 21, 21, 23, 23, 23)
+CHOICES = (9, 11, 12, 13, 17, 18, 21, 21, 21, 23, 23, 24, 25, 26, 27, 28)
 
 # The inputs after the first were these attributes before this opset.
 _ATTRIBUTES = {

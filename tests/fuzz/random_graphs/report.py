@@ -21,16 +21,19 @@ def describe(case: Case, failure: Failure) -> str:
     settings = ", ".join(f"{name}={value!r}" for name, value in vars(case.settings).items())
     lines = [failure.kind, failure.detail, settings, text]
     if failure.run is not None:
-        lines += [f"{name} = {_show(x)}" for name, x in exported.feed(failure.run).items()]
+        lines += [f"{name} = {_show(x)}" for name, x in _feed(case, failure).items()]
     return "\n".join(filter(None, lines))
 
 
 def save(case: Case, failure: Failure, folder: Path) -> None:
     """Writes what `supple run model.onnx inputs.npz` needs."""
-    exported = export_case(case)
     folder.mkdir(parents=True, exist_ok=True)
-    onnx.save(exported.model, folder / "model.onnx")
-    np.savez(folder / "inputs.npz", **exported.feed(failure.run or 0))
+    onnx.save(export_case(case).model, folder / "model.onnx")
+    np.savez(folder / "inputs.npz", **_feed(case, failure))
+
+
+def _feed(case: Case, failure: Failure) -> dict:
+    return export_case(case).feed(failure.run or 0, failure.wild and failure.wild.data)
 
 
 def _show(tensor: np.ndarray) -> str:

@@ -7,10 +7,8 @@ is refused if those grow to a sizeable part of the tolerance.
 
 import numpy as np
 
-from .graph import Node, Value, tensors_in
+from .graph import TOLERANCE, Node, Value, tensors_in
 
-TOLERANCE = 3e-4
-"""As a fraction of a tensor's largest magnitude, or of 1 if that is more."""
 _LARGEST_DRIFT = TOLERANCE / 6
 
 _DISCONTINUOUS = {
@@ -52,7 +50,7 @@ def difference(got, want, tolerance: float = TOLERANCE) -> str:
     wrong = got != want
     if want.dtype.kind == "f" and wrong.any():
         with np.errstate(invalid="ignore"):
-            wrong &= ~(np.abs(got - want) <= tolerance * _scale(want))
+            wrong &= ~(np.abs(got - want) <= tolerance * scale(want))
         wrong &= ~(np.isnan(got) & np.isnan(want))
     if not wrong.any():
         return ""
@@ -67,9 +65,13 @@ def needs_exact_operands(node: Node) -> bool:
     return node.op in _DISCONTINUOUS
 
 
+def never_rounds(node: Node) -> bool:
+    return node.op in _NEVER_ROUND
+
+
 def rounds(node: Node, result: Value) -> bool:
     """Whether engines may differ in `result` even if they agree on the operands."""
-    if result.dtype.kind != "f" or node.op in _NEVER_ROUND:
+    if result.dtype.kind != "f" or never_rounds(node):
         return False
     values = [*filter(None, node.inputs), result]
     return node.op not in _EXACT_ON_SHORT_NUMBERS or not all(map(_is_short, values))
@@ -80,7 +82,7 @@ def shake(node: Node, sample, rng: np.random.Generator):
     if not isinstance(sample, np.ndarray):
         return sample and [shake(node, tensor, rng) for tensor in sample]
     if error := _ERRORS_OF_SUMS.get(node.op.rpartition(".")[2]):
-        size = error * _scale(sample)
+        size = error * scale(sample)
     else:
         size = _ERROR * np.maximum(np.abs(np.where(np.isfinite(sample), sample, 0)), 1)
     signs = rng.integers(2, size=sample.shape, dtype=np.int8) * 2 - 1
@@ -100,7 +102,7 @@ def is_stable(value: Value) -> bool:
     )
 
 
-def _scale(tensor: np.ndarray) -> float:
+def scale(tensor: np.ndarray) -> float:
     return float(np.abs(tensor[np.isfinite(tensor)]).max(initial=1))
 
 

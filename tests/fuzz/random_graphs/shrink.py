@@ -30,7 +30,10 @@ def shrink(
         case, failure = candidate, found
         return True
 
-    adopt(replace(case, runs=(failure.run or 0,)))
+    if failure.wild:
+        adopt(replace(case, runs=(), wild_runs=(failure.wild,)))
+    else:
+        adopt(replace(case, runs=(failure.run or 0,), wild_runs=()))
     for name, default in vars(Settings()).items():
         if getattr(case.settings, name) != default:
             adopt(replace(case, settings=replace(case.settings, **{name: default})))

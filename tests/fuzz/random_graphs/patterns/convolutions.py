@@ -51,10 +51,10 @@ def conv(g, x, filters, kernel, group=1, **overrides):
     shape = [filters, x.shape[1][0] // group, *kernel]
     fan_in = math.prod(shape[1:])
     if g.chance(0.9):
-        weights = g.weights(*shape, fan_in=fan_in)
+        weights = g.filters(*shape, fan_in=fan_in)
     else:
         weights = g.Mul(g.input([fixed(size) for size in shape]), fan_in**-0.5)
-    bias = g.weights(filters) if g.chance(0.7) else None
+    bias = g.choice([g.weights, g.weights, g.filters])(filters) if g.chance(0.6) else None
     return g.Conv(x, weights, bias, group=group, **attributes)
 
 
@@ -116,6 +116,13 @@ def winograd(g):
     return _epilogue(g, conv(g, x, g.choice([16, 17, 31, 32, 33, 48]), [3, 3], strides=[1, 1]))
 
 
+@pattern(1.5)
+def many_tiles(g):
+    """Large enough for Winograd's algorithm in every run, and with nothing to tame its input."""
+    x = g.input([fixed(1), fixed(g.choice([16, 17, 32])), g.dim(17, 9), g.dim(25, 9)])
+    return same_shape(g, conv(g, x, g.choice([16, 17, 32]), [3, 3], strides=[1, 1]), 1)
+
+
 @pattern(1.2)
 def padded_first(g):
     """Only a pad of the spatial axes with zeros may merge into the convolution."""
@@ -153,7 +160,7 @@ def squeeze_and_excite(g):
     return g.Mul(x, g.Sigmoid(_same_size(g, g.GlobalAveragePool(x), channels, 1)))
 
 
-@pattern()
+@pattern(1.5)
 def transposed(g):
     x = image(g, ranks=(3, 4, 4))
     channels, spatial = x.shape[1][0], range(x.rank - 2)
@@ -161,10 +168,10 @@ def transposed(g):
     filters = g.size(17) if group < 3 else 1
     kernel, strides = ([g.randint(1, most) for _ in spatial] for most in (4, 3))
     if g.chance(0.3):
-        kernel = strides = [2 for _ in spatial]
+        kernel, strides = ([size for _ in spatial] for size in (g.choice([2, 2, 3, 5]), 2))
     result = g.ConvTranspose(
         x,
-        g.weights(channels, filters, *kernel, fan_in=channels // group * math.prod(kernel)),
+        g.filters(channels, filters, *kernel, fan_in=channels // group * math.prod(kernel)),
         g.weights(filters * group) if g.chance(0.5) else None,
         group=group,
         strides=strides,

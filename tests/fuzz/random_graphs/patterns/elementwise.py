@@ -76,6 +76,18 @@ def diamond(g):
     return g.op(g.choice(["Add", "Max", "Mul", "Sub"]), unary(g, x), binary(g, x))
 
 
+@pattern(1.5)
+def tails(g):
+    """A function straight on an input. The logarithm shows whether a tiny result has its digits."""
+    x = g.input(g.pick(1, 3).shape)
+    if g.chance(0.5):
+        return g.op(g.choice([*_PLAIN, "Asinh", "Cosh", "Exp", "Gelu", "Sinh", "Swish"]), x)
+    if g.chance(0.3):
+        return g.Mish(x)
+    y = g.op(g.choice(["Sigmoid", "Softplus", "Softplus"]), x)
+    return g.Log(y) if g.chance(0.5) else y
+
+
 @pattern()
 def steps(g):
     x = g.pick(exact=True)

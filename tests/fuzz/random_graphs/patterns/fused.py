@@ -15,7 +15,7 @@ def _tokens(g, width):
     return g.shaped([g.dim(3, least=1), g.symbol(25, least=1), fixed(width)])
 
 
-@pattern()
+@pattern(3)
 def attention(g):
     require(g.opset >= 23)
     shared, depth = g.randint(1, 2), fixed(g.choice([4, 8, 17]))
@@ -24,18 +24,15 @@ def attention(g):
     k, v = (g.shaped([batch, fixed(shared), keys, depth]) for _ in range(2))
     mask = g.choice([None, g.input([queries, keys])])
     if g.chance(0.3):
-        # A query that sees no key has no defined result.
-        mask = g.Or(
-            g.input([queries, keys], BOOL), g.Equal(g.CumSum(_ones(g, keys), np.int64(0)), 1)
-        )
-    # ONNX Runtime lets a lone query see every key, and caps the scores of masked keys too.
-    is_causal = int(min(queries) > 1 and g.chance(0.7))
-    cap = None if mask or is_causal else g.choice([None, 2.0])
-    return g.Attention(q, k, v, mask, is_causal=is_causal, softcap=cap, scale=0.125)
-
-
-def _ones(g, length):
-    return g.drawn(lambda run: np.ones(length[run]))
+        mask = g.input([queries, keys], BOOL)
+    options = {"is_causal": g.randint(0, 1), "softcap": g.choice([None, None, 2.0]), "scale": 0.125}
+    filled = None
+    if g.opset >= 24 and g.chance(0.5):
+        filled = g.drawn(lambda run: g.numbers.integers(0, keys[run], batch[run]) + 1)
+    if g.opset >= 25:
+        options["left_window_size"] = g.choice([None, -1, 0, 2, 9])
+        options["right_window_size"] = g.choice([None, 0] + [1, 5] * (not options["is_causal"]))
+    return g.Attention(q, k, v, mask, None, None, filled, **options)
 
 
 @pattern(0.6)

@@ -24,6 +24,15 @@ def pool(g):
     return same_shape(g, g.AveragePool(x, count_include_pad=int(counts_padding), **attributes), 1)
 
 
+@pattern(0.5)
+def pool_beyond_the_image(g):
+    """In some runs the window is larger than the image, by less than its stride."""
+    x = image(g, ranks=(3, 4))
+    strides = [g.randint(2, 4) for _ in x.shape[2:]]
+    kernel = [min(dim) + g.randrange(s) for dim, s in zip(x.shape[2:], strides, strict=True)]
+    return g.op(g.choice(["AveragePool", "MaxPool"]), x, kernel_shape=kernel, strides=strides)
+
+
 @pattern(0.7)
 def global_pool(g):
     pooled = g.op(g.choice(["GlobalAveragePool", "GlobalMaxPool"]), image(g))

@@ -1,9 +1,12 @@
 """Integer arithmetic, and casts among the element types."""
 
+import platform
+
 import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from ..builder import BOOL, FLOAT, INT
+from ..evaluate import require
 from . import pattern
 from .elementwise import COMPARISONS
 
@@ -69,10 +72,32 @@ def casts(g):
     for _ in range(g.randint(1, 3)):
         dtype = np.dtype(g.choice([BOOL, FLOAT, *INTEGERS]))
         if x.dtype.kind == "f" and dtype.kind in "iu":
-            # A float outside the integer's range has no defined result.
+            # Floats outside the integer's range have a pattern of their own.
             x = g.Clip(x, 0 if dtype.kind == "u" else -100, 100)
         x = cast(g, x, dtype)
     return x
+
+
+@pattern(0.5)
+def cast_out_of_range(g):
+    """ONNX leaves these open, so ONNX Runtime on x86 is the measure."""
+    require(platform.machine() == "x86_64")
+    dtype, shape = np.dtype(g.choice(INTEGERS)), g.pick(1, 3).shape
+    values = [0.5, -1, 127.5, 128, -129, 255, 256, 300.75, -200, 32768, 65536, 7e4, -7e4, 2e9, -2e9]
+    # To uint32, its vector code and its scalar code part ways beyond int32.
+    if dtype != np.uint32:
+        values += [2**31, 3e9, -3e9, 5e9, 1e19, -1e19, 1e30, np.inf, -np.inf, np.nan]
+    x = g.drawn(lambda run: g.numbers.choice(values, [dim[run] for dim in shape]), FLOAT)
+    return cast(g, x, dtype)
+
+
+@pattern(0.5)
+def mean(g):
+    """The sum of a row may be beyond the type. ONNX Runtime adds in float64."""
+    dtype, shape = g.choice([np.int32, INT]), g.pick(1, 3).shape
+    base = g.choice([0, 2**31 - 100, -(2**31) + 100, 1_700_000_000])
+    x = g.drawn(lambda run: base + g.numbers.integers(-99, 100, [dim[run] for dim in shape]), dtype)
+    return g.ReduceMean(x, [g.axis(x, least=1)], keepdims=g.randint(0, 1))
 
 
 @pattern(0.5)

@@ -40,6 +40,13 @@ def long_product(g):
 
 
 @pattern(0.3)
+def deep_product(g):
+    """So few results that threads could share only the depth."""
+    depth = tuple(g.choice([1025, 4099, 8191]) for _ in range(RUNS))
+    return g.MatMul(g.input([g.dim(7, 1), depth]), g.input([depth, g.dim(7, 1)]))
+
+
+@pattern(0.3)
 def long_attention(g):
     queries, keys = g.choice([(g.symbol(13), _long(g, 1025)), (_long(g, 200), _long(g, 257))])
     depth = fixed(g.choice([8, 16, 20]))

@@ -17,7 +17,8 @@ def linear(g, x, columns: int):
     depth = x.shape[-1]
     if not is_static(depth):
         return g.MatMul(x, g.Mul(g.shaped([depth, fixed(columns)]), 0.25))
-    product = g.MatMul(x, g.weights(depth[0], columns, fan_in=depth[0]))
+    draw = g.choice([g.weights, g.filters])
+    product = g.MatMul(x, draw(depth[0], columns, fan_in=depth[0]))
     return g.Add(product, g.weights(columns)) if g.chance(0.6) else product
 
 

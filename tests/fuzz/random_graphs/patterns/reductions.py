@@ -64,6 +64,8 @@ def layer_norm(g):
     x = g.pick(1)
     axis = g.choice([-1, -1, -min(x.rank, 2)])
     require(all(map(min, x.shape[axis:])))
+    if g.chance(0.3):
+        x = g.input(x.shape)
     bias = g.shaped(x.shape[axis:]) if g.chance(0.7) else None
     return g.LayerNormalization(x, g.shaped(x.shape[axis:]), bias, axis=axis, epsilon=_EPSILON)
 

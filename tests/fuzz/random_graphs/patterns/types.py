@@ -10,6 +10,8 @@ from .elementwise import COMPARISONS
 from .integers import INTEGERS, cast
 
 _NUMBERS = [np.float64, np.float64, np.float16, np.int32, np.int64, np.int8, np.uint8]
+_HALF_TOLERANCE = 5e-3
+"""Engines differ in which of half a dozen results they round to float16."""
 
 
 def _whole(g, shape, dtype):
@@ -58,6 +60,21 @@ def double_rows(g):
         lambda: g.Pow(g.Exp(g.Min(x, 1)), 1.5),
     ]
     return cast(g, g.choice(forms)(), FLOAT)
+
+
+@pattern()
+def half_norm(g):
+    """Written out, as exporters do. The squares of wild data are beyond float16."""
+    x = g.input([g.dim(9), g.dim(65, least=8)], np.float16)
+    if g.chance(0.6):
+        x = g.Sub(x, g.ReduceMean(x, [-1]))
+    variance = g.ReduceMean(g.Pow(x, 2) if g.chance(0.5) else g.Mul(x, x), [-1])
+    deviation = g.Sqrt(g.Add(variance, 0.01))
+    y = g.Div(x, deviation) if g.chance(0.5) else g.Mul(x, g.Reciprocal(deviation))
+    if g.chance(0.5):
+        y = g.Mul(y, g.shaped(y.shape[-1:], np.float16))
+    y.tolerance = _HALF_TOLERANCE
+    return y
 
 
 @pattern()
