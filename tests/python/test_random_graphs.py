@@ -16,6 +16,8 @@ from tests.fuzz.random_graphs.export import export_case
 from tests.fuzz.random_graphs.isolate import isolated
 
 RUN = Path(__file__).parents[1] / "fuzz" / "run.py"
+# Here ONNX Runtime, which stands in for Supple below, is less accurate than Supple must be.
+INACCURATE = {"GRU", "InstanceNormalization", "LSTM", "Mish", "RNN", "Sigmoid"}
 
 
 def test_random_graphs_agree_with_onnx_runtime():
@@ -30,22 +32,22 @@ def operators(model):
 
 @functools.cache
 def large_case():
-    """One with a Sigmoid that is neither at its start nor at its end."""
+    """One with a Sin that is neither at its start nor at its end."""
     engines.warm_up()
     for seed in itertools.count():
         case = generate(seed)
         names = operators(export_case(case).model)
-        if len(names) > 20 and "Sigmoid" in names[5:-5]:
+        if len(names) > 20 and "Sin" in names[5:-5] and not INACCURATE & set(names):
             return case
 
 
 def faulty(fault):
-    """ONNX Runtime in Supple's place, with a fault in each Sigmoid of the optimized build."""
+    """ONNX Runtime in Supple's place, with a fault in each Sin of the optimized build."""
 
     def engine(model, settings, optimize):
         model = onnx.ModelProto.FromString(model.SerializeToString())
         for node in model.graph.node:
-            if optimize and node.op_type == "Sigmoid":
+            if optimize and node.op_type == "Sin":
                 fault(node)
         return engines.onnx_runtime(model)
 
@@ -53,7 +55,7 @@ def faulty(fault):
 
 
 def miscompile(node):
-    node.op_type = "HardSigmoid"
+    node.op_type = "Cos"
 
 
 def crash(node):
@@ -78,9 +80,9 @@ def test_a_fault_shrinks_to_its_node(fault, kind):
     assert failure.kind == kind
 
     case, failure = shrink(large_case(), failure, check)
-    assert operators(export_case(case).model) == ["Sigmoid"]
+    assert operators(export_case(case).model) == ["Sin"]
     assert len(case.runs) == 1
-    assert "Sigmoid" in report.describe(case, failure)
+    assert "Sin" in report.describe(case, failure)
 
 
 def test_a_hang_is_a_failure():

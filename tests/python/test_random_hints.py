@@ -60,8 +60,8 @@ def check(seed):
     for feed in feeds:
         expected = supple.VM(plain, 1).run(feed)
         for vm in (measured, supple.VM(hinted, 1, checked=True)):
-            for name, got in vm.run(feed).items():
-                assert not difference(got, expected[name])
+            for value, got in zip(case.outputs, vm.run(feed).values(), strict=True):
+                assert not difference(got, expected[value.name], value.tolerance)
         assert peak is None or measured.profile().peak_bytes <= peak
         for report in reports:
             check_report(report, feed, expected)

@@ -117,7 +117,9 @@ class Builder(random.Random):
         stencil = whole - np.flip(whole, tuple(range(2, len(shape))) or 0)
         box, binary = np.ones(shape), whole > 0
         return self.constant(
-            self.choice([whole, stencil / 8, binary, (2 * binary - 1) / 8, box, box / max(fan_in, 1)])
+            self.choice(
+                [whole, stencil / 8, binary, (2 * binary - 1) / 8, box, box / max(fan_in, 1)]
+            )
         )
 
     def given(self, samples: Sequence, dtype=INT) -> Value:

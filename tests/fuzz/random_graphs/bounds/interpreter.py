@@ -58,7 +58,9 @@ class Interpreter:
         if x.op in ("Shape", "Size"):
             return frozenset()
         bodies = [body.results for body in x.attributes.values() if isinstance(body, Body)]
-        return frozenset().union(*map(self._sources, filter(None, itertools.chain(x.inputs, *bodies))))
+        return frozenset().union(
+            *map(self._sources, filter(None, itertools.chain(x.inputs, *bodies)))
+        )
 
     def _wild_in(self, x: Value | Node) -> frozenset[Value]:
         return self._sources(x).intersection(self.wild)

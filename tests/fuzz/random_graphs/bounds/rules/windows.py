@@ -59,7 +59,9 @@ def _window(node, x, kernel) -> _Window:
     pads = attributes.get("pads", [0] * 2 * rank)
     window = _Window(list(kernel), strides, dilations, pads[:rank], pads[rank:])
     if (mode := attributes.get("auto_pad", "")).startswith("SAME"):
-        for axis, (size, span, s) in enumerate(zip(x.shape[2:], window.spans, strides, strict=True)):
+        for axis, (size, span, s) in enumerate(
+            zip(x.shape[2:], window.spans, strides, strict=True)
+        ):
             total = span - (s if node.op == "ConvTranspose" else (size - 1) % s + 1)
             if total < 0 and node.op != "Conv":
                 raise Undecided
