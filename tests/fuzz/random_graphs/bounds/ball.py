@@ -15,8 +15,8 @@ import numpy as np
 
 _FUNCTION_ROUNDINGS = 32
 """The error of a transcendental function, which is 16 to 32 units in the last place."""
-_HEADROOM = 1024
-"""So near to the largest float, another order of the same operations may overflow."""
+_SINGLE_RANGE, _DOUBLE_RANGE = (1e-37, 3e35), (2e-307, 1e305)
+"""Nearer to the ends of a type, another order of the same operations may underflow or overflow."""
 _HALF = np.finfo(np.float16)
 
 
@@ -46,17 +46,19 @@ class Ball:
     @functools.cached_property
     def size(self) -> np.ndarray:
         """The magnitude of each finite element, and 0 for the others."""
-        return np.where(np.isfinite(self.mid), np.abs(self.mid), 0)
+        return _size(self.mid)
 
     @functools.cached_property
     def is_exact(self) -> bool:
         return not self.radius.any()
 
-    @property
+    @functools.cached_property
     def grain(self) -> float:
         """The largest power of two that divides every element, or 0 if there is none to rely on."""
+        if not self.is_exact:
+            return 0
         scaled = self.size * 2.0**16
-        if not self.is_exact or (np.rint(scaled) != scaled).any():
+        if (np.rint(scaled) != scaled).any():
             return 0
         bits = int(np.bitwise_or.reduce(np.minimum(scaled, 2.0**52).astype(np.int64), axis=None))
         return (bits & -bits or 2**52) / 2.0**16
@@ -78,14 +80,15 @@ class Ball:
 
     def result(self, mid: np.ndarray, radius: np.ndarray, terms: np.ndarray | None = None) -> Ball:
         """A computed value of this type, whose intermediate results reach `terms` in size."""
-        limits = np.finfo(np.float64 if self.dtype == np.float64 else np.float32)
-        is_finite, tiny = np.isfinite(mid), 8 * float(limits.tiny)
-        size = np.where(is_finite, np.abs(mid), 0)
-        is_open = ~((size if terms is None else terms) + radius < float(limits.max) / _HEADROOM)
+        tiny, huge = _DOUBLE_RANGE if self.dtype == np.float64 else _SINGLE_RANGE
+        size = np.abs(mid)
         # Functions give zero in place of a subnormal number.
-        is_subnormal = (size > 0) & (size < tiny)
-        radius = np.where(is_finite, radius + tiny * ((radius > 0) | is_subnormal), 0)
-        return Ball(np.asarray(mid), radius, self.dtype).opened(is_open)
+        radius = radius + tiny * ((radius > 0) | ((size > 0) & (size < tiny)))
+        ball = Ball(np.asarray(mid), np.asarray(radius), self.dtype)
+        if ((size if terms is None else size + terms) + radius < huge).all():
+            return ball
+        is_open = ~((ball.size if terms is None else terms) + radius < huge)
+        return Ball(ball.mid, np.where(np.isfinite(mid), radius, 0), self.dtype).opened(is_open)
 
     def like(self, number: Ball | float) -> Ball:
         if isinstance(number, Ball):
@@ -124,7 +127,7 @@ class Ball:
     def __truediv__(self, other: Ball | float) -> Ball:
         other = self.like(other)
         mid = self.mid / other.mid
-        size = np.where(np.isfinite(mid), np.abs(mid), 0)
+        size = _size(mid)
         least = np.where(np.isfinite(other.mid), other.size - other.radius, np.inf)
         inherited = (self.radius + size * other.radius) / least
         # The sign of a zero is not followed, so that of the infinity which it gives is open.
@@ -147,7 +150,7 @@ class Ball:
 
     def mapped(self, mid, spread, roundings: float = _FUNCTION_ROUNDINGS) -> Ball:
         """The values of a function, which the radius of its argument moves by `spread` at most."""
-        size = np.where(np.isfinite(mid), np.abs(mid), 0)
+        size = _size(mid)
         return self.result(mid, spread + roundings * self.unit * (size + spread))
 
     def widened(self, radius: np.ndarray) -> Ball:
@@ -207,6 +210,11 @@ class Ball:
         if self.dtype != np.float16:
             return self
         return self.opened(self.size + self.radius > float(_HALF.max))
+
+
+def _size(array: np.ndarray) -> np.ndarray:
+    is_finite = np.isfinite(array)
+    return np.abs(array) if is_finite.all() else np.where(is_finite, np.abs(array), 0)
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
