@@ -49,6 +49,8 @@ if(NOT SUPPLE_VM_ONLY)
   # The shared VM comes first, so the compiler takes from the layer only what that does not export.
   supple_shared_library(supple_compiler supple_driver)
   target_link_libraries(supple_compiler PUBLIC supple_vm_shared PRIVATE supple_driver)
+  # See src/driver/static_objects.cc.
+  target_link_options(supple_compiler PRIVATE LINKER:--wrap=__cxa_atexit)
   set_target_properties(supple_compiler PROPERTIES INSTALL_RPATH "$ORIGIN")
   supple_public_library(supple_compiler compiler compiler compiler)
   install(EXPORT supple-compiler NAMESPACE supple:: DESTINATION "${package_dir}" COMPONENT compiler)

@@ -14,6 +14,8 @@ if(sources)
   target_link_libraries(_core PRIVATE supple_driver)
   # LLVM's symbols stay private, so that another LLVM can live in the same process.
   target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+  # See src/driver/static_objects.cc.
+  target_link_options(_core PRIVATE LINKER:--wrap=__cxa_atexit)
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${SUPPLE_MODULE_DIR}")
   install(TARGETS _core LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 endif()

@@ -72,8 +72,8 @@ enum class Routine : uint8_t {
   Determinant,
   /// (x float64[matrices, n, n], out of the same type; matrices, n).
   Inverse,
-  /// (seed int64[], out uint64[]; seeded). A hash of the number of keys that this VM has drawn, and
-  /// of the seed or, if `seeded` is 0, of the system's entropy.
+  /// (seed int64[], out uint64[]; seeded). A hash of the number of keys drawn from its series, and
+  /// of the seed or, if `seeded` is 0, of the VM's seed or the system's entropy.
   RandomKey,
 };
 

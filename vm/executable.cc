@@ -8,8 +8,18 @@
 namespace supple {
 namespace {
 
-std::shared_ptr<const Executable> read(const vm::MappedFile& file) {
+std::shared_ptr<const Executable> read(const vm::FileContent& file) {
   return std::make_shared<Executable>(std::make_unique<vm::Image>(vm::load_program(file)));
+}
+
+std::shared_ptr<const Executable> open(
+    const std::filesystem::path& path,
+    vm::FileContent (*content_of)(const std::filesystem::path&)) {
+  try {
+    return read(content_of(path));
+  } catch (const std::exception& error) {
+    throw Error(str("cannot load '", path.string(), "': ", error.what()));
+  }
 }
 
 }  // namespace
@@ -23,11 +33,11 @@ std::shared_ptr<const Executable> vm::make_executable(Program program) {
 }
 
 std::shared_ptr<const Executable> Executable::load(const std::filesystem::path& path) {
-  try {
-    return read(vm::map_file(path));
-  } catch (const std::exception& error) {
-    throw Error(str("cannot load '", path.string(), "': ", error.what()));
-  }
+  return open(path, vm::read_file);
+}
+
+std::shared_ptr<const Executable> Executable::map(const std::filesystem::path& path) {
+  return open(path, vm::map_file);
 }
 
 std::shared_ptr<const Executable> Executable::from_bytes(std::string_view bytes) {

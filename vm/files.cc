@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "supple/error.h"
+#include "supple/value.h"
 
 namespace supple::vm {
 namespace {
@@ -21,6 +22,18 @@ void require(bool succeeded) {
 
 void require_regular(const struct stat& status) {
   if (!S_ISREG(status.st_mode)) throw Error("it is not a regular file");
+}
+
+Descriptor open_for_reading(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a pipe waits for a writer.
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
+size_t size_of(const Descriptor& file) {
+  struct stat status = {};
+  require(fstat(file.number(), &status) == 0);
+  require_regular(status);
+  return status.st_size;
 }
 
 }  // namespace
@@ -37,13 +50,23 @@ void Descriptor::write(std::string_view bytes) const {
   }
 }
 
-MappedFile map_file(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a pipe waits for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status = {};
-  require(fstat(file.number(), &status) == 0);
-  require_regular(status);
-  const auto size = static_cast<size_t>(status.st_size);
+FileContent read_file(const std::filesystem::path& path) {
+  const Descriptor file = open_for_reading(path);
+  const size_t size = size_of(file);
+  const Tensor memory = Tensor::empty(DType::U8, {static_cast<int64_t>(size)});
+  size_t done = 0;
+  while (done < size) {
+    const ssize_t count = read(file.number(), memory.data<char>() + done, size - done);
+    require(count >= 0 || errno == EINTR);
+    if (count == 0) break;
+    if (count > 0) done += count;
+  }
+  return {memory.memory(), {memory.data<char>(), done}};
+}
+
+FileContent map_file(const std::filesystem::path& path) {
+  const Descriptor file = open_for_reading(path);
+  const size_t size = size_of(file);
   if (size == 0) return {};
   // The checksums read every page, and one call maps them faster than a fault for each.
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file.number(), 0);

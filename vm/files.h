@@ -24,12 +24,14 @@ class Descriptor {
   int number_;
 };
 
-struct MappedFile {
-  std::shared_ptr<const void> mapping;
-  std::string_view bytes;  ///< Aligned to a page.
+struct FileContent {
+  std::shared_ptr<const void> owner;
+  std::string_view bytes;  ///< Aligned to 64 bytes.
 };
 
-MappedFile map_file(const std::filesystem::path& path);
+/// A copy, on which nothing that happens to the file has any effect.
+FileContent read_file(const std::filesystem::path& path);
+FileContent map_file(const std::filesystem::path& path);
 
 /// Writes `pieces` to a file beside `path`, and then renames it to `path`.
 void replace_file(const std::filesystem::path& path, std::span<const std::string_view> pieces);

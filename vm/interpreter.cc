@@ -71,7 +71,8 @@ int32_t constructor_of(Register value, int32_t cases) {
 }  // namespace
 
 Interpreter::Interpreter(const Program& program, const Code& code, Heap& heap, const Crew& crew,
-                         Profiler* profiler, std::span<const CustomOperator> operators)
+                         Profiler* profiler, std::span<const CustomOperator> operators,
+                         RandomSeries& random)
     : program_(program),
       code_(code),
       heap_(heap),
@@ -84,6 +85,7 @@ Interpreter::Interpreter(const Program& program, const Code& code, Heap& heap, c
       scalars_(code.most_operands()),
       services_(heap.memory(), crew) {
   services_.use_device(heap.device());
+  services_.random = &random;
   check_operators(program.custom_calls, operators);
   for (const CustomCall& call : program.custom_calls) {
     custom_callers_.emplace_back(call, operators, heap);
@@ -282,8 +284,12 @@ Register Interpreter::execute(const Op* op, Watch& watch) {
         heap_.device()->begin_call(op->site);
         [[fallthrough]];
       case Opcode::CallKernel:
+        watch.check();
+        call_kernel(*op, r, s);
+        break;
       case Opcode::CallRoutine:
         watch.check();
+        services_.routine_site = op->site;
         call_kernel(*op, r, s);
         break;
       case Opcode::CallCustom:

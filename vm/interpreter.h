@@ -21,7 +21,7 @@ class Interpreter {
  public:
   /// `profiler` may be null.
   Interpreter(const Program& program, const Code& code, Heap& heap, const Crew& crew,
-              Profiler* profiler, std::span<const CustomOperator> operators);
+              Profiler* profiler, std::span<const CustomOperator> operators, RandomSeries& random);
 
   /// Calls the entry function. The caller owns the result. After an exception, no frame is left.
   /// `buffers` is empty, or has the caller's memory or null for each output. Kernels write there

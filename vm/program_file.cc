@@ -250,7 +250,7 @@ void save_program(const Program& program, const FileSink& sink) {
   write_sections(sections, sink);
 }
 
-Program load_program(const MappedFile& file) {
+Program load_program(const FileContent& file) {
   const std::map<Section, std::string_view> sections = read_sections(file.bytes);
   Program program;
   program.library = sections.at(Section::Library);
@@ -271,7 +271,7 @@ Program load_program(const MappedFile& file) {
       throw Error("the file is damaged: a constant lies outside the weights");
     }
     const auto* data = reinterpret_cast<const std::byte*>(weights.data() + offset);
-    program.constants.push_back({type, std::move(shape), {file.mapping, data}});
+    program.constants.push_back({type, std::move(shape), {file.owner, data}});
   }
   return program;
 }

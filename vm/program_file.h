@@ -9,7 +9,7 @@ namespace supple::vm {
 
 void save_program(const Program& program, const FileSink& sink);
 
-/// The constants of the result keep the file mapped. It is not verified yet.
-Program load_program(const MappedFile& file);
+/// The constants of the result keep `file` alive. It is not verified yet.
+Program load_program(const FileContent& file);
 
 }  // namespace supple::vm

@@ -16,6 +16,8 @@ namespace cuda {
 class Device;
 }
 
+class RandomSeries;
+
 /// The `Context` that a VM gives to its kernels.
 class Services : public Context {
  public:
@@ -37,8 +39,8 @@ class Services : public Context {
   /// Throws what made a parallel loop fail, as an `Error`.
   [[noreturn]] void throw_loop_failure() const;
 
-  /// Counts the random keys that the VM draws, from 1.
-  uint64_t count_draw() { return ++draws_; }
+  RandomSeries* random = nullptr;
+  int32_t routine_site = 0;  ///< Of the routine that is being called.
 
  private:
   void run(Task task, void* closure, int64_t count, int64_t scratch_bytes);
@@ -56,7 +58,6 @@ class Services : public Context {
   std::array<int64_t, 128> values_ = {};
   size_t value_count_ = 0;
   std::exception_ptr loop_failure_;
-  uint64_t draws_ = 0;
   ThreadPool pool_;
 };
 

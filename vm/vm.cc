@@ -7,12 +7,13 @@
 #include "vm/image.h"
 #include "vm/lanes.h"
 #include "vm/output_buffers.h"
+#include "vm/random_series.h"
 
 namespace supple {
 namespace {
 
-/// How many requests run side by side in throughput mode. More wait for their turn.
-constexpr size_t kMostLanes = 512;
+/// The most requests that run side by side. More wait for their turn.
+constexpr int kMostLanes = 512;
 
 VMOptions checked(VMOptions options, const vm::Program& program) {
   if (program.ptx.empty() && (options.device != 0 || options.stream || options.device_outputs)) {
@@ -24,6 +25,16 @@ VMOptions checked(VMOptions options, const vm::Program& program) {
     throw Error(str("throughput mode has no last run, so it takes no ",
                     options.profile ? "profile" : "state", ": use a VM with one thread for each ",
                     "stream of requests"));
+  }
+  if (options.concurrent_runs < 0 || options.concurrent_runs > kMostLanes) {
+    throw Error(str("concurrent_runs must be from 0 to ", kMostLanes));
+  }
+  if (options.concurrent_runs > 1 && (options.profile || !options.state.empty())) {
+    throw Error(str("with concurrent_runs there is no last run, so the VM takes no ",
+                    options.profile ? "profile" : "state"));
+  }
+  if (options.concurrent_runs == 0) {
+    options.concurrent_runs = options.mode == Mode::Throughput ? kMostLanes : 1;
   }
   return options;
 }
@@ -39,13 +50,15 @@ struct [[gnu::visibility("hidden")]] VM::State {
         module(executable->image_->module(options.device)),
         crew(vm::plan_crew(options, vm::allowed_processors())),
         carried(program.signature, options.state),
-        lanes(options.mode == Mode::Throughput ? kMostLanes : 1) {
+        random(program, options),
+        lanes(options.concurrent_runs) {
     if (!crew.caller_processors.empty()) caller_mask.emplace(crew.caller_processors);
     machine_of(lanes[0].machine);
   }
 
-  vm::Machine& machine_of(std::unique_ptr<vm::Machine>& machine) const {
-    if (!machine) machine = std::make_unique<vm::Machine>(program, code, module, options, crew);
+  vm::Machine& machine_of(std::unique_ptr<vm::Machine>& machine) {
+    if (!machine)
+      machine = std::make_unique<vm::Machine>(program, code, module, options, crew, random);
     return *machine;
   }
 
@@ -68,6 +81,7 @@ struct [[gnu::visibility("hidden")]] VM::State {
   const vm::Crew crew;
   std::optional<vm::Mask> caller_mask;
   vm::CarriedState carried;  ///< It binds nothing unless there is one lane, which then guards it.
+  vm::RandomSeries random;
   std::vector<vm::Lane> lanes;
   std::atomic<uint32_t> cancellations = 0;
 };
@@ -113,7 +127,16 @@ std::vector<Value> VM::run(const std::map<std::string, Value>& inputs,
   const vm::Turn turn(state_->lanes, watch);
   watch.check_now();
   const vm::Confinement pinned(state_->caller_mask);
-  return state_->run(state_->machine_of(turn->machine), inputs, options, watch);
+  vm::Machine& machine = state_->machine_of(turn->machine);
+  std::vector<Value> outputs;
+  try {
+    outputs = state_->run(machine, inputs, options, watch);
+  } catch (...) {
+    if (options.trim) machine.interpreter.trim();
+    throw;
+  }
+  if (options.trim) machine.interpreter.trim();
+  return outputs;
 } catch (const std::bad_alloc&) {
   throw OutOfMemory("out of memory");
 }

@@ -1,7 +1,6 @@
 """Measures what many VMs on one executable cost, in memory and while they are idle.
 
-Each VM runs the model's small input. Memory is the process's proportional set, which counts a
-mapped page once.
+Each VM runs the model's small input. Memory is the process's proportional set.
 """
 
 import argparse

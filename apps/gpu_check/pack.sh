@@ -12,7 +12,7 @@ trap 'rm -rf "$staging"' EXIT
 root=$staging/supple-gpu-check
 
 .venv/bin/python -m zipfile --extract "$wheel" "$root"
-git ls-files -z -- apps/{benchmark,demo,gpu_check,zoo} tests/{data,fuzz,python} vm/cuda \
+git ls-files -z -- apps/{__init__.py,benchmark,demo,gpu_check,zoo} tests/{data,fuzz,python} vm/cuda \
   pyproject.toml | xargs -0 cp --parents --target-directory "$root"
 cp -r .venv/lib/python*/site-packages/onnx/backend/test/data/node "$root/onnx_suite"
 
@@ -23,7 +23,7 @@ vendor() {
     --platform "manylinux_2_28_$(uname -m)" --platform "manylinux2014_$(uname -m)" \
     --no-warn-conflicts --target "$root/vendor" "$@"
 }
-vendor ml_dtypes onnxruntime==1.24.4 onnxscript==0.5.6 onnx_ir==0.1.12 'pytest>=9,<10' \
+vendor ml_dtypes onnxruntime==1.32.0 onnxscript==0.5.6 onnx_ir==0.1.12 'pytest>=9,<10' \
   transformers==5.17.0
 vendor --no-deps timm==1.0.27
 # PyTorch and onnx bring these, or nothing here uses them.

@@ -121,9 +121,11 @@ typedef struct {
   int required;  ///< 0 for an input that may be left out.
 } supple_port;
 
-/// Maps a saved executable. The file may then be deleted or renamed over, but must not be rewritten
-/// in place.
+/// Reads a saved executable into memory of its own, so the file may then be changed at will.
 SUPPLE_API supple_error* supple_executable_load(const char* path, supple_executable** executable);
+/// The same, but the weights stay in the file, so all processes that map it share one copy. It may
+/// be deleted or renamed over. Rewriting it in place changes the results or ends the process.
+SUPPLE_API supple_error* supple_executable_map(const char* path, supple_executable** executable);
 /// The same for the content of such a file, which it copies.
 SUPPLE_API supple_error* supple_executable_from_bytes(const void* bytes, size_t size,
                                                       supple_executable** executable);
@@ -248,6 +250,16 @@ typedef struct {
   /// Takes the host's memory for intermediate tensors at once, and keeps it. The executable needs
   /// bounds on all of its dims.
   int64_t reserve;
+
+  /// The most requests that run side by side, each with pooled memory and `threads` of its own. 0
+  /// means one, or in throughput mode 512. With more than one, the VM takes no state.
+  int64_t concurrent_runs;
+
+  /// The seed of the random operators that have none. If it is null, they use the system's entropy.
+  const int64_t* seed;
+  /// Each random operator draws from a series of its own, so two with one seed give the same
+  /// numbers. Otherwise all draw from one.
+  int64_t series_per_node;
 } supple_vm_options;
 
 typedef struct {
@@ -269,6 +281,8 @@ typedef struct {
   /// cancels the run.
   int (*should_stop)(void* context);
   void* context;
+  /// Gives back the pooled memory that served the run, when that ends. It waits for no other run.
+  int64_t trim;
 } supple_run_options;
 
 /// `options` may be null. It fails if the executable needs features that this processor lacks.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -35,8 +36,8 @@ struct CompileOptions {
   bool optimize = true;
   /// When false, each tensor has storage of its own, so a checked VM can guard every one.
   bool share_storage = true;
-  /// Whether 3x3 convolutions may use Winograd's algorithm. It is about twice as fast, stores their
-  /// weights five times over, and turns an infinity into NaN in nearby outputs.
+  /// Whether 3x3 convolutions may use Winograd's algorithm. It is about twice as fast, and stores
+  /// their weights five times over.
   bool winograd = true;
   /// How many residues of a tiled extent get code of their own. The default is all of them. With
   /// 0, one bounds-checked tile serves every size.
@@ -61,10 +62,14 @@ struct CompileOptions {
   /// What a GPU rounds the operands of float32 products and convolutions to, for its tensor cores:
   /// "float32" (not at all), "tf32" or "float16". Sums are float32 in each.
   std::string precision = "float32";
+  /// True ends the compilation with `Cancelled`. It is asked very often and from several threads,
+  /// so it should only read an atomic flag, which stays set. It must not throw.
+  std::function<bool()> should_stop = {};
 };
 
 /// Compiles an ONNX file, or a file in the IR's text form if its name ends in ".sir". Like the
-/// functions below, it throws `Error` and may be called from several threads.
+/// functions below, it throws `Error` and may be called from several threads. It needs no
+/// writable folder, and the executable keeps nothing of the model's files.
 SUPPLE_API std::shared_ptr<const Executable> compile(const std::filesystem::path& model,
                                                      const CompileOptions& options = {});
 

@@ -18,10 +18,15 @@ class Image;
 /// native code: load only files that you would trust as a shared library.
 class SUPPLE_API Executable {
  public:
-  /// Maps a saved executable. Throws `Error` with the cause if the file is truncated, altered,
-  /// newer than this library or something else. The file may then be deleted, or replaced by a
-  /// rename as `save` does, but must not be rewritten in place.
+  /// Reads a saved executable into memory of its own, so the file may then be changed at will.
+  /// Throws `Error` with the cause if the file is truncated, altered, newer than this library or
+  /// something else.
   static std::shared_ptr<const Executable> load(const std::filesystem::path& path);
+
+  /// The same, but the weights stay in the file, so all processes that map it share one copy. It
+  /// may be deleted, or replaced by a rename as `save` does. Rewriting it in place, as `cp` does,
+  /// changes the results or ends the process.
+  static std::shared_ptr<const Executable> map(const std::filesystem::path& path);
 
   /// The same for the content of a saved executable, which it copies.
   static std::shared_ptr<const Executable> from_bytes(std::string_view bytes);

@@ -18,7 +18,7 @@
 
 namespace supple {
 
-/// A run was stopped by `VM::cancel` or by its `should_stop`.
+/// A run was stopped by `VM::cancel` or by its `should_stop`, or a compilation by its own.
 class SUPPLE_API Cancelled : public Error {
  public:
   using Error::Error;
@@ -95,6 +95,16 @@ struct VMOptions {
   /// Takes the host's memory for intermediate tensors at once, and keeps it: in throughput mode,
   /// for each request that runs beside others. The executable needs bounds on all of its dims.
   bool reserve = false;
+
+  /// The most requests that run side by side, each with pooled memory and `threads` of its own. 0
+  /// means one, or in throughput mode 512. With more than one, the VM takes no state or profile.
+  int concurrent_runs = 0;
+
+  /// The seed of the random operators that have none. Without it they use the system's entropy.
+  std::optional<int64_t> seed = {};
+  /// Each random operator draws from a series of its own, so two with one seed give the same
+  /// numbers, as in ONNX Runtime. Otherwise all draw from one.
+  bool series_per_node = false;
 };
 
 /// What applies to one run. A run stops between two kernels, or while it waits for its turn.
@@ -108,6 +118,8 @@ struct RunOptions {
   /// Asked on the caller's thread, at the start and then every few milliseconds. True cancels the
   /// run, and what it throws ends the run too.
   std::function<bool()> should_stop = {};
+  /// Gives back the pooled memory that served the run, when that ends. It waits for no other run.
+  bool trim = false;
 };
 
 /// Where the time of one run went.

@@ -6,6 +6,7 @@
 
 #include "python/bindings/arrays.h"
 #include "python/bindings/custom_operators.h"
+#include "python/bindings/flag.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/runner.h"
 #include "python/bindings/values.h"
@@ -80,6 +81,13 @@ void bind_errors(py::module_& module) {
   });
 }
 
+void bind_flag(py::module_& module) {
+  py::class_<Flag>(module, "Flag")
+      .def(py::init<>())
+      .def("__call__", &Flag::operator())
+      .def("set", [](const Flag& self, bool value) { *self.value = value; });
+}
+
 void bind_compiler(py::module_& module) {
   py::class_<DimBounds>(module, "DimBounds").def(py::init<int64_t, int64_t>());
   py::class_<CompileOptions>(module, "CompileOptions")
@@ -98,7 +106,8 @@ void bind_compiler(py::module_& module) {
       .def_readwrite("custom_operators", &CompileOptions::custom_operators)
       .def_readwrite("weights", &CompileOptions::weights)
       .def_readwrite("precision", &CompileOptions::precision)
-      .def_readwrite("residue_variants", &CompileOptions::residue_variants);
+      .def_readwrite("residue_variants", &CompileOptions::residue_variants)
+      .def("stop_at", [](CompileOptions& self, const Flag& flag) { self.should_stop = flag; });
 
   const auto bind = [&]<typename Model>(const char* name,
                                         std::shared_ptr<const Executable> (*function)(
@@ -123,6 +132,8 @@ void bind_executable(py::module_& module) {
   py::class_<SharedExecutable>(module, "Executable")
       .def_static(
           "load", [](Path path) { return SharedExecutable{Executable::load(path)}; }, unlocked)
+      .def_static(
+          "map", [](Path path) { return SharedExecutable{Executable::map(path)}; }, unlocked)
       .def(
           "save", [](Self self, Path path) { self.pointer->save(path); }, unlocked)
       .def_static(
@@ -147,6 +158,7 @@ void bind_executable(py::module_& module) {
 
 PYBIND11_MODULE(_core, module) {
   bind_errors(module);
+  bind_flag(module);
   bind_custom_operators(module);
   bind_executable(module);
   bind_compiler(module);

@@ -7,6 +7,7 @@
 
 #include "python/bindings/arrays.h"
 #include "python/bindings/device_array.h"
+#include "python/bindings/flag.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/values.h"
 #include "supple/vm.h"
@@ -21,9 +22,14 @@ using Clock = std::chrono::steady_clock;
 /// Lets Python's signal handlers and the user's `should_stop` end a run that has released the GIL.
 class Interruptions {
  public:
-  explicit Interruptions(py::handle should_stop) : should_stop_(should_stop) {}
+  explicit Interruptions(py::handle should_stop) : should_stop_(should_stop) {
+    if (should_stop.is_none() || !py::isinstance<Flag>(should_stop)) return;
+    flag_ = should_stop.cast<const Flag*>();
+    should_stop_ = Py_None;
+  }
 
   bool operator()() {
+    if (flag_ != nullptr && (*flag_)()) return true;
     if (should_stop_.is_none() && !is_time_for_signals()) return false;
     const Relocked locked;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
@@ -44,6 +50,7 @@ class Interruptions {
   }
 
   py::handle should_stop_;
+  const Flag* flag_ = nullptr;
   bool was_asked_ = false;
   Clock::time_point next_;
 };
@@ -65,9 +72,9 @@ class Runner {
   VM& vm() { return vm_; }
 
   py::dict run(const py::dict& arguments, const std::optional<py::dict>& buffers,
-               std::optional<double> timeout, py::handle should_stop) {
+               std::optional<double> timeout, py::handle should_stop, bool trim) {
     Interruptions interruptions(should_stop);
-    RunOptions options = {.should_stop = std::ref(interruptions)};
+    RunOptions options = {.should_stop = std::ref(interruptions), .trim = trim};
     if (timeout) {
       options.deadline =
           Clock::now() + duration_cast<Clock::duration>(std::chrono::duration<double>(*timeout));
@@ -168,6 +175,9 @@ void bind_vm(py::module_& module) {
       .def_readwrite("pin_cores", &VMOptions::pin_cores)
       .def_readwrite("pin_one_per_core", &VMOptions::pin_one_per_core)
       .def_readwrite("reserve", &VMOptions::reserve)
+      .def_readwrite("concurrent_runs", &VMOptions::concurrent_runs)
+      .def_readwrite("seed", &VMOptions::seed)
+      .def_readwrite("series_per_node", &VMOptions::series_per_node)
       .def_readwrite("memory_limit", &VMOptions::memory_limit)
       .def_readwrite("custom_operators", &VMOptions::custom_operators)
       .def_readwrite("device", &VMOptions::device)

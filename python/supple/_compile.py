@@ -3,13 +3,15 @@
 import json
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Protocol, runtime_checkable
 
 from supple import _arguments, _core, _custom, _hints
 from supple._arguments import StrPath
 from supple._custom import CustomOperator
 from supple._executable import Executable
+from supple._interrupt import interruptibly
 
 
 @runtime_checkable
@@ -38,7 +40,7 @@ def compile(
     residue_variants: int | None = None,
     custom_operators: Iterable[CustomOperator] = (),
 ) -> Executable:
-    """Compiles a model for every shape of its inputs. Other threads run meanwhile.
+    """Compiles a model for every shape of its inputs. Other threads run, and Ctrl-C stops it.
 
     Args:
         model: The path of an ONNX file, its bytes, or an `onnx.ModelProto`. Or a module in the
@@ -92,18 +94,20 @@ def compile(
             "residue_variants", residue_variants, 0, 2**31 - 1
         )
 
-    made = _compiled(model, options)
+    stop = _core.Flag()
+    options.stop_at(stop)
+    made = interruptibly(_compilation(model, options), stop)
     if dynamic:
         _warn_of_unproved_axes(made.report())
     return Executable(made, operators)
 
 
-def _compiled(model: object, options: _core.CompileOptions) -> _core.Executable:
+def _compilation(model: object, options: _core.CompileOptions) -> Callable[[], _core.Executable]:
     if isinstance(model, str) and "def @" in model:
-        return _core.compile_text(_arguments.text("model", model), options)
+        return partial(_core.compile_text, _arguments.text("model", model), options)
     if isinstance(model, str | os.PathLike):
-        return _core.compile_file(_arguments.path("model", model), options)
-    return _core.compile_onnx(serialized(model), options)
+        return partial(_core.compile_file, _arguments.path("model", model), options)
+    return partial(_core.compile_onnx, serialized(model), options)
 
 
 def _warn_of_unproved_axes(report: str) -> None:

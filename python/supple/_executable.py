@@ -76,11 +76,18 @@ def _unpickle(content: bytes, *operators: CustomOperator) -> Executable:
     return Executable(_core.Executable.from_bytes(content), operators)
 
 
-def load(path: StrPath, *, custom_operators: Iterable[CustomOperator] = ()) -> Executable:
-    """Maps a saved executable. It holds native code, so load only files that you trust.
+def load(
+    path: StrPath, *, mapped: bool = False, custom_operators: Iterable[CustomOperator] = ()
+) -> Executable:
+    """Reads a saved executable. It holds native code, so load only files that you trust.
 
-    The file may then be deleted or saved over, but must not be rewritten in place. It holds no
-    functions, so a VM needs the `custom_operators` that it was compiled with.
+    Args:
+        path: The file, which may then be changed or deleted at will.
+        mapped: Leaves the weights in the file, so that all processes that map it share one copy.
+            It may then be deleted or saved over, but rewriting it in place, as `cp` does, changes
+            the results or ends the process.
+        custom_operators: Those that it was compiled with, since the file holds no functions.
     """
     operators = _custom.checked(custom_operators)
-    return Executable(_core.Executable.load(_arguments.path("path", path)), operators)
+    read = _core.Executable.map if _arguments.flag("mapped", mapped) else _core.Executable.load
+    return Executable(read(_arguments.path("path", path)), operators)

@@ -12,6 +12,7 @@ from supple._profile import KernelCall, Profile
 
 _DLPACK_CUDA = 2
 _MOST_THREADS = 1024
+_MOST_CONCURRENT_RUNS = 512
 _LONGEST_TIMEOUT = 1e9  # Seconds. In nanoseconds, much more would overflow.
 
 
@@ -28,6 +29,8 @@ class VM:
         profile: Records the time of each kernel call, for `profile()`.
         mode: With "latency" each request is spread over the threads, and requests take turns. With
             "throughput" each runs wholly on its caller's thread, beside the others.
+        concurrent_runs: The most requests that run side by side, each with pooled memory and
+            `threads` of its own. By default one, or in throughput mode 512.
         pin_cores: Keeps the computing threads on the first so many cores of the affinity mask.
         pin_one_per_core: Keeps them on the first hardware thread of each core.
         memory_limit: The most bytes that the VM holds, or in throughput mode each request. Weights
@@ -36,6 +39,9 @@ class VM:
             been compiled with bounds on all dims.
         state: For an input's name, that of the output which becomes that input of the next run.
             Such an output stays in the VM without a copy, and `run` does not return it.
+        seed: That of the random operators that have none. By default they use the system's entropy.
+        series_per_node: Each random operator draws from a series of its own, so two with one seed
+            give the same numbers, as in ONNX Runtime. Otherwise all draw from one.
         device: The number of the CUDA device, for an executable that was compiled for one. The
             memory limit then holds for the host's memory and for the device's, each.
         stream: The handle of a CUDA stream that gets all the work and outlives the VM, such as
@@ -51,11 +57,14 @@ class VM:
         checked: bool = False,
         profile: bool = False,
         mode: Literal["latency", "throughput"] = "latency",
+        concurrent_runs: int | None = None,
         pin_cores: int | None = None,
         pin_one_per_core: bool = False,
         memory_limit: int | None = None,
         reserve: bool = False,
         state: Mapping[str, str] | None = None,
+        seed: int | None = None,
+        series_per_node: bool = False,
         device: int = 0,
         stream: int | None = None,
         device_outputs: bool = False,
@@ -66,6 +75,7 @@ class VM:
         options.threads = _count("threads", threads, _MOST_THREADS)
         options.checked = _arguments.flag("checked", checked)
         options.profile = _arguments.flag("profile", profile)
+        options.concurrent_runs = _count("concurrent_runs", concurrent_runs, _MOST_CONCURRENT_RUNS)
         options.pin_cores = _count("pin_cores", pin_cores, 2**31 - 1)
         options.pin_one_per_core = _arguments.flag("pin_one_per_core", pin_one_per_core)
         options.memory_limit = _count("memory_limit", memory_limit, 2**63 - 1)
@@ -74,6 +84,9 @@ class VM:
             options.prefer_throughput()
         elif mode != "latency":
             raise _arguments.refusal("mode", "'latency' or 'throughput'", mode)
+        if seed is not None:
+            options.seed = _arguments.integer("seed", seed, -(2**63), 2**63 - 1)
+        options.series_per_node = _arguments.flag("series_per_node", series_per_node)
         options.device = _arguments.integer("device", device, 0, 2**31 - 1)
         options.device_outputs = _arguments.flag("device_outputs", device_outputs)
         if stream is not None:
@@ -91,6 +104,7 @@ class VM:
         buffers: Mapping[str, Any] | None = None,
         timeout: float | None = None,
         should_stop: Callable[[], object] | None = None,
+        trim: bool = False,
     ) -> dict[str, Any]:
         """Returns the outputs by name, in the model's order. Other threads run meanwhile.
 
@@ -106,6 +120,7 @@ class VM:
                 It is a NumPy array, or a DLPack producer on the VM's CUDA device.
             timeout: Raises `DeadlineExceeded` after so many seconds, waiting for a turn included.
             should_stop: Asked at the start and every few milliseconds. True raises `Cancelled`.
+            trim: Gives back the pooled memory that served the run, when that ends.
         """
         if not isinstance(inputs, dict):
             if not isinstance(inputs, Mapping):
@@ -118,6 +133,7 @@ class VM:
             None if buffers is None else _writable(buffers),
             None if timeout is None else _seconds(timeout),
             should_stop,
+            trim is not False and _arguments.flag("trim", trim),
         )
 
     def cancel(self) -> None:

@@ -16,6 +16,7 @@
 #include "codegen/machine.h"
 #include "codegen/ptx/entry.h"
 #include "codegen/stmts.h"
+#include "shape/interruption.h"
 
 namespace supple::codegen {
 namespace {
@@ -80,7 +81,8 @@ std::vector<Module> deal(std::vector<Unit> units) {
 /// Runs `task` for 0 <= i < count. The threads end with the call, so none is missed after a fork.
 void in_parallel(size_t count, const std::function<void(size_t)>& task) {
   std::atomic<size_t> next = 0;
-  const auto work = [&] {
+  const auto work = [&, should_stop = Interruptible::current()] {
+    const Interruptible interruptible(should_stop);
     for (size_t i = next++; i < count; i = next++) task(i);
   };
   std::vector<std::future<void>> others;
@@ -125,8 +127,10 @@ Library build_library(std::span<const kernel::Function> kernels, const target::T
   std::vector<Object> objects(modules.size());
   in_parallel(modules.size(), [&](size_t i) {
     const auto fill = [&](llvm::Module& module) {
-      for (const Unit& unit : modules[i].units)
+      for (const Unit& unit : modules[i].units) {
+        interruption_point();
         emit_function(module, target, *unit.function, unit.role);
+      }
     };
     objects[i] = compile_module(target, fill, with_assembly);
   });

@@ -8,15 +8,17 @@
 #include <lld/Common/Driver.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Support/FileOutputBuffer.h>
+#include <llvm/Support/FileSystem.h>
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
+#include <list>
 #include <mutex>
+#include <system_error>
+#include <utility>
 #include <vector>
 
 #include "codegen/machine.h"
@@ -26,8 +28,6 @@ LLD_HAS_DRIVER(elf)
 
 namespace supple::codegen {
 namespace {
-
-namespace fs = std::filesystem;
 
 const std::vector<std::string>& library_functions() {
   static const std::vector<std::string> names = [] {
@@ -53,52 +53,60 @@ void define_library_functions(llvm::Module& module) {
   }
 }
 
-/// LLD reads and writes only real files.
-class TemporaryFolder {
+/// LLD takes its inputs by path, so each is a file in memory that /proc names.
+class Input {
  public:
-  TemporaryFolder() {
-    std::error_code ignored;
-    const fs::path parent = fs::temp_directory_path(ignored);
-    std::string name = (parent.empty() ? "/tmp" : parent) / "supple-XXXXXX";
-    if (!mkdtemp(name.data())) {
-      throw Error(str("cannot create the temporary folder ", name, ": ", std::strerror(errno)));
+  explicit Input(std::string_view bytes)
+      : descriptor_(memfd_create("supple-object", MFD_CLOEXEC)),
+        file_(descriptor_, /*shouldClose=*/true, /*unbuffered=*/true) {
+    if (descriptor_ < 0) refuse({errno, std::generic_category()});
+    file_ << bytes;
+    if (const std::error_code error = file_.error()) {
+      file_.clear_error();
+      refuse(error);
     }
-    path_ = name;
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
+    if (const std::error_code error =
+            llvm::sys::fs::access(path(), llvm::sys::fs::AccessMode::Exist)) {
+      throw Error("cannot link the kernels: it needs /proc: " + error.message());
+    }
   }
 
-  std::string path(const std::string& name) const { return path_ / name; }
-
-  std::string write(const std::string& name, const std::string& bytes) const {
-    std::ofstream file(path(name), std::ios::binary);
-    if (!(file << bytes << std::flush)) throw Error(str("cannot write ", path(name)));
-    return path(name);
-  }
-
-  std::string read(const std::string& name) const {
-    return str(std::ifstream(path(name), std::ios::binary).rdbuf());
-  }
+  std::string path() const { return str("/proc/self/fd/", descriptor_); }
 
  private:
-  fs::path path_;
+  [[noreturn]] static void refuse(std::error_code error) {
+    throw Error("cannot link the kernels: " + error.message());
+  }
+
+  int descriptor_;
+  llvm::raw_fd_ostream file_;
+};
+
+/// What LLD has written last. `linker_mutex` guards it.
+std::string linked;
+
+class Output : public llvm::FileOutputBuffer {
+ public:
+  Output(llvm::StringRef path, size_t size) : FileOutputBuffer(path) { linked.assign(size, '\0'); }
+
+  uint8_t* getBufferStart() const override { return reinterpret_cast<uint8_t*>(linked.data()); }
+  uint8_t* getBufferEnd() const override { return getBufferStart() + linked.size(); }
+  size_t getBufferSize() const override { return linked.size(); }
+  llvm::Error commit() override { return llvm::Error::success(); }
 };
 
 std::mutex linker_mutex;
 
 /// LLD has global state, so one link runs at a time, and a fork waits until it is over.
-void run_linker(const std::vector<std::string>& arguments) {
+std::string run_linker(const std::vector<std::string>& arguments) {
   static std::once_flag registered;
   std::call_once(registered, [] {
     const auto unlock = [] { linker_mutex.unlock(); };
     pthread_atfork([] { linker_mutex.lock(); }, unlock, unlock);
   });
   // A pool of threads would not survive a fork.
-  std::vector<const char*> command{"ld.lld", "--threads=1", "-shared", "-z", "defs"};
+  std::vector<const char*> command{"ld.lld", "--threads=1", "-shared",  "-z",
+                                   "defs",   "-o",          "/dev/null"};
   for (const std::string& argument : arguments) command.push_back(argument.c_str());
 
   std::string messages;
@@ -106,6 +114,7 @@ void run_linker(const std::vector<std::string>& arguments) {
   const std::scoped_lock lock(linker_mutex);
   const lld::Result result = lld::lldMain(command, out, out, {{lld::Gnu, &lld::elf::link}});
   CHECK_EQ(result.retCode, 0) << "linking the kernels failed: " << messages;
+  return std::exchange(linked, {});
 }
 
 }  // namespace
@@ -115,18 +124,21 @@ bool is_library_function(std::string_view name) {
 }
 
 std::string link_library(std::span<const std::string> objects, const target::Target& target) {
-  const TemporaryFolder folder;
-  const Object stand_in = compile_module(target, define_library_functions);
-  run_linker({"-soname", "libm.so.6", folder.write("libm.o", stand_in.bytes), "-o",
-              folder.path("libm.so")});
+  const Input stand_in(compile_module(target, define_library_functions).bytes);
+  const Input libm(run_linker({"-soname", "libm.so.6", stand_in.path()}));
 
-  std::vector<std::string> arguments{"-z", "now", "-o", folder.path("kernels.so")};
-  for (size_t i = 0; i < objects.size(); ++i) {
-    arguments.push_back(folder.write(str(i, ".o"), objects[i]));
-  }
-  arguments.insert(arguments.end(), {"--as-needed", folder.path("libm.so")});
-  run_linker(arguments);
-  return folder.read("kernels.so");
+  std::vector<std::string> arguments{"-z", "now"};
+  std::list<Input> inputs;
+  for (const std::string& object : objects) arguments.push_back(inputs.emplace_back(object).path());
+  arguments.insert(arguments.end(), {"--as-needed", libm.path()});
+  return run_linker(arguments);
 }
 
 }  // namespace supple::codegen
+
+/// LLD gets the buffer for its output here. LLVM's own definition needs a writable folder for a
+/// draft. It is alone in its member of the archive, so this one takes its place.
+llvm::Expected<std::unique_ptr<llvm::FileOutputBuffer>> llvm::FileOutputBuffer::create(
+    StringRef path, size_t size, unsigned /*flags*/) {
+  return std::make_unique<supple::codegen::Output>(path, size);
+}

@@ -8,6 +8,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Pass.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
@@ -15,6 +16,8 @@
 #include <llvm/Transforms/Utils/Cloning.h>
 
 #include <mutex>
+
+#include "shape/interruption.h"
 
 namespace supple::codegen {
 namespace {
@@ -134,11 +137,13 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine, std::string_vi
   llvm::raw_string_ostream report(problems);
   CHECK(!llvm::verifyModule(module, &report)) << problems;
 
+  llvm::PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback([](auto&&...) { return !is_interrupted(); });
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graph;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
+  llvm::PassBuilder builder(&machine, {}, std::nullopt, &callbacks);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(call_graph);
   builder.registerFunctionAnalyses(functions);
@@ -148,6 +153,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine, std::string_vi
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+  interruption_point();
 
   // The marks that keep buffers apart allow hoisting loads, but not scheduling them after stores.
   for (llvm::Function& function : module) {
@@ -159,13 +165,37 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine, std::string_vi
   }
 }
 
+/// No exception may pass through LLVM. So after an interruption, this pass marks the functions that
+/// are still to come as defined elsewhere, which the code generator skips.
+class SkipRestIfInterrupted : public llvm::FunctionPass {
+ public:
+  SkipRestIfInterrupted() : FunctionPass(identity) {}
+
+  void getAnalysisUsage(llvm::AnalysisUsage& usage) const override { usage.setPreservesAll(); }
+
+  bool runOnFunction(llvm::Function& done) override {
+    if (!is_interrupted()) return false;
+    const auto next = std::next(done.getIterator());
+    for (llvm::Function& function : llvm::make_range(next, done.getParent()->end())) {
+      if (!function.isDeclaration())
+        function.setLinkage(llvm::Function::AvailableExternallyLinkage);
+    }
+    return false;
+  }
+
+ private:
+  static inline char identity = 0;
+};
+
 std::string generate(llvm::Module& module, llvm::TargetMachine& machine,
                      llvm::CodeGenFileType kind) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream out(bytes);
   llvm::legacy::PassManager passes;
   CHECK(!machine.addPassesToEmitFile(passes, out, nullptr, kind)) << "LLVM cannot emit code";
+  passes.add(new SkipRestIfInterrupted);
   passes.run(module);
+  interruption_point();
   return std::string(bytes);
 }
 

@@ -11,6 +11,8 @@
 #include "ir/text.h"
 #include "onnx/import.h"
 #include "ops/promises.h"
+#include "shape/interruption.h"
+#include "supple/vm.h"
 
 namespace supple {
 namespace {
@@ -18,6 +20,7 @@ namespace {
 std::shared_ptr<const Executable> compile_from(
     const std::function<ir::Module(importer::Remarks&)>& read, const CompileOptions& options) {
   try {
+    const Interruptible interruptible(options.should_stop);
     if (options.residue_variants.value_or(0) < 0)
       throw Error("residue_variants must not be negative");
     target::parse(options.target);
@@ -26,6 +29,8 @@ std::shared_ptr<const Executable> compile_from(
     return driver::build(std::move(module), options, std::move(remarks));
   } catch (const Error&) {
     throw;
+  } catch (const Interrupted&) {
+    throw Cancelled("the compilation was cancelled");
   } catch (const std::bad_alloc&) {
     throw Error("there is not enough memory to compile the model");
   } catch (const std::exception& error) {

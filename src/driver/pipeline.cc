@@ -19,6 +19,7 @@
 #include "passes/passes.h"
 #include "schedule/schedule.h"
 #include "schedule/work.h"
+#include "shape/interruption.h"
 #include "supple/vm.h"
 
 namespace supple::driver {
@@ -160,6 +161,7 @@ class Pipeline {
     std::vector<kernel::Function> kernels;
     for (const auto& [name, function] : module_.functions) {
       if (!function.is_kernel) continue;
+      interruption_point();
       descriptions[name] = describe(function);
       if (!descriptions[name].routine)
         kernels.push_back(schedule::schedule_kernel(function, scheduling));
@@ -199,6 +201,7 @@ class Pipeline {
  private:
   template <typename Pass, typename... Arguments>
   void run(const std::string& name, Pass pass, const Arguments&... arguments) {
+    interruption_point();
     const ir::Module before = std::exchange(module_, pass(module_, arguments...));
     dump(name);
     if (!std::ranges::equal(before.functions, module_.functions, is_untouched)) verify(name);
@@ -277,7 +280,8 @@ std::vector<ir::Var> evaluate_on_host(const ir::Module& module, bool optimize) {
   Pipeline pipeline(passes::eliminate_dead_code(module), options);
   pipeline.lower();
   std::vector<ir::Var> constants;
-  for (const Value& output : VM(make_executable(pipeline.assemble().program)).run({})) {
+  VM vm(make_executable(pipeline.assemble().program));
+  for (const Value& output : vm.run({}, {.should_stop = is_interrupted})) {
     const Tensor& tensor = output.tensor();
     const ir::TensorType type{tensor.dtype(), Shape(tensor.shape().begin(), tensor.shape().end())};
     constants.push_back(ir::make_var(type, ir::Constant{tensor.memory()}));

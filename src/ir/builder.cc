@@ -5,6 +5,7 @@
 
 #include "ir/facts.h"
 #include "ir/traverse.h"
+#include "shape/interruption.h"
 
 namespace supple::ir {
 namespace {
@@ -37,6 +38,7 @@ Builder::Builder(Module& module) : module_(module), facts_(std::make_unique<Fact
 Builder::~Builder() = default;
 
 Var Builder::bind(Type type, Expr expr) {
+  interruption_point();
   if (precedent && precedent->expr == expr && precedent->type == type)
     return bindings_.emplace_back(std::exchange(precedent, nullptr));
   return bindings_.emplace_back(make_var(std::move(type), std::move(expr), origins));

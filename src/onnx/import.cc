@@ -144,9 +144,9 @@ ir::Module import_model(Model model, const CompileOptions& options, Remarks& rem
 }
 
 Model read_file(const std::filesystem::path& path) {
-  const MappedFile file(path);
+  InputFile file(path);
   ExternalData external(path);
-  return read_model(file.bytes(), "'" + path.string() + "'", external);
+  return read_model(file.read(0, file.size()), "'" + path.string() + "'", external);
 }
 
 }  // namespace

@@ -2,17 +2,20 @@
 //
 // Everything that depends on constants alone is copied into one module, which is compiled for this
 // machine and run once. A broadcast is not folded for its own sake, nor is anything that would
-// store far more than it is made from. If the run fails, nothing is folded: the failure may lie in
-// a branch that no input ever takes.
+// store far more than it is made from. If the run fails, each half of the results is tried on its
+// own. A result that fails alone is left to run time, as it may lie in a branch that no input
+// takes.
 
 #include <algorithm>
 #include <ranges>
+#include <span>
 
 #include "ir/copy.h"
 #include "ir/traverse.h"
 #include "ir/value_map.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
+#include "shape/interruption.h"
 
 namespace supple::passes {
 namespace {
@@ -74,32 +77,42 @@ Plan plan(const ir::Module& module) {
   return made;
 }
 
-ir::Module module_for(const Plan& plan) {
+/// It computes `results`, and has as dead code what only the plan's other results need.
+ir::Module module_for(const Plan& plan, std::span<const Var> results) {
   ir::Module module;
   ir::TupleType type;
-  for (const Var& result : plan.results) {
+  for (const Var& result : results) {
     type.fields.push_back(result->type);
     module.outputs.push_back({str("constant", module.outputs.size())});
   }
-  ir::Block body{plan.computed, ir::make_var(type, ir::Tuple{plan.results})};
+  ir::Block body{plan.computed, ir::make_var(type, ir::Tuple{{results.begin(), results.end()}})};
   body.bindings.push_back(body.result);
   module.functions["main"] = {"main", {}, {}, type, std::move(body)};
   return module;
+}
+
+/// Adds to `values` those of `results` that can be computed.
+void compute(const Plan& plan, std::span<const Var> results, const Evaluator& evaluate,
+             ir::ValueMap<Var, Var>& values) {
+  if (results.empty()) return;
+  try {
+    const std::vector<Var> constants = evaluate(module_for(plan, results));
+    for (size_t i = 0; i < constants.size(); ++i) values.emplace(results[i], constants[i]);
+  } catch (const Error&) {
+    interruption_point();  // A run that was stopped has failed too.
+    if (results.size() == 1) return;
+    compute(plan, results.first(results.size() / 2), evaluate, values);
+    compute(plan, results.subspan(results.size() / 2), evaluate, values);
+  }
 }
 
 }  // namespace
 
 ir::Module fold_constants(const ir::Module& module, const Evaluator& evaluate) {
   const Plan folded = plan(module);
-  if (folded.results.empty()) return module;
-  std::vector<Var> values;
-  try {
-    values = evaluate(module_for(folded));
-  } catch (const Error&) {
-    return module;
-  }
   ir::ValueMap<Var, Var> replacements;
-  for (size_t i = 0; i < values.size(); ++i) replacements.emplace(folded.results[i], values[i]);
+  compute(folded, folded.results, evaluate, replacements);
+  if (replacements.empty()) return module;
   return rewrite(module, [&](const Site& site) -> std::optional<Tensor> {
     const auto found = replacements.find(site.old);
     if (found == replacements.end()) return std::nullopt;

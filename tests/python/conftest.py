@@ -1,4 +1,8 @@
+import os
 import signal
+
+# ONNX Runtime reports its use over the network, unless this is set when it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_configure():

@@ -170,6 +170,43 @@ def test_throughput_mode_runs_requests_beside_an_endless_one(counter):
     assert vm.run(THREE) == {"total": 3}
 
 
+def test_concurrent_runs_go_beside_an_endless_one(counter):
+    vm = supple.VM(counter, threads=2, concurrent_runs=2)
+    assert vm.threads == 2
+    with ThreadPoolExecutor() as pool:
+        running = start_endless(pool, vm)
+        assert vm.run(THREE, trim=True) == {"total": 3}
+        vm.cancel()
+        assert isinstance(running.exception(), supple.Cancelled)
+    with pytest.raises(supple.Error, match="takes no profile"):
+        supple.VM(counter, concurrent_runs=2, profile=True)
+
+
+@pytest.mark.parametrize("series_per_node", [False, True])
+def test_runs_side_by_side_continue_one_series(series_per_node):
+    model = onnx_text.parse("""g (float[n, n] x) => (float[n, n] y) {
+      r = RandomUniformLike(x)
+      y = MatMul(r, r)
+    }""")
+    exe = supple.compile(model)
+
+    def first_draws(vm, map):
+        inputs = [{"x": np.zeros((200, 200), np.float32)}] * 40
+        return {outputs["y"].tobytes() for outputs in map(vm.run, inputs)}
+
+    options = {"seed": 7, "series_per_node": series_per_node}
+    with ThreadPoolExecutor(2) as pool:
+        together = first_draws(supple.VM(exe, mode="throughput", **options), pool.map)
+    assert len(together) == 40
+    assert together == first_draws(supple.VM(exe, **options), map)
+
+
+def test_a_node_has_one_series_at_preferred_and_other_sizes():
+    model = onnx_text.parse("g (float[n] x) => (float[n] y) { y = RandomUniformLike(x) }")
+    vm = supple.VM(supple.compile(model, preferred=[{"n": 2}]), seed=7, series_per_node=True)
+    assert vm.run({"x": floats(0, 0)})["y"][0] != vm.run({"x": floats(0, 0, 0)})["y"][0]
+
+
 def test_throughput_mode_gives_each_thread_its_own_answers(gram):
     vm = supple.VM(gram, mode="throughput")
     sizes = list(range(1, 100)) * 3

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ import onnx.parser
 import onnxruntime
 import pytest
 
+import onnx_text
 import supple
 import supple.ort
 
@@ -188,6 +190,118 @@ def test_terminate_refuses_a_run(ort, session, errors):
     options.terminate = True
     with pytest.raises(errors.Fail, match="terminate"):
         session.run(None, FEED, options)
+
+
+def open_graph(ort, graph, **settings):
+    options = ort.SessionOptions()
+    for name, value in {"intra_op_num_threads": 1, **settings}.items():
+        setattr(options, name, value)
+    return ort.InferenceSession(onnx_text.parse(graph).SerializeToString(), options)
+
+
+def test_terminate_stops_the_runs_that_have_it_and_no_others(ort, errors):
+    session = open_graph(
+        ort,
+        """g (int64 trips, float[1] x) => (float[1] y) {
+          y = Loop(trips, "", x) <body = b (int64 i, bool c, float[1] s) => (bool d, float[1] t) {
+            d = Identity(c)
+            t = Neg(s)
+          }>
+        }""",
+    )
+
+    def run(trips, options):
+        return session.run(None, {"trips": np.array(trips), "x": np.float32([1])}, options)[0]
+
+    options = ort.RunOptions()
+    with ThreadPoolExecutor(4) as pool:
+        endless = [pool.submit(run, 10**15, options) for _ in range(3)]
+        other = pool.submit(run, 20_001, ort.RunOptions())
+        threading.Timer(0.2, setattr, (options, "terminate", True)).start()
+        for each in endless:
+            with pytest.raises(errors.Fail, match="terminate flag"):
+                each.result()
+        assert other.result() == -1
+    options.terminate = False
+    assert run(2, options) == 1
+
+
+GRAM = """g (float[n, 8] x, int64 row) => (float[n, 8] y, float[n] z) {
+  t = Transpose(x)
+  gram = MatMul(x, t)
+  y = MatMul(gram, x)
+  z = Gather(gram, row)
+}"""
+LARGE = {"x": np.ones((2000, 8), np.float32), "row": np.array(0)}
+
+
+def test_without_the_arena_a_session_keeps_no_memory():
+    session = open_graph(supple.ort, GRAM, enable_cpu_mem_arena=False)
+    assert session.run(["y"], LARGE)[0][0, 0] == 16000
+    assert session._vm.held_bytes() < 10_000
+    with pytest.raises(supple.Error, match="Gather"):
+        session.run(None, LARGE | {"row": np.array(2000)})
+    assert session._vm.held_bytes() < 10_000
+
+
+def test_a_run_can_shrink_the_arena():
+    session, options = open_graph(supple.ort, GRAM), supple.ort.RunOptions()
+    session.run(None, LARGE, options)
+    assert session._vm.held_bytes() > 16_000_000
+    options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+    session.run(None, LARGE, options)
+    assert session._vm.held_bytes() < 10_000
+
+
+def draws(session, count=2):
+    feed = {"x": np.ones((200, 200), np.float32)}
+    return [tuple(each.tobytes() for each in session.run(None, feed)) for _ in range(count)]
+
+
+def random_graph(body):
+    return f"""g (float[n, n] x) => (float[n, n] y, float[n, n] z)
+        <float ratio = {{0.5}}, bool training = {{1}}> {{ {body} }}"""
+
+
+@pytest.mark.parametrize(
+    "node", ["RandomUniformLike<seed = 1.0>(x)", "Dropout<seed = 1>(x, ratio, training)"]
+)
+def test_clients_of_a_session_share_one_series(ort, node):
+    graph = random_graph(f"y = {node} z = MatMul(y, y)")
+    session = open_graph(ort, graph)
+    with ThreadPoolExecutor(2) as pool:
+        together = [each for part in pool.map(draws, [session] * 2, [20] * 2) for each in part]
+    assert len(set(together)) == 40
+    assert set(together) == set(draws(open_graph(ort, graph), 40))
+
+
+def test_nodes_with_one_seed_draw_the_same(ort):
+    body = "y = RandomNormalLike<seed = 1.0>(x) z = RandomNormalLike<seed = 1.0>(x)"
+    first, second = draws(open_graph(ort, random_graph(body)))
+    assert first[0] == first[1] != second[0] == second[1]
+
+
+@pytest.mark.parametrize("node", ["RandomUniformLike(x)", "Dropout(x, ratio, training)"])
+def test_set_seed_makes_new_sessions_repeat(ort, node, monkeypatch):
+    monkeypatch.setattr(supple.ort._session, "_seed", None)
+
+    def series(seed, body):
+        ort.set_seed(seed)
+        return draws(open_graph(ort, random_graph(body)))
+
+    unseeded = f"y = {node} z = {node}"
+    first = series(5, unseeded)
+    assert len({*first[0], *first[1]}) == 4
+    assert series(5, unseeded) == first != series(-6, unseeded)
+    seeded = "y = RandomUniformLike<seed = 1.0>(x) z = Neg(y)"
+    assert series(5, seeded) == series(6, seeded)
+    for wrong in (1.5, None, 2**63):
+        with pytest.raises(TypeError):
+            ort.set_seed(wrong)
+
+
+def test_the_version_is_that_of_the_reference():
+    assert supple.ort.__version__ == supple.ort.get_version_string() == onnxruntime.__version__
 
 
 def test_ort_values_and_bindings(ort, session):

@@ -1,9 +1,11 @@
 """The cache on disk behind `supple.ort.InferenceSession`."""
 
+import io
 import os
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx.parser
@@ -18,7 +20,9 @@ from supple.ort import _cache_key, _outline
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SUPPLE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("SUPPLE_CACHE_FROM_MEMORY", "1")
     monkeypatch.delenv("SUPPLE_CACHE_MB", raising=False)
+    monkeypatch.delenv("SUPPLE_CACHE_MAPPED", raising=False)
     return tmp_path / "cache"
 
 
@@ -58,6 +62,42 @@ def test_the_content_counts_and_not_the_path(tmp_path, cache, compilations):
     onnx.save(lookup(2), path)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert answer(path) == 2
+
+
+def test_a_model_in_memory_reaches_the_disk_only_if_asked(tmp_path, cache, monkeypatch):
+    monkeypatch.delenv("SUPPLE_CACHE_FROM_MEMORY")
+    with open(os.memfd_create("model"), "wb", buffering=0) as nameless:
+        nameless.write(lookup(2).SerializeToString())
+        assert (answer(lookup(1)), answer(f"/proc/self/fd/{nameless.fileno()}")) == (1, 2)
+    assert not cache.exists()
+    onnx.save(lookup(3), tmp_path / "model.onnx")
+    assert (answer(tmp_path / "model.onnx"), len(list(cache.iterdir()))) == (3, 1)
+    monkeypatch.setenv("SUPPLE_CACHE_FROM_MEMORY", "yes")
+    with pytest.raises(supple.Error, match="SUPPLE_CACHE_FROM_MEMORY: expected 0 or 1"):
+        answer(lookup(1))
+
+
+def test_a_session_owns_its_entry_unless_asked_to_map_it(cache, monkeypatch):
+    content = lookup(1).SerializeToString()
+    answer(content)
+    (entry,) = cache.iterdir()
+    owning = supple.ort.InferenceSession(content)
+    assert str(entry) not in Path("/proc/self/maps").read_text()
+    monkeypatch.setenv("SUPPLE_CACHE_MAPPED", "1")
+    sharing = supple.ort.InferenceSession(content)
+    assert str(entry) in Path("/proc/self/maps").read_text()
+    assert sharing.run(None, {"i": [5]})[0] == 6
+    del sharing
+    entry.write_bytes(b"")
+    assert owning.run(None, {"i": [5]})[0] == 6
+
+
+def test_the_key_covers_every_piece_of_a_large_model():
+    content = bytes(2 * _cache_key._PIECE_BYTES + 1)
+    places = [_cache_key._PIECE_BYTES - 1, _cache_key._PIECE_BYTES, len(content) - 1]
+    variants = [content[:at] + b"x" + content[at + 1 :] for at in places]
+    keys = [_cache_key.cache_key(each, {}) for each in [content, content, *variants]]
+    assert keys[0] == keys[1] and len(set(keys)) == 4
 
 
 def test_external_data_counts(tmp_path, compilations):
@@ -105,9 +145,9 @@ def test_external_data_is_found_wherever_a_tensor_can_be():
     graph = helper.make_graph([choice], "g", [], [], [tensor("e")], sparse_initializer=[sparse])
     function = helper.make_function("local", "f", [], [], [constant("f")], [])
     content = helper.make_model(graph, functions=[function]).SerializeToString()
-    assert _outline.weight_files(memoryview(content)) == list("abcdef")
+    assert _outline.weight_files(io.BytesIO(content)) == list("abcdef")
     for end in range(len(content)):
-        _outline.weight_files(memoryview(content[:end]))
+        _outline.weight_files(io.BytesIO(content[:end]))
 
 
 def test_dims_count_and_threads_do_not(compilations):

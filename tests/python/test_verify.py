@@ -1,10 +1,14 @@
 """`supple.verify`."""
 
+import tempfile
+
 import numpy as np
+import onnx
 import pytest
 
 import supple
 from dynamic_models import decoder, floats, ints, masked, parse, pyramid, recurrent, selector
+from supple.cli import main
 
 
 def network(middle):
@@ -138,9 +142,58 @@ def test_no_difference_slips_through(body, difference):
     assert difference in result.cases[0].difference
 
 
-def test_equal_nans_and_infinities_agree():
+def test_nans_and_infinities_in_the_same_places_are_no_difference():
     model = parse("g (float[n] x) => (float[n] y) { y = Log(x) }")
     assert supple.verify(model, [{"x": np.float32([-1, 0, 2, np.inf])}])
+
+
+@pytest.mark.parametrize("other", ["Relu(x)", "Identity(y)"])
+def test_an_output_that_is_always_nan_shows_nothing(other, tmp_path, capsys):
+    body = f"zero = Sub(x, x) y = Div(zero, zero) z = {other}"
+    model = parse(f"g (float[n] x) => (float[n] y, float[n] z) {{ {body} }}")
+    result = supple.verify(model)
+    assert not result and "y" in result.never_shown
+    assert ("z" in result.never_shown) == (other == "Identity(y)")
+    assert "showed nothing about 'y'" in str(result) and "agrees" not in str(result)
+    onnx.save(model, tmp_path / "model.onnx")
+    assert main(["verify", str(tmp_path / "model.onnx")]) == 5
+    assert "NaN" in capsys.readouterr().out
+
+
+def test_given_inputs_that_give_only_nan_show_nothing():
+    model = parse("g (float[n] x) => (float[n] y) { y = Log(x) }")
+    blank, telling = {"x": np.float32([-1, 0])}, {"x": np.float32([2])}
+    assert supple.verify(model, [blank]).never_shown == ["y"]
+    assert "agrees with ONNX Runtime in 1 case." in str(supple.verify(model, [blank, telling]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = Log(x) b = Log(w) c = Add(a, b)",
+        "a = Acosh(x) b = Acosh(w) c = Add(a, b)",
+        "a = Asin(x) b = Acosh(w) c = Add(a, b)",
+    ],
+)
+def test_tries_other_inputs_where_normal_ones_give_nan(body):
+    def model(last):
+        text = f"{body} d = ReduceSum(c) [last] y = {last}(d)"
+        return parse(f"g (float[n, 64] x, float[n, 64] w) => (float[1, 1] y) {{ {text} }}")
+
+    result = supple.verify(model("Neg"))
+    assert result and any("floats from" in case.label for case in result.cases)
+    assert supple.verify(model("Neg"), reference=model("Identity")).culprit.node == "last"
+
+
+def test_the_search_in_a_model_from_memory_writes_no_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    assert supple.verify(network("Sin"), reference=network("Relu")).culprit.node == "middle"
+
+
+def test_the_search_in_a_file(tmp_path):
+    onnx.save(network("Sin"), tmp_path / "model.onnx")
+    result = supple.verify(tmp_path / "model.onnx", reference=network("Relu"))
+    assert result.culprit.node == "middle"
 
 
 def test_rounded_weights_need_a_tolerance():

@@ -1,6 +1,9 @@
 #include "supple/c_api.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <fstream>
 
 #include "vm/programs.h"
 
@@ -176,6 +179,20 @@ TEST_F(CApi, ReadsOptionsOfOlderAndNewerHeaders) {
   options.later = 1;
   EXPECT_EQ(threads(sizeof options), "1: supple_vm_options sets a field that needs a newer Supple");
   EXPECT_TRUE(threads(0).starts_with("1: the size field of supple_vm_options is 0"));
+}
+
+TEST_F(CApi, MapsAFileOnlyIfAsked) {
+  const std::string path = str(testing::TempDir(), "supple-c-api-test-", getpid());
+  counting()->save(path);
+  const auto is_mapped = [&] {
+    return str(std::ifstream("/proc/self/maps").rdbuf()).find(path) != std::string::npos;
+  };
+  ASSERT_EQ(outcome(supple_executable_load(path.c_str(), &executable_)), "ok");
+  EXPECT_FALSE(is_mapped());
+  supple_executable_free(executable_);
+  ASSERT_EQ(outcome(supple_executable_map(path.c_str(), &executable_)), "ok");
+  EXPECT_TRUE(is_mapped());
+  std::filesystem::remove(path);
 }
 
 TEST_F(CApi, RefusesWrongArguments) {

@@ -83,10 +83,18 @@ TEST_F(File, RoundTrips) {
   EXPECT_EQ(str(std::ifstream(path_, std::ios::binary).rdbuf()), bytes_);
 }
 
-TEST_F(File, MayBeReplacedOrDeletedAfterLoading) {
-  const auto first = Executable::load(path_);
+TEST_F(File, MayBeRewrittenInPlaceAfterLoading) {
+  const auto loaded = Executable::load(path_);
+  for (const std::string& content : {make_executable(adder(20))->to_bytes(), std::string()}) {
+    std::ofstream(path_, std::ios::binary) << content;
+    EXPECT_EQ(run(loaded), Ints{11});
+  }
+}
+
+TEST_F(File, MayBeReplacedOrDeletedAfterMapping) {
+  const auto first = Executable::map(path_);
   make_executable(adder(20))->save(path_);
-  const auto second = Executable::load(path_);
+  const auto second = Executable::map(path_);
   fs::remove(path_);
   EXPECT_EQ(run(first), Ints{11});
   EXPECT_EQ(run(second), Ints{21});

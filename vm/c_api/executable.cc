@@ -47,6 +47,12 @@ supple_error* supple_executable_load(const char* path, supple_executable** execu
   });
 }
 
+supple_error* supple_executable_map(const char* path, supple_executable** executable) {
+  return produce(executable, [&] {
+    return new supple_executable(Executable::map(required(path, "the path")));
+  });
+}
+
 supple_error* supple_executable_from_bytes(const void* bytes, size_t size,
                                            supple_executable** executable) {
   return produce(executable, [&] {

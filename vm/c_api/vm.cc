@@ -57,6 +57,10 @@ VMOptions convert(const supple_vm_options& given) {
   options.device = static_cast<int>(std::clamp<int64_t>(given.device, -1, INT32_MAX));
   options.stream = given.stream;
   options.reserve = given.reserve != 0;
+  options.concurrent_runs =
+      static_cast<int>(std::clamp<int64_t>(given.concurrent_runs, -1, INT32_MAX));
+  if (given.seed != nullptr) options.seed = *given.seed;
+  options.series_per_node = given.series_per_node != 0;
   options.device_outputs = given.device_outputs != 0;
   if (given.parallel_for != nullptr) options.parallel_for = host_pool(given);
   if (given.allocate != nullptr || given.deallocate != nullptr) {
@@ -94,7 +98,7 @@ std::map<std::string, Held> by_name(std::span<const supple_named_value> values, 
 }
 
 RunOptions convert(const supple_run_options& given) {
-  RunOptions options;
+  RunOptions options = {.trim = given.trim != 0};
   options.buffers = by_name<Tensor>(list(given.buffers, given.buffer_count, "the list of buffers"),
                                     "output", [](const supple_value& buffer) {
                                       if (buffer.is_copy) throw Error("its buffer is strided");

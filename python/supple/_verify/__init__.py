@@ -1,6 +1,7 @@
 """Checking a model's results against ONNX Runtime's."""
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,12 @@ from supple._compile import ModelProto
 from supple._core import Error
 from supple._verify.results import Case, Culprit, Verification
 
-__all__ = ["Case", "Culprit", "Verification", "verify"]
+__all__ = ["Case", "Culprit", "Verification", "disable_telemetry", "verify"]
+
+
+def disable_telemetry() -> None:
+    """ONNX Runtime reports its use over the network, unless this is set when it is imported."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def verify(
@@ -25,7 +31,9 @@ def verify(
 ) -> Verification:
     """Runs an ONNX model beside ONNX Runtime. If they differ, finds the first node that does.
 
-    It needs the packages onnx and onnxruntime.
+    It needs the packages onnx and onnxruntime, and turns the latter's telemetry off unless it has
+    been imported before. NaN against NaN is no agreement: the result is false if an output is
+    nothing else in all cases.
 
     Args:
         model: The path of an ONNX file, its bytes, or an `onnx.ModelProto`.
@@ -52,6 +60,7 @@ def verify(
     ):
         raise _arguments.refusal("input_sets", "a list of one or more dicts of inputs", input_sets)
     seed = _arguments.integer("seed", seed, 0, 2**63 - 1)
+    disable_telemetry()
     try:
         from supple._verify.session import Session
     except ModuleNotFoundError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ _CASES = ((1, 7), (2, 34), (3, 97))
 _MARGINS = (0, 12, 28, 60, 124, 252)
 """What may be added to those other dims."""
 _SMALL = 4
+_RANGES = ((0.1, 0.9), (1.1, 2.0), (-0.9, -0.1), (0.001, 0.01), (10.0, 100.0), (-100.0, -10.0))
+"""For floats, where normal ones leave the domain of a root, a logarithm or the like."""
 
 
 AxisSizes = Mapping[tuple[str, int], int]
@@ -123,6 +126,22 @@ def candidates(
                     limits.append(formulas.value(size, sizes))
             inputs[port.name] = _values(port.dtype, shape, limits, length, random)
         yield inputs
+
+
+def with_other_floats(
+    inputs: Mapping[str, np.ndarray], random: np.random.Generator
+) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+    """`inputs` with all floats in one range, and then with a range for each. Each has a label."""
+    names = [name for name, array in inputs.items() if array.dtype.kind not in "iub"]
+    alike = ([each] * len(names) for each in _RANGES if names)
+    mixed = (each for each in product(_RANGES[:3], repeat=len(names)) if len({*each}) > 1)
+    for ranges in chain(alike, mixed):
+        drawn = {
+            name: np.asarray(random.uniform(*each, inputs[name].shape)).astype(inputs[name].dtype)
+            for name, each in zip(names, ranges, strict=True)
+        }
+        words = [f"from {least:g} to {most:g}" for least, most in dict.fromkeys(ranges)]
+        yield f"floats {' or '.join(words)}", {**inputs, **drawn}
 
 
 def _values(

@@ -5,7 +5,9 @@ away, so a fault of fusion then vanishes. Such a fault is found by bisection: th
 short after some node, and only what crosses the cut becomes an output.
 """
 
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,21 +26,27 @@ Values = Mapping[str, Any]
 
 
 class Variants:
-    """Writes models with some of a model's nodes. They share one file of weights."""
+    """Makes models with some of a model's nodes.
 
-    def __init__(self, model: Path | bytes, folder: Path) -> None:
-        folder.mkdir()
-        self._path = folder / "model.onnx"
+    Those of a file, which may pass protobuf's limit of 2 GB, share a temporary file of weights.
+    Those of a model in memory stay there.
+    """
+
+    def __init__(self, model: Path | bytes, cleanup: ExitStack) -> None:
+        self._path = None
         if isinstance(model, Path):
             self._model = onnx.load(model, format="protobuf")
+            self._path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "model.onnx")
+            onnx.save(self._model, self._path, save_as_external_data=True, location="weights")
         else:
             self._model = onnx.load_from_string(model)
-        onnx.save(self._model, self._path, save_as_external_data=True, location="weights")
         self.nodes = _in_order(self._model.graph.node)
         self.outputs = [output.name for output in self._model.graph.output]
         self.values = [name for node in self.nodes for name in _results(node)]
 
-    def write(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], fed: Values) -> Path:
+    def write(
+        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], fed: Values
+    ) -> Path | bytes:
         """`fed` has arrays for the values that become further inputs."""
         model = onnx.ModelProto()
         model.CopyFrom(self._model)
@@ -49,7 +57,10 @@ class Variants:
         for name, array in fed.items():
             element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
             graph.input.append(onnx.helper.make_tensor_value_info(name, element, array.shape))
-        self._path.write_bytes(model.SerializeToString())
+        content: bytes = model.SerializeToString()
+        if self._path is None:
+            return content
+        self._path.write_bytes(content)
         return self._path
 
 
@@ -58,7 +69,7 @@ class Search:
     ours: Variants
     theirs: Variants
     inputs: Values
-    run: Callable[[Path, Values], Values]
+    run: Callable[[Path | bytes, Values], Values]
     """Compiles a model with Supple, and runs it."""
     tolerance: float | None
     progress: Callable[[str], None]

@@ -19,6 +19,8 @@ class Reference:
     """Runs each node as the model has it, since ONNX Runtime's own rewrites can be wrong too."""
 
     def __init__(self, model: Path | bytes) -> None:
+        if onnxruntime.__name__ == "supple.ort":
+            raise Error("verify needs the real ONNX Runtime, but supple.ort stands in for it")
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = _FATAL_ONLY

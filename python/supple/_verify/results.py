@@ -1,11 +1,11 @@
 """What `verify` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from supple._report.page import tables_only
 from supple._report.sections import Section
-from supple._text import counted, printable
+from supple._text import counted, listed, printable
 
 Cause: TypeAlias = Literal["node", "fusion", "rounding"]
 
@@ -26,6 +26,8 @@ class Case:
     """The largest difference of a float output, as a share of that output's largest magnitude."""
     difference: str
     """In words. Empty if the outputs agree."""
+    nan_shares: dict[str, float] = field(default_factory=dict)
+    """For each output in which the reference has NaN, the share that could not be compared."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,19 @@ class Culprit:
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    """The result of `verify`. It is true if all cases agree."""
+    """The result of `verify`. It is true if no case differs, and no output was always NaN."""
 
     cases: list[Case]
     culprit: Culprit | None
     """For the first case that differs. None also if Supple failed, since its error has the node."""
     notes: list[str]
     """What could not be tried, and why."""
+    never_shown: list[str] = field(default_factory=list)
+    """The outputs that were NaN in all cases, so that nothing is known about them."""
 
     @property
     def ok(self) -> bool:
-        return not any(case.difference for case in self.cases)
+        return not (self.never_shown or any(case.difference for case in self.cases))
 
     def __bool__(self) -> bool:
         return self.ok
@@ -69,18 +73,40 @@ class Verification:
         )
 
     def _rows(self) -> list[tuple[str, str]]:
-        return [
-            (case.label, case.difference or f"agrees, to within {case.error:.1e}")
-            for case in self.cases
-        ]
+        return [(case.label, case.difference or _in_words(case)) for case in self.cases]
 
     def _conclusion(self) -> list[str]:
         wrong = sum(1 for case in self.cases if case.difference)
-        verdict = (
-            f"differs from ONNX Runtime in {wrong} of" if wrong else "agrees with ONNX Runtime in"
-        )
-        lines = [*self.notes, f"Supple {verdict} {counted(len(self.cases), 'case')}."]
+        if wrong:
+            tried = counted(len(self.cases), "case")
+            verdict = f"Supple differs from ONNX Runtime in {wrong} of {tried}."
+        elif self.never_shown:
+            verdict = (
+                f"This showed nothing about {_quoted(self.never_shown)}: both engines gave NaN in "
+                "every case. Give inputs for which the model has results."
+            )
+        else:
+            blank = sum(1 for case in self.cases if 1 in case.nan_shares.values())
+            agreeing = counted(len(self.cases) - blank, "case")
+            verdict = f"Supple agrees with ONNX Runtime in {agreeing}."
+            if blank:
+                verdict += f" In {blank} more, an output was all NaN, and nothing differed."
+        lines = [*self.notes, verdict]
         if first := self.culprit:
             lines.append(f"The first to differ is node '{first.node}' ({first.op_type}):")
             lines += [f"  {first.difference}", f"  {_CAUSES[first.cause]}"]
         return lines
+
+
+def _in_words(case: Case) -> str:
+    """For a case without a difference."""
+    if blank := [name for name, share in case.nan_shares.items() if share == 1]:
+        return f"shows nothing about {_quoted(blank)}: both engines give NaN"
+    words = f"agrees, to within {case.error:.1e}"
+    if case.nan_shares:
+        words += f", apart from the NaN that both give in {_quoted([*case.nan_shares])}"
+    return words
+
+
+def _quoted(names: list[str]) -> str:
+    return listed([f"'{name}'" for name in names])

@@ -1,9 +1,9 @@
 """One verification, from compiling to the search for the node at fault."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ from supple._report.sizes import input_dims
 from supple._text import listed
 from supple._verify.batches import find_batching
 from supple._verify.compare import compare
-from supple._verify.inputs import candidates, related_sizes, sizes_to_try
+from supple._verify.coverage import Coverage, nan_shares
+from supple._verify.inputs import candidates, related_sizes, sizes_to_try, with_other_floats
 from supple._verify.locate import Search, Values, Variants
 from supple._verify.reference import Reference, Refused
 from supple._verify.results import Case, Culprit, Verification
@@ -27,6 +28,8 @@ from supple._vm import VM
 
 _MOST_ATTEMPTS = 40
 """At inputs that the reference takes, for each case."""
+_MOST_RETRIES = 16
+"""With other floats, and again with other integers, for each case whose outputs have NaN."""
 
 Trial = tuple[str, Values, Values]
 """A label, inputs, and the reference's outputs."""
@@ -57,6 +60,7 @@ class Session:
     def verify(self, input_sets: Mapping[str, Values] | None, seed: int) -> Verification:
         vm = VM(self._exe)
         cases = []
+        coverage = Coverage()
         wrong: Values | None = None
         trials = self._made_up(seed) if input_sets is None else self._given(input_sets, vm)
         for label, inputs, want in trials:
@@ -68,7 +72,10 @@ class Session:
             if missing := [name for name in got if name not in want]:
                 raise Error(f"the reference has no output '{missing[0]}'")
             result = compare(got, want, self._tolerance)
-            cases.append(Case(label, result.error, result.difference))
+            compared = {name: want[name] for name in got}
+            coverage.add(compared)
+            shares = {name: share for name, share in nan_shares(compared).items() if share}
+            cases.append(Case(label, result.error, result.difference, shares))
             if result.difference and wrong is None:
                 wrong = inputs
             elif all(array.size == 0 for _, array in flatten(want)):
@@ -76,7 +83,8 @@ class Session:
         if not cases:
             problem = self._notes[0] if self._notes else "No sizes were found that it accepts."
             raise Error(f"cannot make up inputs for this model: give some. {problem}")
-        return Verification(cases, None if wrong is None else self._locate(wrong), self._notes)
+        culprit = None if wrong is None else self._locate(wrong)
+        return Verification(cases, culprit, self._notes, coverage.never_shown())
 
     def _run_reference(self, inputs: Values) -> Values:
         if self._batching:
@@ -123,9 +131,32 @@ class Session:
                     problems.append(str(refusal).splitlines()[0])
                     continue
                 yield _label(sizes), inputs, want
+                floats = (
+                    (f"{_label(sizes)}, {words}", other)
+                    for words, other in with_other_floats(inputs, random)
+                )
+                integers = ((f"{_label(each)}, other values", other) for each, other in attempts)
+                others = chain(islice(floats, _MOST_RETRIES), islice(integers, _MOST_RETRIES))
+                yield from self._with_less_nan(want, others)
                 break
             else:
                 self._notes.append(f"Left out {_label(wish)}. {problems[0]}")
+
+    def _with_less_nan(
+        self, first: Values, others: Iterator[tuple[str, Values]]
+    ) -> Iterator[Trial]:
+        """Those of `others` that show more than the outputs `first`, until all has been shown."""
+        coverage = Coverage()
+        coverage.add(first)
+        while not coverage.is_complete() and (other := next(others, None)):
+            label, inputs = other
+            self._progress(f"running {label}")
+            try:
+                want = self._run_reference(inputs)
+            except Refused:
+                continue
+            if coverage.add(want):
+                yield label, inputs, want
 
     def _locate(self, inputs: Values) -> Culprit | None:
         options = {**self._options, "dump": None}
@@ -133,18 +164,18 @@ class Session:
             inputs = self._batching.pieces(inputs)[0]
             options |= dict.fromkeys(("dynamic", "dims", "bounds", "preferred"))
 
-        def run(model: Path, fed: Values) -> Values:
+        def run(model: Path | bytes, fed: Values) -> Values:
             return VM(compile(model, **options)).run(fed)
 
-        with tempfile.TemporaryDirectory() as folder:
-            ours = theirs = Variants(self._model, Path(folder, "ours"))
-            if self._their_model is not self._model:
-                theirs = Variants(self._their_model, Path(folder, "theirs"))
-            try:
+        try:
+            with ExitStack() as cleanup:
+                ours = theirs = Variants(self._model, cleanup)
+                if self._their_model is not self._model:
+                    theirs = Variants(self._their_model, cleanup)
                 return Search(ours, theirs, inputs, run, self._tolerance, self._progress).find()
-            except Error as error:
-                self._notes.append(f"The search for the node failed: {error}")
-                return None
+        except (Error, OSError) as error:
+            self._notes.append(f"The search for the node failed: {error}")
+            return None
 
 
 def _label(sizes: Mapping[str, int]) -> str:

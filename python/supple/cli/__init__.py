@@ -9,6 +9,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
 
 import supple
 from supple._text import printable
@@ -33,10 +34,13 @@ def _show_warning(message: Warning | str, *_place: object, **_more: object) -> N
 
 
 def _execute_in_background(args: Namespace) -> int:
-    """Python acts on Ctrl-C only in the main thread, and not while that is in the compiler."""
+    """Python acts on Ctrl-C only in the main thread, and not while that is in native code."""
     try:
-        with tempfile.TemporaryDirectory(prefix="supple-", ignore_cleanup_errors=True) as scratch:
-            tempfile.tempdir = scratch
+        with ExitStack() as cleanup:
+            # Ctrl-C removes what the command has put there. Most commands need no such folder.
+            with suppress(OSError):
+                scratch = tempfile.TemporaryDirectory(prefix="supple-", ignore_cleanup_errors=True)
+                tempfile.tempdir = cleanup.enter_context(scratch)
             work = ThreadPoolExecutor(1).submit(_execute, args)
             while not wait([work], timeout=0.1).done:
                 status.draw()

@@ -10,6 +10,7 @@ from supple._model_files import is_executable_file
 from supple._report.sections import peak_in_words
 from supple._saving import replacing
 from supple._text import printable
+from supple._verify import disable_telemetry
 from supple.cli import compile_options
 from supple.cli.terminal import ExitCode, status
 
@@ -42,6 +43,7 @@ def inspect(args: Namespace) -> ExitCode:
 
 
 def verify(args: Namespace) -> ExitCode:
+    disable_telemetry()  # A file of custom operators may import ONNX Runtime too.
     with status.during(f"verifying {args.model}"):
         result = supple.verify(
             args.model,
@@ -53,7 +55,9 @@ def verify(args: Namespace) -> ExitCode:
             **compile_options.read(args),
         )
     print(result)
-    return ExitCode.SUCCESS if result.ok else ExitCode.MISMATCH
+    if any(case.difference for case in result.cases):
+        return ExitCode.MISMATCH
+    return ExitCode.SUCCESS if result.ok else ExitCode.INCONCLUSIVE
 
 
 def prefix(args: Namespace) -> None:

@@ -33,7 +33,8 @@ exit codes:
   1  a model, an input or a file is at fault, as the message says
   2  the command line is wrong
   3  verify found a difference
-  4  inspect found parts that are not supported"""
+  4  inspect found parts that are not supported
+  5  verify showed nothing, since an output was always NaN"""
 
 
 class _Parser(ArgumentParser):

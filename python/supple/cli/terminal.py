@@ -19,6 +19,7 @@ class ExitCode(IntEnum):
     USAGE = 2
     MISMATCH = 3
     UNSUPPORTED = 4
+    INCONCLUSIVE = 5
 
 
 class Status:

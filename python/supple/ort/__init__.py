@@ -13,9 +13,9 @@ from supple.ort._options import (
     RunOptions,
     SessionOptions,
 )
-from supple.ort._session import PROVIDER, InferenceSession
+from supple.ort._session import PROVIDER, InferenceSession, set_seed
 
-__version__ = "1.24.4"
+__version__ = "1.32.0"
 """The release whose interface this follows. Clients compare it with the oldest that they accept."""
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "SessionOptions",
     "capi",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
     "get_device",
@@ -38,6 +39,7 @@ __all__ = [
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 
@@ -66,6 +68,10 @@ def set_default_logger_verbosity(level: int, /) -> None:
 
 
 def disable_telemetry_events() -> None:
+    """Has no effect: Supple sends nothing."""
+
+
+def enable_telemetry_events() -> None:
     """Has no effect: Supple sends nothing."""
 
 

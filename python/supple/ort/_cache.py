@@ -1,7 +1,7 @@
 """Keeps executables on disk, so that a model is compiled once for all processes.
 
 An entry is the file KEY.supple, and its date says when it was last used. Entries appear by
-renaming and carry checksums, and a process keeps the one that it has mapped even if that is
+renaming and carry checksums, and a process keeps the one that it has loaded even if that is
 removed, so readers take no lock. KEY.lock only spares processes that start together from all
 compiling. No fault of the cache is an error: the model is compiled instead.
 """
@@ -32,7 +32,7 @@ _log = logging.getLogger("supple")
 def compile_cached(model: Path | bytes, dims: Mapping[str, int]) -> supple.Executable:
     """As `supple.compile`, for this processor."""
     limit = _limit_bytes()
-    folder = _open_folder() if limit > 0 else None
+    folder = _open_folder() if limit > 0 and _may_be_cached(model) else None
     if folder is None or (key := cache_key(model, dims)) is None:
         return supple.compile(model, dims=dims)
     entry = folder / f"{key}.supple"
@@ -46,6 +46,23 @@ def compile_cached(model: Path | bytes, dims: Mapping[str, int]) -> supple.Execu
         if cache_key(model, dims) == key:
             _store(exe, entry, limit)
     return exe
+
+
+def _may_be_cached(model: Path | bytes) -> bool:
+    """A model that is on no disk, such as a decrypted one, stays off it unless the user asks."""
+    if _is_on("SUPPLE_CACHE_FROM_MEMORY"):
+        return True
+    with suppress(OSError):
+        # A file without a name, such as a memfd, is reached through /proc.
+        return isinstance(model, Path) and model.stat().st_nlink > 0
+    return False
+
+
+def _is_on(variable: str) -> bool:
+    text = os.environ.get(variable) or "0"
+    if text not in ("0", "1"):
+        raise _arguments.refusal(variable, "0 or 1", text)
+    return text == "1"
 
 
 def _limit_bytes() -> int:
@@ -70,8 +87,9 @@ def _open_folder() -> Path | None:
 
 
 def _load(entry: Path) -> supple.Executable | None:
+    mapped = _is_on("SUPPLE_CACHE_MAPPED")
     try:
-        exe = supple.load(entry)
+        exe = supple.load(entry, mapped=mapped)
     except supple.Error:
         return None
     with suppress(OSError):

@@ -5,8 +5,9 @@ import itertools
 import json
 import os
 import platform
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -14,11 +15,13 @@ from supple import _core
 from supple.ort import _outline
 
 _PIECE_BYTES = 16 << 20
+_READ_BYTES = 256 << 10
 _PROCESSOR_FIELDS = {"model name", "cache size", "flags", "CPU part", "Features"}
 
 # The library's first page holds its build ID, which differs between any two builds or versions.
 # It is read at import, because an upgrade may replace the file under a running process.
-BUILD = bytes(_outline.contents(Path(_core.__file__))[:4096])
+with open(_core.__file__, "rb") as _library:
+    BUILD = _library.read(4096)
 
 
 def cache_key(model: Path | bytes, dims: Mapping[str, int]) -> str | None:
@@ -28,33 +31,67 @@ def cache_key(model: Path | bytes, dims: Mapping[str, int]) -> str | None:
     """
     try:
         sources = [model, *_weight_files(model)]
-        sizes = [len(_outline.contents(source)) for source in sources]
+        sizes = [len(each) if isinstance(each, bytes) else each.stat().st_size for each in sources]
         settings = json.dumps([_processor(), dims, sizes], sort_keys=True)
-        pieces = [(BUILD, 0), (settings.encode(), 0)] + [
+    except OSError:
+        return None
+    digests = _digests(
+        [(BUILD, 0), (settings.encode(), 0)]
+        + [
             (source, start)
             for source, size in zip(sources, sizes, strict=True)
             for start in range(0, size, _PIECE_BYTES)
         ]
-        # Hashing is most of the time that a cached model takes to start, so processors share it.
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            return hashlib.sha256(b"".join(pool.map(_digest, pieces))).hexdigest()
-    except OSError:
-        return None
+    )
+    return hashlib.sha256(b"".join(digests)).hexdigest() if all(digests) else None
 
 
-def _digest(piece: tuple[Path | bytes, int]) -> bytes:
-    """Maps the file anew, since a mapping holds a descriptor and a model may have thousands."""
-    source, start = piece
-    return hashlib.sha256(_outline.contents(source)[start : start + _PIECE_BYTES]).digest()
+def _digests(pieces: Sequence[tuple[Path | bytes, int]]) -> list[bytes]:
+    """Empty for a piece that cannot be read.
+
+    Hashing is most of the time that a cached model takes to start, so processors share it. A
+    `ThreadPoolExecutor` would refuse the work once the main thread has ended.
+    """
+    digests = [b""] * len(pieces)
+    pending = list(enumerate(pieces))
+
+    def work() -> None:
+        with suppress(IndexError, OSError):
+            while True:
+                number, piece = pending.pop()
+                digests[number] = _digest(*piece)
+
+    helpers = []
+    try:
+        with suppress(RuntimeError):  # No further thread can be started.
+            for _ in range(min(len(os.sched_getaffinity(0)), len(pieces) - 2) - 1):
+                helper = threading.Thread(target=work, daemon=True)
+                helper.start()
+                helpers.append(helper)
+        work()
+    finally:
+        pending.clear()
+    for helper in helpers:
+        helper.join()
+    return digests
+
+
+def _digest(source: Path | bytes, start: int) -> bytes:
+    """Opens the file anew, since a model may have more files than a process has descriptors."""
+    digest = hashlib.sha256()
+    with _outline.opened(source) as file:
+        file.seek(start)
+        for _ in range(_PIECE_BYTES // _READ_BYTES):
+            digest.update(file.read(_READ_BYTES))
+    return digest.digest()
 
 
 def _weight_files(model: Path | bytes) -> list[Path]:
     """Without those that leave the model's folder. The compiler refuses them."""
     if isinstance(model, bytes):
         return []
-    names = (
-        Path(os.path.normpath(name)) for name in _outline.weight_files(_outline.contents(model))
-    )
+    with _outline.opened(model) as file:
+        names = [Path(os.path.normpath(name)) for name in _outline.weight_files(file)]
     return [model.parent / name for name in names if not (name.is_absolute() or ".." in name.parts)]
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from supple import _core
+
 
 class GraphOptimizationLevel(IntEnum):
     ORT_DISABLE_ALL = 0
@@ -25,12 +27,13 @@ class ExecutionOrder(IntEnum):
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions:
-    """Only `intra_op_num_threads` and `add_free_dimension_override_by_name` have an effect."""
+    """Only the members that are described here have an effect."""
 
     intra_op_num_threads: int = 0
     """0 is one for each processor."""
     inter_op_num_threads: int = 0
     enable_cpu_mem_arena: bool = True
+    """If False, each run gives its memory back when it ends."""
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     enable_profiling: bool = False
@@ -60,15 +63,23 @@ class SessionOptions:
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class RunOptions:
-    """Only `terminate` has an effect."""
+    """Only `terminate` and the entry "memory.enable_memory_arena_shrinkage" have an effect."""
 
-    terminate: bool = False
-    """Refuses runs that have not begun. One that has begun goes on to its end."""
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
     only_execute_path_to_fetches: bool = False
     _entries: dict[str, str] = field(default_factory=dict, init=False)
+    _terminate: _core.Flag = field(default_factory=_core.Flag, init=False)
+
+    @property
+    def terminate(self) -> bool:
+        """While it is set, the runs that have these options fail, also those that have begun."""
+        return self._terminate()
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._terminate.set(bool(value))
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value

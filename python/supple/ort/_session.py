@@ -1,14 +1,15 @@
-"""ONNX Runtime's `InferenceSession`, over an executable and its VMs."""
+"""ONNX Runtime's `InferenceSession`, over an executable and its VM."""
 
+import operator
 import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from supple import VM, Error, Port, _arguments
+from supple import VM, Cancelled, Error, Port, _arguments
 from supple._arguments import StrPath
 from supple.ort import _descriptions, _outline
 from supple.ort._binding import IOBinding, OrtValue
@@ -20,6 +21,19 @@ from supple.ort._options import RunOptions, SessionOptions
 PROVIDER = "CPUExecutionProvider"
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
+
+_MOST_CONCURRENT_RUNS = 512
+_SHRINKAGE = "memory.enable_memory_arena_shrinkage"
+
+_seed: int | None = None
+
+
+def set_seed(seed: int, /) -> None:
+    """Seeds the random operators that have no `seed`, in the sessions made from now on."""
+    global _seed
+    if not -(2**63) <= operator.index(seed) < 2**63:
+        raise TypeError(f"seed: expected an integer of 64 bits, got {seed}")
+    _seed = operator.index(seed)
 
 
 class InferenceSession:
@@ -47,11 +61,11 @@ class InferenceSession:
             else _arguments.path("path_or_bytes", path_or_bytes)
         )
         try:
-            content = _outline.contents(model)
+            with _outline.opened(model) as file:
+                self._graph_description = _outline.graph_description(file)
+                dims = _fixed_dims(self._options, file)
         except OSError:  # The compiler says why.
-            content = memoryview(b"")
-        self._graph_description = _outline.graph_description(content)
-        dims = _fixed_dims(self._options, content)
+            self._graph_description, dims = "", {}
         try:
             self._exe = compile_cached(model, dims)
         except Error as error:
@@ -62,11 +76,16 @@ class InferenceSession:
 
         processors = len(os.sched_getaffinity(0))
         threads = self._options.intra_op_num_threads
-        self._threads = threads if threads > 0 else None
-        self._first_vm = VM(self._exe, self._threads)
-        # Runs go side by side while processors are left for them. None is a VM not yet needed.
-        spares: list[VM | None] = [None] * (processors // (self._threads or processors) - 1)
-        self._idle = [*spares, self._first_vm]
+        # Runs go side by side while processors are left for them.
+        concurrent_runs = processors // threads if 0 < threads <= processors else 1
+        self._vm = VM(
+            self._exe,
+            threads if threads > 0 else None,
+            concurrent_runs=min(concurrent_runs, _MOST_CONCURRENT_RUNS),
+            seed=_seed,
+            series_per_node=True,
+        )
+        self._keeps_memory = self._options.enable_cpu_mem_arena
 
     def run(
         self,
@@ -80,15 +99,19 @@ class InferenceSession:
         """
         if isinstance(output_names, str):
             raise _arguments.refusal("output_names", "a list of names", output_names)
-        if run_options is not None and run_options.terminate:
-            raise Fail("the run is refused, because `terminate` is set")
+        should_stop, trim = None, not self._keeps_memory
+        if run_options is not None:
+            should_stop = run_options._terminate
+            trim = trim or bool(run_options._entries.get(_SHRINKAGE))
         inputs = {
             name: value if type(value) is np.ndarray else self._converted(name, value)
             for name, value in input_feed.items()
             if value is not None or name not in self._defaults
         }
         try:
-            outputs = self._run_on_idle_vm(inputs)
+            outputs = self._vm.run(inputs, should_stop=should_stop, trim=trim)
+        except Cancelled:
+            raise Fail("the run was stopped, because the terminate flag is set") from None
         except Error as error:
             raise classified(error) from None
         try:
@@ -161,23 +184,14 @@ class InferenceSession:
         except (ValueError, TypeError, OverflowError) as error:
             raise InvalidArgument(f"input '{name}': not a tensor of {dtype}: {error}") from None
 
-    def _run_on_idle_vm(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        try:
-            vm = self._idle.pop()
-        except IndexError:
-            return self._first_vm.run(inputs)  # Waits for its turn.
-        try:
-            vm = vm or VM(self._exe, self._threads)
-            return vm.run(inputs)
-        finally:
-            self._idle.append(vm)
-
 
 def _has_default(port: Port) -> bool:
     return not port.required and not port.type.startswith("optional ")
 
 
-def _fixed_dims(options: SessionOptions, model: memoryview) -> dict[str, int]:
+def _fixed_dims(options: SessionOptions, model: BinaryIO) -> dict[str, int]:
+    if not options._dims:
+        return {}
     return {
         name: _arguments.integer(f"dim '{name}'", options._dims[name], 0, 2**63 - 1)
         for name in _outline.input_dim_names(model) & options._dims.keys()

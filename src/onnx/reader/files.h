@@ -1,27 +1,42 @@
 #pragma once
 
+#include <array>
+#include <cstdio>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace supple::importer {
 
-/// A file's contents, mapped for reading.
-class MappedFile {
+/// A file that is open for reading. It is never mapped, since whoever overwrites a mapped file can
+/// end the process. Failures throw `Error`.
+class InputFile {
  public:
-  /// Throws `Error` if the file cannot be read, or is only a Git LFS pointer.
-  explicit MappedFile(const std::filesystem::path& path);
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
+  /// It differs once the file has been written to or replaced.
+  using Version = std::array<int64_t, 5>;
 
-  std::string_view bytes() const { return {static_cast<const char*>(address_), size_}; }
+  /// Refuses a Git LFS pointer.
+  explicit InputFile(const std::filesystem::path& path);
+
+  uint64_t size() const { return version_[0]; }
+  const Version& version() const { return version_; }
+
+  /// Valid until the next call. It fails if the file has changed since it was opened.
+  std::string_view read(uint64_t offset, uint64_t length);
+  [[noreturn]] void refuse_change() const;
 
  private:
-  void* address_ = nullptr;
-  size_t size_ = 0;
+  Version current_version() const;
+  [[noreturn]] void refuse(std::error_code error) const;
+
+  std::string what_;
+  std::unique_ptr<FILE, int (*)(FILE*)> file_;
+  Version version_ = {};
+  std::unique_ptr<char[]> buffer_;
+  uint64_t capacity_ = 0;
 };
 
 /// Throws `Error` if `bytes`, the contents of `what`, are a Git LFS pointer.
@@ -34,13 +49,16 @@ class ExternalData {
   explicit ExternalData(std::optional<std::filesystem::path> model = {})
       : model_(std::move(model)) {}
 
-  /// Valid as long as this is. Throws `Error` unless `location` is inside the model's folder and
+  /// Valid until the next call. Throws `Error` unless `location` is inside the model's folder and
   /// has that many bytes.
   std::string_view read(const std::string& location, uint64_t offset, uint64_t length);
 
  private:
   std::optional<std::filesystem::path> model_;
-  std::map<std::string, MappedFile> files_;
+  /// One file is open at a time, since a model may have more than a process has descriptors.
+  std::optional<InputFile> file_;
+  std::string location_;
+  std::map<std::string, InputFile::Version> versions_;
 };
 
 }  // namespace supple::importer
