@@ -161,4 +161,5 @@ def gelu(node, x, bias=None):
         step = apply("Tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi))
     else:
         step = apply("Erf", x * math.sqrt(0.5))
-    return x * 0.5 * (step + 1)
+    # The sum may be one function, whose error near 0 is that of a result near 1.
+    return x * 0.5 * (step + 1).widened(16 * x.unit)
