@@ -238,10 +238,10 @@ void declare_custom_operators(Model& model, std::span<const CustomOperator> oper
 }
 
 Results import_custom_operator(const Node& node, const NodeDefinition& definition,
-                               const Attributes& attributes, const std::string& signature) try {
+                               const std::string& signature) try {
   vm::CustomCall call = {qualified_name(definition.domain, definition.op_type), signature};
   Values tensors;
-  for (const auto& [name, value] : attributes)
+  for (const auto& [name, value] : node.attributes())
     call.attributes[name] = convert(name, value, tensors);
   SignatureReader reader(node, definition, call);
   reader.read();

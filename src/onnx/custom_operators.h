@@ -15,6 +15,6 @@ void declare_custom_operators(Model& model, std::span<const CustomOperator> oper
 
 /// Imports `node` as a call of the host's operator, with `signature` as its shape function.
 Results import_custom_operator(const Node& node, const NodeDefinition& definition,
-                               const Attributes& attributes, const std::string& signature);
+                               const std::string& signature);
 
 }  // namespace supple::importer

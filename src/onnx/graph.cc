@@ -69,8 +69,10 @@ Values run_importer(const Importer& importer, const Application& call, const Cho
   // The nodes of ONNX's own functions are not in the model's count.
   if (!call.scope.hides_nodes || !choices.empty()) call.scope.budget.spend();
   try {
+    Reads reads;
     Values values =
-        importer(Node(call.scope, call.node, call.attributes, call.inputs, choices)).values;
+        importer(Node(call.scope, call.node, call.attributes, call.inputs, choices, reads)).values;
+    refuse_unread(call.node, call.attributes, call.inputs, reads);
     if (values.size() > call.node.outputs.size()) values.resize(call.node.outputs.size());
     return values;
   } catch (const Undecided& open) {
@@ -115,7 +117,7 @@ Values apply(const Application& call) {
   const auto& customs = call.scope.model.custom_operators;
   if (const auto custom = customs.find(name); custom != customs.end() && !call.scope.hides_nodes) {
     const auto importer = [&](const Node& seen) {
-      return import_custom_operator(seen, node, call.attributes, custom->second);
+      return import_custom_operator(seen, node, custom->second);
     };
     return run_importer(importer, call, {});
   }
@@ -125,12 +127,16 @@ Values apply(const Application& call) {
   if (local != functions.end()) return inline_function(local->second, call, false);
 
   if (const auto opset = call.scope.opsets.find(node.domain); opset != call.scope.opsets.end()) {
+    check_schema(node, opset->second, call.attributes, call.inputs);
     if (const auto importer = importers().find(name); importer != importers().end()) {
       return run_importer(importer->second, call, {});
     }
     if (has_standard_function(node, opset->second)) {
-      return inline_function(standard_function(node, opset->second, call.attributes, call.inputs),
-                             call, true);
+      Reads reads;
+      const FunctionDefinition function =
+          standard_function(node, opset->second, call.attributes, call.inputs, reads);
+      refuse_unread(node, call.attributes, call.inputs, reads);
+      return inline_function(function, call, true);
     }
   }
   throw Unsupported("it needs the operator " + name + ", which is not supported");
@@ -151,7 +157,9 @@ void import_node(Scope& scope, const NodeDefinition& node) {
     const Values outputs = apply(call);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
-      if (i >= outputs.size() || !outputs[i]) throw Error(str("it has no output ", i));
+      if (i >= outputs.size() || !outputs[i]) {
+        throw Unsupported(str("it has no output ", i, " ('", node.outputs[i], "')"));
+      }
       // Matching here gives all consumers the same symbols.
       scope.values[node.outputs[i]] = scope.builder.match_shape(outputs[i]);
     }

@@ -23,12 +23,13 @@ void require_short(const std::string& what, int64_t length, int64_t limit) {
 }  // namespace
 
 Node::Node(const Scope& scope, const NodeDefinition& definition, const Attributes& attributes,
-           Values inputs, const Choices& choices)
+           Values inputs, const Choices& choices, Reads& reads)
     : scope_(scope),
       definition_(definition),
       attributes_(attributes),
       inputs_(std::move(inputs)),
-      choices_(choices) {}
+      choices_(choices),
+      reads_(reads) {}
 
 ir::Builder& Node::builder() const { return scope_.builder; }
 
@@ -58,6 +59,7 @@ std::string Node::input_name(int index) const {
 
 ir::Var Node::value(int index) const {
   if (!has_input(index)) throw Error(str("input ", index, " is missing"));
+  if (has_own_inputs_) reads_.inputs.insert(index);
   return inputs_[index];
 }
 
@@ -159,8 +161,9 @@ template <typename T>
 const T& Node::attribute(std::string_view name) const {
   const auto found = attributes_.find(name);
   if (found == attributes_.end()) throw Error(str("the attribute '", name, "' is missing"));
+  reads_.attributes.insert(found->first);
   if (const T* value = std::get_if<T>(&found->second)) return *value;
-  throw Error(str("the attribute '", name, "' has the wrong type"));
+  throw Unsupported(str("the attribute '", name, "' has the wrong type"));
 }
 
 int64_t Node::integer(std::string_view name, std::optional<int64_t> fallback) const {
@@ -224,14 +227,15 @@ const Graph& Node::graph(std::string_view name) const {
   return *attribute<std::shared_ptr<const Graph>>(name);
 }
 
-void Node::refuse_others(int inputs, const std::vector<std::string>& names) const {
-  for (int index = inputs; index < input_count(); ++index) {
-    if (has_input(index)) throw Unsupported(input_name(index) + " is not supported");
-  }
-  for (const auto& [name, value] : attributes_) {
-    if (std::ranges::find(names, name) != names.end()) continue;
-    throw Unsupported("the attribute '" + name + "' is not supported");
-  }
+const Attributes& Node::attributes() const {
+  for (const auto& [name, value] : attributes_) reads_.attributes.insert(name);
+  return attributes_;
+}
+
+Node Node::with_inputs(Values inputs) const {
+  Node other(scope_, definition_, attributes_, std::move(inputs), choices_, reads_);
+  other.has_own_inputs_ = false;
+  return other;
 }
 
 Values Node::run(const Graph& graph, const Values& arguments) const {

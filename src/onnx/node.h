@@ -9,6 +9,7 @@
 
 #include "onnx/branch.h"
 #include "onnx/model.h"
+#include "onnx/reads.h"
 #include "ops/ops.h"
 
 namespace supple::importer {
@@ -32,10 +33,13 @@ struct Undecided {
 
 /// A node of the model, as its importer sees it. Whatever is missing or of the wrong kind throws
 /// `Error`. An importer takes its inputs before it opens a branch or a loop of its own.
+///
+/// Each value that it asks for is noted in `reads`, and a node that has any other is refused. To
+/// ask whether there is one, with `has` or `has_input`, does not count.
 class Node {
  public:
   Node(const Scope& scope, const NodeDefinition& definition, const Attributes& attributes,
-       Values inputs, const Choices& choices);
+       Values inputs, const Choices& choices, Reads& reads);
 
   ir::Builder& builder() const;
   /// The version of the node's domain that the model uses.
@@ -93,14 +97,11 @@ class Node {
   DType dtype(std::string_view name, std::optional<DType> fallback = {}) const;
   Tensor constant(std::string_view name) const;
   const Graph& graph(std::string_view name) const;
+  /// All of them, for an importer that hands them on.
+  const Attributes& attributes() const;
 
   /// This node with fewer or other inputs, to give to the importer of a related operator.
-  Node with_inputs(Values inputs) const {
-    return {scope_, definition_, attributes_, std::move(inputs), choices_};
-  }
-
-  /// Throws `Unsupported` for an input after the first `inputs`, or an attribute not in `names`.
-  void refuse_others(int inputs, const std::vector<std::string>& names) const;
+  Node with_inputs(Values inputs) const;
 
   /// Imports one of the node's graphs in place, and gives its outputs.
   Values run(const Graph& graph, const Values& arguments) const;
@@ -116,6 +117,8 @@ class Node {
   const Attributes& attributes_;
   mutable Values inputs_;  ///< Each is replaced once its rank is chosen.
   const Choices& choices_;
+  Reads& reads_;
+  bool has_own_inputs_ = true;  ///< False where `with_inputs` has replaced them.
 };
 
 /// `axis` of a tensor of `rank`, counted from the front.

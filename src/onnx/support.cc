@@ -11,7 +11,7 @@ namespace {
 
 /// The versions of the default domain whose meanings the importers know.
 constexpr int kOldestOpset = 7;
-constexpr int kNewestOpset = 27;
+constexpr int kNewestOpset = 29;
 
 /// Whether `node` has a meaning that was replaced before the oldest of those versions.
 bool is_outdated(const NodeDefinition& node, const Opsets& opsets) {

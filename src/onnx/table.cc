@@ -8,35 +8,16 @@ const Table& importers() {
   static const Table table = [] {
     Table all;
     for (const auto family : {
-             activation_operators,
-             arithmetic_operators,
-             attention_operators,
-             cast_operators,
-             control_operators,
-             convolution_operators,
-             einsum_operators,
-             fused_attention_operators,
-             fused_operators,
-             indexing_operators,
-             matrix_operators,
-             movement_operators,
-             normalization_operators,
-             patch_operators,
-             pooling_operators,
-             quantized_block_operators,
-             quantized_formula_operators,
-             quantized_operators,
-             random_operators,
-             recurrent_operators,
-             reduction_operators,
-             reshaping_operators,
-             resize_operators,
-             sampling_operators,
-             selection_operators,
-             sequence_operators,
-             signal_operators,
-             slicing_operators,
-             source_operators,
+             activation_operators,    arithmetic_operators,      attention_operators,
+             cast_operators,          control_operators,         convolution_operators,
+             einsum_operators,        fused_attention_operators, fused_operators,
+             indexing_operators,      matrix_operators,          movement_operators,
+             normalization_operators, packed_operators,          patch_operators,
+             pooling_operators,       quantized_block_operators, quantized_formula_operators,
+             quantized_operators,     random_operators,          recurrent_operators,
+             reduction_operators,     reshaping_operators,       resize_operators,
+             sampling_operators,      selection_operators,       sequence_operators,
+             signal_operators,        slicing_operators,         source_operators,
          }) {
       Table members = family();
       all.merge(members);
@@ -47,12 +28,9 @@ const Table& importers() {
   return table;
 }
 
-Table::value_type microsoft(const std::string& name, int inputs,
-                            const std::vector<std::string>& attributes, const Importer& importer) {
-  return {qualified_name("com.microsoft", name), [=](const Node& node) {
-            node.refuse_others(inputs, attributes);
-            return importer(node);
-          }};
+Table::value_type microsoft(const std::string& name, int, const std::vector<std::string>&,
+                            const Importer& importer) {
+  return {qualified_name("com.microsoft", name), importer};
 }
 
 }  // namespace supple::importer

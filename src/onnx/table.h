@@ -34,8 +34,7 @@ using Table = std::map<std::string, Importer>;
 
 const Table& importers();
 
-/// The entry for one of ONNX Runtime's own operators. They gain inputs and attributes without a new
-/// version, so a node with any but the first `inputs` and these `attributes` is refused.
+/// The entry for one of ONNX Runtime's own operators.
 Table::value_type microsoft(const std::string& name, int inputs,
                             const std::vector<std::string>& attributes, const Importer& importer);
 
@@ -52,6 +51,7 @@ Table indexing_operators();
 Table matrix_operators();
 Table movement_operators();
 Table normalization_operators();
+Table packed_operators();
 Table patch_operators();
 Table pooling_operators();
 Table quantized_block_operators();

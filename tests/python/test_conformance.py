@@ -3,7 +3,6 @@
 Run this file as a script to bring that table up to date.
 """
 
-import os
 import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -11,19 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.backend.test
 import pytest
-from onnx import numpy_helper
 
+import onnx_suite
 import supple
 from supple import _core
 
 ROOT = Path(__file__).parents[2]
 MANUAL = ROOT / "docs" / "operators.md"
-# The check for a GPU machine brings these along, since that machine has its own version of onnx.
-INSTALLED_SUITE = Path(onnx.backend.test.__file__).parent / "data" / "node"
-SUITE = Path(os.environ.get("SUPPLE_TEST_ONNX_SUITE", INSTALLED_SUITE))
-NAMES = sorted(path.name.removeprefix("test_") for path in SUITE.iterdir())
 
 # The expected half-precision values round after every step; float32 accumulation does not.
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
@@ -39,20 +33,6 @@ def expected_failures():
     return outcomes
 
 
-def read_values(folder, stem, infos):
-    readers = {
-        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
-        "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
-        "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
-    }
-    values = {}
-    for i, info in enumerate(infos):
-        message, convert = readers[info.type.WhichOneof("value")]
-        data = (folder / "test_data_set_0" / f"{stem}_{i}.pb").read_bytes()
-        values[info.name] = convert(message.FromString(data))
-    return values
-
-
 def make_symbolic(model):
     """Integer vectors keep their length, since they are often shapes, which decide a rank."""
     for info in model.graph.input:
@@ -61,6 +41,16 @@ def make_symbolic(model):
         if not (is_index and len(tensor.shape.dim) == 1):
             for dim in tensor.shape.dim:
                 dim.Clear()
+
+
+def spell_out_defaults(model):
+    """An importer must accept an attribute also where it does not need its value."""
+    opsets = {each.domain: each.version for each in model.opset_import}
+    for node in model.graph.node:
+        if onnx.defs.has(node.op_type, opsets[node.domain], node.domain):
+            schema = onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain)
+            defaults = [each.default_value for each in schema.attributes.values()]
+            onnx_suite.spell_out_defaults(node, defaults)
 
 
 def agrees(name, got, want):
@@ -80,17 +70,16 @@ def agrees(name, got, want):
 
 
 def outcome_of(name, is_symbolic):
-    folder = SUITE / f"test_{name}"
-    model = onnx.load(folder / "model.onnx")
+    model, inputs, want = onnx_suite.load(name)
     if is_symbolic:
         make_symbolic(model)
+        spell_out_defaults(model)
     try:
         vm = supple.VM(supple.compile(model), threads=1, checked=True)
-        got = vm.run(read_values(folder, "input", model.graph.input))
+        got = vm.run(inputs)
     except supple.Error as error:
         return str(error)
-    want = read_values(folder, "output", model.graph.output)
-    return "passes" if agrees(name, list(got.values()), list(want.values())) else "differs"
+    return "passes" if agrees(name, list(got.values()), want) else "differs"
 
 
 def surprises_among(names, is_symbolic):
@@ -107,8 +96,8 @@ def surprises_among(names, is_symbolic):
 
 @pytest.mark.parametrize("is_symbolic", [False, True], ids=["as_written", "symbolic"])
 def test_only_the_listed_cases_fail(is_symbolic):
-    assert expected_failures().keys() < set(NAMES)
-    assert not surprises_among(NAMES, is_symbolic)
+    assert expected_failures().keys() < set(onnx_suite.names())
+    assert not surprises_among(onnx_suite.names(), is_symbolic)
 
 
 def current_manual():

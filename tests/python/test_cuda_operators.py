@@ -5,9 +5,11 @@ from functools import partial
 
 import pytest
 
+import onnx_suite
 import stand_in
 import supple
 import test_conformance as conformance
+from test_attention import *
 from test_cases import *
 from test_control_flow import *
 from test_operators import *
@@ -24,4 +26,4 @@ def test_these_tests_compile_for_the_gpu():
 
 
 def test_a_sample_of_onnx_s_operator_tests():
-    assert not conformance.surprises_among(conformance.NAMES[::40], is_symbolic=True)
+    assert not conformance.surprises_among(onnx_suite.names()[::40], is_symbolic=True)

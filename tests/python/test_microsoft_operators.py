@@ -81,6 +81,7 @@ def test_multi_head_attention_with_a_past():
         ("positions", {"do_rotary": 1, "rotary_interleaved": 1, "scale": 0.1}),
         ("sink", {"local_window_size": 3}),
         ("bias", {"softcap": 2.0}),
+        ("", {"causal": 0}),
     ],
 )
 def test_group_query_attention(form, attributes):
@@ -102,6 +103,58 @@ def test_group_query_attention(form, attributes):
     sizes = [(6, 0, [6, 6]), (1, 6, [7]), (1, 6, [7, 3]), (3, 4, [7]), (1, 12, [5, 8])]
     sets = [inputs(*each) for each in sizes]
     agrees("GroupQueryAttention", sets, outputs=3, num_heads=4, kv_num_heads=2, **attributes)
+
+
+@pytest.mark.parametrize("has_positions", [False, True])
+def test_group_query_attention_with_padded_chunks(has_positions):
+    def inputs(new, lengths, counts, total):
+        batch = len(lengths)
+        return [
+            *(floats(batch, new, 32 * heads) for heads in (4, 2, 2)),
+            *floats(2, batch, 2, 12, 32),
+            np.int32(lengths) - 1,
+            np.int32(total),
+            *floats(2, 12, 8),
+            RANDOM.integers(0, 6, (batch, new)) if has_positions else None,
+            *[None] * 6,
+            np.int32(counts),
+        ]
+
+    sizes = [(4, [4, 2], [4, 2], 4), (4, [7, 5, 3], [3, 1, 0], 12), (1, [6, 9], [1, 0], 9)]
+    sets = [inputs(*each) for each in sizes]
+    options = {"outputs": 3, "num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
+    run, peer = (
+        opened("com.microsoft.GroupQueryAttention", sets[0], local_window_size=5, **options)
+        for opened in (single_node.open_supple, single_node.open_peer)
+    )
+    for each, (_, lengths, counts, _) in zip(sets, sizes, strict=True):
+        (y, *cache), (expected, *expected_cache) = run(each), peer(each)
+        # What lies in the padding is not specified.
+        for b, (length, count) in enumerate(zip(lengths, counts, strict=True)):
+            np.testing.assert_allclose(y[b, :count], expected[b, :count], atol=1e-4)
+            for got, want in zip(cache, expected_cache, strict=True):
+                np.testing.assert_allclose(got[b, :, :length], want[b, :, :length], atol=1e-4)
+
+
+def test_group_query_attention_normalizes_heads_before_it_rotates_them():
+    """ONNX Runtime does that only on a GPU, so it is given heads that are normalized already."""
+    name = "com.microsoft.GroupQueryAttention"
+    options = {"outputs": 3, "num_heads": 2, "kv_num_heads": 1, "do_rotary": 1}
+    query, key, weights = floats(1, 3, 64), floats(1, 3, 32), floats(2, 32)
+    rest = [floats(1, 3, 32), *floats(2, 1, 1, 2, 32), np.int32([4]), np.int32(5), *floats(2, 9, 8)]
+
+    def normalized(x, weight, epsilon):
+        heads = x.reshape(-1, 32)
+        return (heads / np.sqrt((heads**2).mean(1, keepdims=True) + epsilon) * weight).reshape(
+            x.shape
+        )
+
+    plain = [normalized(query, weights[0], 0.5), normalized(key, weights[1], 2), *rest]
+    inputs = [query, key, *rest, *[None] * 5, *weights]
+    run = single_node.open_supple(name, inputs, qk_norm_epsilon=0.5, k_norm_epsilon=2.0, **options)
+    expected = single_node.open_peer(name, plain, **options)(plain)
+    for got, want in zip(run(inputs), expected, strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -177,7 +230,13 @@ def test_fused_matmul(a, b, attributes):
 
 @pytest.mark.parametrize(
     ("activation", "parameters"),
-    [("Relu", None), ("Clip", [0.0, 2.0]), ("LeakyRelu", [0.1]), ("HardSigmoid", [0.2, 0.4])],
+    [
+        ("Relu", None),
+        ("Clip", [0.0, 2.0]),
+        ("LeakyRelu", [0.1]),
+        ("HardSigmoid", [0.2, 0.4]),
+        ("HardSwish", None),
+    ],
 )
 def test_fused_conv(activation, parameters):
     weights = fixed(floats(4, 3, 3, 3))
@@ -345,6 +404,9 @@ def test_quantize_and_dequantize():
         ("Gelu", 1, {"novelty": 1}, "the attribute 'novelty'"),
         ("Gelu", 2, {}, r"input 1 \('x1'\)"),
         ("Attention", 2, {"num_heads": 1, "do_rotary": 1}, "the attribute 'do_rotary'"),
+        ("GroupQueryAttention", 1, {"sliding_window_cache": 1}, "'sliding_window_cache'"),
+        ("GroupQueryAttention", 1, {"k_quant_type": "PER_TENSOR"}, "'k_quant_type'"),
+        ("MatMulNBits", 1, {"weight_prepacked": 1}, "'weight_prepacked'"),
         ("MultiHeadAttention", 1, {"num_heads": 1}, "packed"),
         ("FusedConv", 2, {"activation": "Novel"}, "the activation 'Novel'"),
     ],

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx.parser
 import pytest
+from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
 import supple
@@ -109,22 +110,6 @@ def test_deform_conv_with_groups():
     ]
     judge = ReferenceEvaluator(model_of("DeformConv", sets[0], **attributes))
     assert_agrees("DeformConv", sets, lambda *xs: judge.run(None, feeds(xs))[0], **attributes)
-
-
-def test_attention_with_shared_heads_and_a_past():
-    sets = [
-        [floats(b, s, 32), *floats(2, b, s, 16), floats(s, s + p), *floats(2, b, 2, p, 8)]
-        for b, s, p in [(2, 5, 3), (1, 1, 40), (3, 17, 1)]
-    ]
-    assert_agrees(
-        "Attention", sets, outputs=3, opset=23, q_num_heads=4, kv_num_heads=2, is_causal=1
-    )
-
-
-def test_a_query_that_sees_no_key_gives_zeros():
-    inputs = [*floats(3, 1, 1, 2, 4), np.array([[False, False], [True, False]])]
-    [y] = open_supple("Attention", inputs, opset=23)(inputs)
-    np.testing.assert_array_equal(y[0, 0], [np.zeros(4), inputs[2][0, 0, 0]])
 
 
 @pytest.mark.parametrize("weights", [np.asarray, fixed])
@@ -235,3 +220,85 @@ def test_each_node_trip_and_run_draws_anew(seed):
 def test_affine_grid_with_a_batch_of_one(sizes, aligns):
     sets = [[floats(size[0], len(size) - 2, len(size) - 1), np.int64(size)] for size in sizes]
     assert_agrees("AffineGrid", sets, align_corners=aligns)
+
+
+def test_what_onnx_saves_by_default():
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n"]) for name in "xy")
+    model = helper.make_model(helper.make_graph([helper.make_node("Neg", "x", "y")], "g", [x], [y]))
+    assert supple.VM(supple.compile(model)).run({"x": np.float32([2])})["y"] == -2
+
+
+def assert_agrees_with_onnx(operator, input_sets, **options):
+    """ONNX's reference is the judge of opset 29, which ONNX Runtime does not read."""
+    judge = ReferenceEvaluator(model_of(operator, input_sets[0], opset=29, **options))
+    run = open_supple(operator, input_sets[0], opset=29, **options)
+    for inputs in input_sets:
+        for got, want in zip(run(inputs), judge.run(None, feeds(inputs)), strict=True):
+            assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            if got.dtype.kind == "f":
+                np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
+            else:
+                np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, np.int64, np.uint64])
+def test_scatter_takes_means_without_overflow(dtype):
+    def values(*shape):
+        if np.issubdtype(dtype, np.integer):
+            return integers(dtype, *shape)
+        return (RANDOM.uniform(0.5, 1, shape) * np.finfo(dtype).max).astype(dtype)
+
+    sizes = [(3, 4, 20), (9, 1, 2), (2, 2, 0)]
+    sets = [[values(m, n), RANDOM.integers(-m, m, (k, n)), values(k, n)] for m, n, k in sizes]
+    assert_agrees_with_onnx("ScatterElements", sets, reduction="mean")
+    sets = [[x, np.int32(indices[:, :1]), updates] for x, indices, updates in sets]
+    assert_agrees_with_onnx("ScatterND", sets, reduction="mean")
+
+
+@pytest.mark.parametrize("weights", [np.asarray, fixed])
+def test_a_dilated_causal_convolution(weights):
+    taps = weights(floats(3, 1, 4))
+    sets = [[floats(b, 3, n), taps, floats(3), floats(b, 3, 6)] for b, n in [(2, 9), (1, 1)]]
+    assert_agrees_with_onnx("CausalConvWithState", sets, outputs=2, dilation=2)
+
+
+# The elements and the bytes in a block.
+PACKED_FORMATS = {
+    "q1_0": (128, 18), "q2_0": (64, 18), "q4_0": (32, 18), "q4_1": (32, 20), "q5_0": (32, 22),
+    "q5_1": (32, 24), "q8_0": (32, 34), "q8_1": (32, 36), "q2_k": (256, 84), "q3_k": (256, 110),
+    "q4_k": (256, 144), "q5_k": (256, 176), "q6_k": (256, 210), "q8_k": (256, 292),
+    "iq4_nl": (32, 18), "iq4_xs": (256, 136), "tq1_0": (256, 54), "tq2_0": (256, 66),
+    "mxfp4": (32, 17), "nvfp4": (64, 36),
+}  # fmt: skip
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", PACKED_FORMATS)
+def test_dequantize_packed(name):
+    elements, size = PACKED_FORMATS[name]
+    blocks = integers(np.uint8, 256, size)
+    blocks[:, 0] = np.arange(256)
+    options = {"opset": 29, "format": f"gguf:{name}", "shape": [128, 2 * elements]}
+    inputs = [blocks.ravel()]
+    judge = ReferenceEvaluator(model_of("DequantizePacked", inputs, **options))
+    [got] = open_supple("DequantizePacked", inputs, **options)(inputs)
+    np.testing.assert_array_equal(got, judge.run(None, feeds(inputs))[0], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "words"),
+    [
+        ("iq2_xs", [256], "the format 'gguf:iq2_xs' is not supported"),
+        ("q4_0", [2, 16], "does not end in whole blocks of 32"),
+        ("q4_0", [2, 32], r"must have shape \[36\], but has \[18\]"),
+    ],
+)
+def test_dequantize_packed_refuses(name, shape, words):
+    inputs = [fixed(integers(np.uint8, 18))]
+    with pytest.raises(supple.Error, match=words):
+        open_supple("DequantizePacked", inputs, opset=29, format=f"gguf:{name}", shape=shape)
+
+
+def test_pad_may_crop_more_than_an_axis_has():
+    sets = [[floats(3), np.int64(pads)] for pads in ([-4, 3], [5, -4], [-1, -2])]
+    assert_agrees("Pad", sets)

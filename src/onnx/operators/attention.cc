@@ -2,6 +2,7 @@
 
 #include "onnx/operators/attention.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "onnx/operators/common.h"
@@ -23,45 +24,88 @@ Tensor shared_heads(const Tensor& x, const Tensor& other) {
   return reshape(broadcast_to(unsqueeze(x, {2}), copies), {x.dim(0), heads, x.dim(2), x.dim(3)});
 }
 
-/// A mask may end before the keys do.
-Tensor with_mask(const Tensor& scores, const Tensor& given) {
+std::optional<double> scale_of(const Node& node) {
+  return node.has("scale") ? std::optional(node.real("scale")) : std::nullopt;
+}
+
+/// From version 24 on, a mask may end before the keys do.
+Tensor with_mask(const Node& node, const Tensor& scores, const Tensor& given) {
   const bool selects = given.dtype() == DType::Bool;
-  const Tensor mask = selects ? given : cast(given, scores.dtype());
-  Shape after(mask.rank(), 0);
-  if (mask.rank() > 0) {
+  Tensor mask = selects ? given : cast(given, scores.dtype());
+  if (mask.rank() > 0 && node.opset() >= 24) {
+    Shape after(mask.rank(), 0);
     after.back() = scores.dim(3) - mask.dim(mask.rank() - 1);
     mask.builder().require(
         ge(after.back(), 0),
         message("a mask of ", mask.shape(), " is too long for ", scores.dim(3), " keys"));
+    mask = pad(mask, Shape(mask.rank(), 0), after, like(mask, selects ? 0 : -kInfinity));
   }
-  const Tensor whole =
-      pad(mask, Shape(mask.rank(), 0), after, like(mask, selects ? 0 : -kInfinity));
-  return selects ? masked(scores, whole) : biased(scores, whole);
+  return selects ? masked(scores, mask) : biased(scores, mask);
+}
+
+/// How many keys on one side of its own position a query may see, if there is a limit.
+std::optional<int64_t> window_size(const Node& node, const char* name) {
+  const int64_t size = node.integer(name, -1);
+  if (size < -1) throw Error(str(name, " is ", size, ", but must be -1 or more"));
+  return size < 0 ? std::nullopt : std::optional(std::min(size, 2 * shape::kMaxExtent));
+}
+
+/// `scores` without the keys that is_causal and the windows hide, where the first query lies at
+/// position `offset` among the keys.
+Tensor within_window(const Node& node, Tensor scores, const Tensor& offset) {
+  const std::optional<int64_t> left = window_size(node, "left_window_size");
+  std::optional<int64_t> right = window_size(node, "right_window_size");
+  if (node.flag("is_causal")) right = 0;
+  const auto edge = [&](int64_t shift) {
+    return query_position(scores) + (offset + number(offset, shift));
+  };
+  if (left) scores = masked(scores, key_position(scores) >= edge(-*left));
+  if (right) scores = masked(scores, key_position(scores) <= edge(*right));
+  return scores;
+}
+
+/// How many keys of each sample are not padding, shaped to broadcast against `scores`.
+Tensor filled_lengths(const Node& node, const Tensor& scores) {
+  const Tensor lengths = with_shape(node.input(6), {scores.dim(0)}, "nonpad_kv_seqlen");
+  const Tensor fits = (lengths >= 0) & (lengths <= number(lengths, scores.dim(3)));
+  node.builder().require(read_values(reduce(BinaryOp::And, fits, {0})).front(),
+                         message("nonpad_kv_seqlen must be from 0 to ", scores.dim(3)));
+  return unsqueeze(lengths, {1, 2, 3});
 }
 
 Results import_attention(const Node& node) {
   const bool is_merged = node.input(0).rank() == 3;
   const auto heads = [&](int index, const char* count) {
-    return is_merged ? split_heads(node.input(index, 3), node.integer(count))
-                     : node.input(index, 4);
+    if (is_merged) return split_heads(node.input(index, 3), node.integer(count));
+    const Tensor x = node.input(index, 4);
+    if (node.has(count)) {
+      const Dim listed = node.integer(count);
+      node.builder().require(eq(x.dim(1), listed), message(count, " is ", listed,
+                                                           ", but there are ", x.dim(1), " heads"));
+    }
+    return node.input(index);
   };
   const Tensor query = heads(0, "q_num_heads");
   Tensor key = heads(1, "kv_num_heads");
   Tensor value = heads(2, "kv_num_heads");
   const bool has_past = node.has_input(4) || node.has_input(5);
   if (has_past) {
+    if (node.has_input(6)) throw Error("it cannot have both a past and nonpad_kv_seqlen");
     key = ops::concat({node.input(4, 4), key}, 2);
     value = ops::concat({node.input(5, 4), value}, 2);
   }
 
-  std::vector<Tensor> stages = {attention_scores(node, query, key)};
+  std::vector<Tensor> stages = {attention_scores(query, key, scale_of(node))};
   stages.push_back(soft_capped(node, stages.back()));
-  Tensor scores = node.has_input(3) ? with_mask(stages.back(), node.input(3)) : stages.back();
-  if (node.flag("is_causal")) scores = causal(scores, has_past ? node.input(4).dim(2) : 0);
+  Tensor scores = node.has_input(3) ? with_mask(node, stages.back(), node.input(3)) : stages.back();
+  Tensor offset = ops::from_dim(node.builder(), has_past ? node.input(4).dim(2) : 0);
   if (node.has_input(6)) {
-    const Tensor lengths = with_shape(node.input(6), {query.dim(0)}, "nonpad_kv_seqlen");
-    scores = masked(scores, key_position(scores) < unsqueeze(lengths, {1, 2, 3}));
+    // The queries are the last of the positions that are filled.
+    const Tensor lengths = filled_lengths(node, scores);
+    scores = masked(scores, key_position(scores) < lengths);
+    offset = lengths - number(lengths, query.dim(2));
   }
+  scores = within_window(node, scores, offset);
   stages.push_back(scores);
   if (node.integer("softmax_precision", 0) == static_cast<int64_t>(DType::F64)) {
     scores = cast(scores, DType::F64);
@@ -85,7 +129,7 @@ Results import_flex_attention(const Node& node) {
     if (outputs.size() != 1) throw Error(str(name, " must have one output"));
     return widened_float(with_shape(node.tensor(outputs.front(), name), x.shape(), name));
   };
-  const Tensor scores = cast(attention_scores(node, query, key), compute_type(precision));
+  const Tensor scores = cast(attention_scores(query, key, scale_of(node)), compute_type(precision));
   const Tensor weights = attention_weights(modified("score_mod", scores));
   return weighted_values(modified("prob_mod", weights), value);
 }
@@ -132,11 +176,10 @@ Tensor merge_heads(const Tensor& x) {
   return reshape(move_axis(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
 }
 
-Tensor attention_scores(const Node& node, const Tensor& query, const Tensor& key) {
+Tensor attention_scores(const Tensor& query, const Tensor& key, std::optional<double> scale) {
   const Tensor scores =
       matmul(widened_float(query), move_axis(widened_float(shared_heads(key, query)), 2, 3));
-  const double scale = node.real("scale", 0);
-  return scores * (scale != 0 ? like(scores, scale) : 1 / sqrt(number(scores, query.dim(3))));
+  return scores * (scale ? like(scores, *scale) : 1 / sqrt(number(scores, query.dim(3))));
 }
 
 Tensor soft_capped(const Node& node, const Tensor& scores) {
@@ -167,7 +210,9 @@ Tensor causal(const Tensor& scores, const Dim& past) {
 }
 
 Tensor attention_weights(const Tensor& scores, const std::optional<Tensor>& sink) {
-  const Tensor least = sink.value_or(like(scores, std::numeric_limits<float>::lowest()));
+  const double lowest = scores.dtype() == DType::F64 ? std::numeric_limits<double>::lowest()
+                                                     : std::numeric_limits<float>::lowest();
+  const Tensor least = sink.value_or(like(scores, lowest));
   const Tensor peak = max(reduce(BinaryOp::Max, scores, {3}), least);
   const Tensor power = exp(scores - peak);
   const Tensor total = sum(power, {3});

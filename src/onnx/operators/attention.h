@@ -14,8 +14,8 @@ Tensor split_heads(const Tensor& x, const Dim& heads);
 Tensor merge_heads(const Tensor& x);
 
 /// Scaled products, in at least single precision. Neighbouring heads of `query` may share a head of
-/// `key`. The scale is the node's, unless that is missing or 0.
-Tensor attention_scores(const Node& node, const Tensor& query, const Tensor& key);
+/// `key`. Without a `scale`, they are divided by the root of a head's size.
+Tensor attention_scores(const Tensor& query, const Tensor& key, std::optional<double> scale);
 
 /// `scores`, limited by the node's softcap.
 Tensor soft_capped(const Node& node, const Tensor& scores);

@@ -30,6 +30,7 @@ Tensor activated(const Node& node, const Tensor& given, const std::vector<double
     if (name == "Clip") return clamp(x, p(0), p(1));
     if (name == "Elu") return elu(x, p(0));
     if (name == "HardSigmoid") return hard_sigmoid(x, p(0), p(1));
+    if (name == "HardSwish") return x * hard_sigmoid(x, 1.0 / 6, 0.5);
     if (name == "LeakyRelu") return leaky_relu(x, p(0));
     if (name == "Selu") return p(2) * elu(x, p(0));
     if (name == "ThresholdedRelu") return thresholded_relu(x, p(0));
@@ -55,9 +56,11 @@ Results import_fused_gemm(const Node& node) {
 Results import_fused_matmul(const Node& node) {
   const auto operand = [&](int index, const std::string& letter) {
     Tensor x = node.input_of_rank_at_least(index, 1);
+    const bool moves_batch = node.flag("transBatch" + letter);
+    const bool transposes = node.flag("trans" + letter);
     if (x.rank() == 1) return x;
-    if (node.flag("transBatch" + letter)) x = move_axis(x, 0, x.rank() - 2);
-    return node.flag("trans" + letter) ? move_axis(x, x.rank() - 1, x.rank() - 2) : x;
+    if (moves_batch) x = move_axis(x, 0, x.rank() - 2);
+    return transposes ? move_axis(x, x.rank() - 1, x.rank() - 2) : x;
   };
   const Tensor a = operand(0, "A");
   return multiply(a, operand(1, "B")) * node.real("alpha", 1);
@@ -84,20 +87,13 @@ Results import_quick_gelu(const Node& node) {
 
 Table fused_operators() {
   return {
-      microsoft("BiasGelu", 2, {}, gelu_after_bias(false)),
-      microsoft("FastGelu", 2, {}, gelu_after_bias(true)),
-      microsoft("FusedConv", 4,
-                {"activation", "activation_params", "auto_pad", "dilations", "group",
-                 "kernel_shape", "pads", "strides"},
-                import_fused_conv),
-      microsoft("FusedGemm", 3,
-                {"activation", "activation_alpha", "activation_beta", "activation_gamma", "alpha",
-                 "beta", "transA", "transB"},
-                import_fused_gemm),
-      microsoft("FusedMatMul", 2, {"alpha", "transA", "transB", "transBatchA", "transBatchB"},
-                import_fused_matmul),
-      microsoft("Gelu", 1, {}, gelu_after_bias(false)),
-      microsoft("QuickGelu", 1, {"alpha"}, import_quick_gelu),
+      {"com.microsoft.BiasGelu", gelu_after_bias(false)},
+      {"com.microsoft.FastGelu", gelu_after_bias(true)},
+      {"com.microsoft.FusedConv", import_fused_conv},
+      {"com.microsoft.FusedGemm", import_fused_gemm},
+      {"com.microsoft.FusedMatMul", import_fused_matmul},
+      {"com.microsoft.Gelu", gelu_after_bias(false)},
+      {"com.microsoft.QuickGelu", import_quick_gelu},
   };
 }
 

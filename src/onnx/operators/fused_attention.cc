@@ -6,6 +6,12 @@
 namespace supple::importer {
 namespace {
 
+/// A scale of 0 stands for the usual one.
+Tensor scaled_scores(const Node& node, const Tensor& query, const Tensor& key) {
+  const double scale = node.real("scale", 0);
+  return attention_scores(query, key, scale == 0 ? std::nullopt : std::optional(scale));
+}
+
 /// Which keys the mask at `index` admits. A vector has each sample's end, and then perhaps its
 /// start.
 Tensor admitted_keys(const Node& node, int index, const Tensor& scores) {
@@ -25,10 +31,11 @@ Tensor admitted_keys(const Node& node, int index, const Tensor& scores) {
 /// What Attention and MultiHeadAttention share. Their bias is input 5.
 Tensor attend(const Node& node, const Tensor& query, const Tensor& key, const Tensor& value,
               int mask, const Dim& past) {
-  Tensor scores = attention_scores(node, query, key);
+  Tensor scores = scaled_scores(node, query, key);
   if (node.has_input(5)) scores = biased(scores, node.input(5, 4));
+  const double filter = node.real("mask_filter_value", -10000);
   if (node.has_input(mask)) {
-    const Tensor penalty = like(scores, node.real("mask_filter_value", -10000));
+    const Tensor penalty = like(scores, filter);
     scores = biased(scores, where(admitted_keys(node, mask, scores), like(scores, 0), penalty));
   }
   // A single query sees every key.
@@ -45,7 +52,7 @@ void refuse_flags(const Node& node, std::initializer_list<const char*> names) {
 }
 
 Results import_packed_attention(const Node& node) {
-  refuse_flags(node, {"do_rotary", "past_present_share_buffer", "rotary_embedding_dim"});
+  refuse_flags(node, {"do_rotary", "past_present_share_buffer"});
   const Tensor x = node.input(0, 3);
   const Tensor weights = node.input(1, 2);
   Shape widths(3, weights.dim(1) / 3);
@@ -120,8 +127,22 @@ Tensor appended(const Node& node, int index, const Tensor& fresh, const Tensor& 
   return where(place < 0, pad(past, Shape(4, 0), {0, 0, length - held, 0}, like(past, 0)), cache);
 }
 
+/// Each head of `x` over its root mean square, times the weights at `index` if there are any.
+Tensor normalized_heads(const Node& node, const Tensor& x, int index, const char* own_epsilon) {
+  const double epsilon = node.real(own_epsilon, node.real("qk_norm_epsilon", 1e-6));
+  if (!node.has_input(14) && !node.has_input(15)) return x;
+  const Tensor weights = with_shape(node.input(index), {x.dim(3)}, str("input ", index));
+  const Tensor wide = widened_float(x);
+  const Tensor inverse = 1 / sqrt(mean(wide * wide, {3}) + epsilon);
+  return cast(wide * inverse * widened(weights), x.dtype());
+}
+
 Results import_group_query_attention(const Node& node) {
-  refuse_flags(node, {"qk_output"});
+  refuse_flags(node, {"qk_output", "sliding_window_cache"});
+  for (const char* name : {"k_quant_type", "v_quant_type"}) {
+    if (node.option(name, {"NONE", "PER_TENSOR", "PER_CHANNEL"}) == "NONE") continue;
+    throw Unsupported(str("the attribute '", name, "' is not supported"));
+  }
   ir::Builder& builder = node.builder();
   const int64_t heads = node.integer("num_heads");
   const int64_t shared = node.integer("kv_num_heads");
@@ -134,28 +155,38 @@ Results import_group_query_attention(const Node& node) {
   Tensor key = with_shape(part(1, heads, shared),
                           {query.dim(0), shared, query.dim(2), query.dim(3)}, "the key");
   Tensor value = with_shape(part(2, heads + shared, shared), key.shape(), "the value");
+  query = normalized_heads(node, query, 14, "q_norm_epsilon");
+  key = normalized_heads(node, key, 15, "k_norm_epsilon");
   const Dim batch = query.dim(0);
   const Dim count = query.dim(2);
 
   // A first prompt may be padded at its end. Later, each sample's new positions are its last ones.
   const Dim total = extent(builder, node.dim(6), message("total_sequence_length is negative"));
   const Dim held = node.has_input(3) || node.has_input(4) ? node.input(3, 4).dim(2) : 0;
-  const Tensor given = with_shape(flattened(node.input(5)), {batch}, "seqlens_k");
-  const Tensor length = unsqueeze(cast(given, DType::I64) + 1, {1, 2, 3});
-  const Tensor kept = (length - number(length, count)) * number(length, ne(total, count));
-  const Tensor fits =
-      (kept >= 0) & (kept <= number(kept, held)) & (length <= number(length, total));
+  const auto per_sample = [&](int index, const char* name) {
+    const Tensor given = with_shape(flattened(node.input(index)), {batch}, name);
+    return unsqueeze(cast(given, DType::I64), {1, 2, 3});
+  };
+  const Tensor length = per_sample(5, "seqlens_k") + 1;
+  // With query_seqlens, any chunk may be padded, and the total is only a bound.
+  const bool has_counts = node.has_input(16);
+  const Tensor kept = has_counts
+                          ? length - per_sample(16, "query_seqlens")
+                          : (length - number(length, count)) * number(length, ne(total, count));
+  Tensor fits = (kept >= 0) & (kept <= number(kept, held)) & (length <= number(length, total));
+  if (has_counts) fits = fits & (kept <= length) & (length - kept <= number(kept, count));
   builder.require(read_values(reduce(BinaryOp::And, fits, {0})).front(),
                   message("seqlens_k does not suit ", count, " new positions, a past of ", held,
                           " and a total of ", total));
   const Tensor position = kept + ops::iota(builder, count, 2, 4);
 
   if (node.flag("do_rotary")) {
-    Tensor angle = squeeze(position, {3});
+    // Padding may lie beyond the tables.
+    Tensor angle = squeeze(has_counts ? min(position, length - 1) : position, {3});
     if (node.has_input(9)) {
       // A first prompt counts on from the first position that is given.
       const Tensor ids = unsqueeze(with_shape(node.input(9), {batch, count}, "position_ids"), {1});
-      angle = where(ops::from_dim(builder, eq(total, count), DType::Bool),
+      angle = where(ops::from_dim(builder, has_counts ? 0 : eq(total, count), DType::Bool),
                     angle + take(flattened(ids), 0, like(ids, 0)), ids);
     }
     const Tensor cosine = take(node.input(7, 2), 0, angle);
@@ -166,10 +197,10 @@ Results import_group_query_attention(const Node& node) {
   key = appended(node, 3, key, kept, max(total, held));
   value = appended(node, 4, value, kept, max(total, held));
 
-  Tensor scores = soft_capped(node, attention_scores(node, query, slice(key, 2, 0, total)));
+  Tensor scores = soft_capped(node, scaled_scores(node, query, slice(key, 2, 0, total)));
   if (node.has_input(10)) scores = biased(scores, node.input(10, 4));
   const Tensor seen = key_position(scores);
-  Tensor is_seen = seen <= min(position, length - 1);
+  Tensor is_seen = seen <= (node.flag("causal", true) ? min(position, length - 1) : length - 1);
   if (const int64_t window = node.integer("local_window_size", -1); window >= 0) {
     is_seen = is_seen & (seen > position - number(position, window));
   }
@@ -200,20 +231,10 @@ Results import_rotary_embedding(const Node& node) {
 
 Table fused_attention_operators() {
   return {
-      microsoft("Attention", 6,
-                {"do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer",
-                 "qkv_hidden_sizes", "rotary_embedding_dim", "scale", "unidirectional"},
-                import_packed_attention),
-      microsoft("GroupQueryAttention", 12,
-                {"do_rotary", "kv_num_heads", "local_window_size", "num_heads", "qk_output",
-                 "rotary_interleaved", "scale", "smooth_softmax", "softcap"},
-                import_group_query_attention),
-      microsoft("MultiHeadAttention", 8,
-                {"mask_filter_value", "num_heads", "scale", "unidirectional"},
-                import_multi_head_attention),
-      microsoft("RotaryEmbedding", 4,
-                {"interleaved", "is_packed_batching", "num_heads", "rotary_embedding_dim", "scale"},
-                import_rotary_embedding),
+      {"com.microsoft.Attention", import_packed_attention},
+      {"com.microsoft.GroupQueryAttention", import_group_query_attention},
+      {"com.microsoft.MultiHeadAttention", import_multi_head_attention},
+      {"com.microsoft.RotaryEmbedding", import_rotary_embedding},
   };
 }
 

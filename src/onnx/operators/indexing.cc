@@ -71,28 +71,60 @@ Results import_gather_nd(const Node& node) {
   return gather(x, selection.subscripts, selection.shape);
 }
 
-std::optional<BinaryOp> combiner(const Node& node, DType type) {
-  const std::string name = node.option("reduction", {"none", "add", "mul", "max", "min"});
-  if (name == "none") return std::nullopt;
-  if (type == DType::Bool) return name == "add" || name == "max" ? BinaryOp::Or : BinaryOp::And;
-  if (name == "add") return BinaryOp::Add;
-  if (name == "mul") return BinaryOp::Mul;
-  return name == "max" ? BinaryOp::Max : BinaryOp::Min;
+/// The mean of each element of `x` and its updates. That of integers is rounded down.
+Tensor scatter_mean(const Tensor& x, const Subscripts& subscripts, const Tensor& updates) {
+  if (x.dtype() == DType::Bool) throw Error("it cannot take the mean of bools");
+  if (updates.dtype() != x.dtype()) {
+    throw Error(str("cannot combine ", x.dtype(), " with ", updates.dtype()));
+  }
+  const DType type =
+      is_float(x.dtype()) ? DType::F64 : (x.dtype() == DType::U64 ? DType::U64 : DType::I64);
+  const auto total = [&](const Tensor& first, const Tensor& others) {
+    return scatter(first, subscripts, others, BinaryOp::Add);
+  };
+  const Tensor old = cast(x, type);
+  const Tensor added = cast(updates, type);
+  const Tensor one = like(old, 1);
+  const Tensor count = total(broadcast_to(one, x.shape()), broadcast_to(one, updates.shape()));
+  if (is_float(type)) return cast(total(old, added) / count, x.dtype());
+
+  // The sum could overflow, so each term is divided first.
+  const Tensor own_count = gather(count, subscripts, updates.shape());
+  const Tensor whole = total(old / count, added / own_count);
+  const Tensor rest =
+      total(binary(BinaryOp::Rem, old, count), binary(BinaryOp::Rem, added, own_count));
+  return cast(whole + (rest - floor_mod(rest, count)) / count, x.dtype());
+}
+
+/// `x` with `updates`, by the node's reduction.
+Tensor updated(const Node& node, const Tensor& x, const Subscripts& subscripts,
+               const Tensor& updates) {
+  const std::string name = node.option("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (name == "mean") return scatter_mean(x, subscripts, updates);
+  const auto combiner = [&]() -> std::optional<BinaryOp> {
+    if (name == "none") return std::nullopt;
+    if (x.dtype() == DType::Bool) {
+      return name == "add" || name == "max" ? BinaryOp::Or : BinaryOp::And;
+    }
+    if (name == "add") return BinaryOp::Add;
+    if (name == "mul") return BinaryOp::Mul;
+    return name == "max" ? BinaryOp::Max : BinaryOp::Min;
+  };
+  return scatter(x, subscripts, updates, combiner());
 }
 
 Results import_scatter_elements(const Node& node) {
   const Tensor x = node.input(0);
   const Tensor indices = node.input(1, x.rank());
   const Tensor updates = with_shape(node.input(2), indices.shape(), "the updates");
-  return scatter(x, along_axis(x, node.axis("axis", x.rank(), 0), indices), updates,
-                 combiner(node, x.dtype()));
+  return updated(node, x, along_axis(x, node.axis("axis", x.rank(), 0), indices), updates);
 }
 
 Results import_scatter_nd(const Node& node) {
   const Tensor x = node.input(0);
   const Selection selection = select_by_tuples(node, x, node.input_of_rank_at_least(1, 1), 0);
   const Tensor updates = with_shape(node.input(2), selection.shape, "the updates");
-  return scatter(x, selection.subscripts, updates, combiner(node, x.dtype()));
+  return updated(node, x, selection.subscripts, updates);
 }
 
 Results import_one_hot(const Node& node) {

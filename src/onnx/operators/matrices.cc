@@ -17,8 +17,9 @@ Tensor scaled(const Tensor& x, double factor) {
 }
 
 Results import_gemm(const Node& node) {
+  const Tensor a = node.opset() < 29 ? node.input(0, 2) : node.input_of_rank_at_least(0, 1);
   const Tensor result =
-      scaled(multiply_transposed(node, node.input(0, 2), node.input(1, 2)), node.real("alpha", 1));
+      scaled(multiply_transposed(node, a, node.input(1, 2)), node.real("alpha", 1));
   const double beta = node.real("beta", 1);
   if (!node.has_input(2) || beta == 0) return result;
   const Tensor c = broadcastable_to(node.input(2), result.shape());
@@ -37,8 +38,9 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
 }
 
 Tensor multiply_transposed(const Node& node, const Tensor& a, const Tensor& b) {
-  const Tensor left = node.flag("transA") ? transpose(a, {1, 0}) : a;
-  return matmul(left, node.flag("transB") ? transpose(b, {1, 0}) : b);
+  const int64_t last = a.rank() - 1;
+  const Tensor left = node.flag("transA") && last > 0 ? move_axis(a, last, last - 1) : a;
+  return multiply(left, node.flag("transB") ? transpose(b, {1, 0}) : b);
 }
 
 Table matrix_operators() {
@@ -46,7 +48,7 @@ Table matrix_operators() {
       {"Det", [](const Node& node) { return ops::determinant(node.input(0)); }},
       {"Gemm", import_gemm},
       {"MatMul", import_matmul},
-      microsoft("Inverse", 1, {}, [](const Node& node) { return ops::inverse(node.input(0)); }),
+      {"com.microsoft.Inverse", [](const Node& node) { return ops::inverse(node.input(0)); }},
   };
 }
 

@@ -82,7 +82,9 @@ Results import_space_to_depth(const Node& node) {
   const Dim w = x.dim(3) / block;
   node.builder().require(both(eq(x.dim(2) % block, 0), eq(x.dim(3) % block, 0)),
                          message(x.shape(), " does not make blocks of ", block, " by ", block));
-  const Tensor blocks = transpose(reshape(x, {n, c, h, block, w, block}), {0, 3, 5, 1, 2, 4});
+  const bool is_depth_first = node.option("mode", {"DCR", "CRD"}) == "DCR";
+  const Tensor blocks = transpose(reshape(x, {n, c, h, block, w, block}),
+                                  is_depth_first ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4});
   return reshape(blocks, {n, c * block * block, h, w});
 }
 

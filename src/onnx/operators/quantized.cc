@@ -15,11 +15,11 @@ namespace {
 /// The scale or the zero point of QuantizeLinear or DequantizeLinear.
 Tensor parameter(const Node& node, int index, const Tensor& x) {
   const int64_t block = node.integer("block_size", 0);
+  const int64_t listed = node.integer("axis", 1);
   if (!node.has_input(index)) return like(x, 0);
-  if (node.input(index).size() == 1 || (x.rank() < 2 && !node.has("axis"))) {
-    return node.scalar(index);
-  }
-  const int64_t axis = node.axis("axis", x.rank(), 1);
+  // The default axis means nothing to a tensor that lacks it.
+  if (node.input(index).size() == 1 || (x.rank() < 2 && listed == 1)) return node.scalar(index);
+  const int64_t axis = normalize_axis(listed, x.rank());
   if (block <= 0) return along(node, index, x, axis);
   Shape blocks = x.shape();
   blocks[axis] = ceil_div(blocks[axis], block);
@@ -35,8 +35,11 @@ DType optional_type(const Node& node, const char* name, DType fallback) {
 Results import_quantize_linear(const Node& node) {
   const Tensor x = node.input(0);
   const DType scale_type = node.input(1).dtype();
-  const DType type =
-      node.has_input(2) ? node.input(2).dtype() : optional_type(node, "output_dtype", DType::U8);
+  const DType implied = node.has_input(2) ? node.input(2).dtype() : DType::U8;
+  const DType type = optional_type(node, "output_dtype", implied);
+  if (node.has_input(2) && type != implied) {
+    throw Error(str("output_dtype is ", type, ", but the zero point is ", implied));
+  }
   // Only from version 23 on does the specification say how precise the division is.
   const bool follows_scale = node.opset() >= 23 && is_float(scale_type) && size_of(scale_type) > 1;
   const DType precision = optional_type(node, "precision", follows_scale ? scale_type : DType::F32);
@@ -178,11 +181,11 @@ Table quantized_operators() {
       {"QLinearConv", import_qlinear_conv},
       {"QLinearMatMul", import_qlinear_matmul},
       {"QuantizeLinear", import_quantize_linear},
-      microsoft("DequantizeLinear", 3, {"axis"}, import_dequantize_linear),
-      microsoft("DynamicQuantizeMatMul", 5, {}, import_dynamic_quantize_matmul),
-      microsoft("MatMulIntegerToFloat", 7, {}, import_matmul_integer_to_float),
-      microsoft("QGemm", 9, {"alpha", "transA", "transB"}, import_qgemm),
-      microsoft("QuantizeLinear", 3, {"axis"}, import_quantize_linear),
+      {"com.microsoft.DequantizeLinear", import_dequantize_linear},
+      {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_quantize_matmul},
+      {"com.microsoft.MatMulIntegerToFloat", import_matmul_integer_to_float},
+      {"com.microsoft.QGemm", import_qgemm},
+      {"com.microsoft.QuantizeLinear", import_quantize_linear},
   };
 }
 

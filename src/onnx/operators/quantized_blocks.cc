@@ -18,8 +18,10 @@ Tensor unpacked(const Tensor& bytes, int64_t bits, const Dim& count) {
   return cast(slice(reshape(fields, shape), last, 0, count), bits == 8 ? DType::U8 : DType::U4);
 }
 
-/// accuracy_level is the least precision that is allowed, so float32 meets every level.
 Results import_matmul_n_bits(const Node& node) {
+  if (node.flag("weight_prepacked")) {
+    throw Unsupported("the attribute 'weight_prepacked' is not supported");
+  }
   const Tensor a = node.input_of_rank_at_least(0, 1);
   const int64_t k = node.integer("K");
   const int64_t n = node.integer("N");
@@ -96,10 +98,8 @@ Results import_gather_block_quantized(const Node& node) {
 
 Table quantized_block_operators() {
   return {
-      microsoft("GatherBlockQuantized", 4, {"bits", "block_size", "gather_axis", "quantize_axis"},
-                import_gather_block_quantized),
-      microsoft("MatMulNBits", 6, {"K", "N", "accuracy_level", "bits", "block_size"},
-                import_matmul_n_bits),
+      {"com.microsoft.GatherBlockQuantized", import_gather_block_quantized},
+      {"com.microsoft.MatMulNBits", import_matmul_n_bits},
   };
 }
 

@@ -1,7 +1,5 @@
 // ONNX Runtime's quantized operators that stand for a float operator on dequantized inputs.
 
-#include <limits>
-
 #include "onnx/operators/activations.h"
 #include "onnx/operators/common.h"
 #include "onnx/operators/quantized.h"
@@ -103,30 +101,23 @@ Table quantized_formula_operators() {
   using N = const Node&;
   using X = const Tensor&;
   return {
-      microsoft("DynamicQuantizeLSTM", 12,
-                {"activation_alpha", "activation_beta", "activations", "clip", "direction",
-                 "hidden_size", "input_forget"},
-                import_lstm),
-      microsoft("QAttention", 9, {"mask_filter_value", "num_heads", "scale", "unidirectional"},
-                import_attention),
-      microsoft("QEmbedLayerNormalization", 18, {"epsilon"}, import_embed_layer_normalization),
-      microsoft("QLinearAdd", 8, {},
-                on_reals(6, [](N node, X a) { return a + dequantized(node, 3); })),
-      microsoft("QLinearAveragePool", 5,
-                {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape",
-                 "pads", "strides"},
-                on_reals(3, [](N node, X x) { return pooled("AveragePool", node, x); })),
-      microsoft("QLinearConcat", std::numeric_limits<int>::max(), {"axis"},
-                on_reals(0, concatenated, 2)),
-      microsoft("QLinearGlobalAveragePool", 5, {"channels_last"},
-                on_reals(3, [](N node, X x) { return pooled("GlobalAveragePool", node, x); })),
-      microsoft("QLinearLeakyRelu", 5, {"alpha"},
-                on_reals(3, [](N node, X x) { return leaky_relu(x, node.real("alpha", 0.01)); })),
-      microsoft("QLinearMul", 8, {},
-                on_reals(6, [](N node, X a) { return a * dequantized(node, 3); })),
-      microsoft("QLinearSigmoid", 5, {}, on_reals(3, [](N, X x) { return sigmoid(x); })),
-      microsoft("QLinearSoftmax", 5, {"axis", "opset"}, on_reals(3, softmax)),
-      microsoft("QLinearWhere", 9, {}, on_reals(7, chosen, 1)),
+      {"com.microsoft.DynamicQuantizeLSTM", import_lstm},
+      {"com.microsoft.QAttention", import_attention},
+      {"com.microsoft.QEmbedLayerNormalization", import_embed_layer_normalization},
+      {"com.microsoft.QLinearAdd",
+       on_reals(6, [](N node, X a) { return a + dequantized(node, 3); })},
+      {"com.microsoft.QLinearAveragePool",
+       on_reals(3, [](N node, X x) { return pooled("AveragePool", node, x); })},
+      {"com.microsoft.QLinearConcat", on_reals(0, concatenated, 2)},
+      {"com.microsoft.QLinearGlobalAveragePool",
+       on_reals(3, [](N node, X x) { return pooled("GlobalAveragePool", node, x); })},
+      {"com.microsoft.QLinearLeakyRelu",
+       on_reals(3, [](N node, X x) { return leaky_relu(x, node.real("alpha", 0.01)); })},
+      {"com.microsoft.QLinearMul",
+       on_reals(6, [](N node, X a) { return a * dequantized(node, 3); })},
+      {"com.microsoft.QLinearSigmoid", on_reals(3, [](N, X x) { return sigmoid(x); })},
+      {"com.microsoft.QLinearSoftmax", on_reals(3, softmax)},
+      {"com.microsoft.QLinearWhere", on_reals(7, chosen, 1)},
   };
 }
 

@@ -16,6 +16,8 @@ struct Modes {
   std::string rounding;     ///< The nearest_mode; "simple" before there was one.
   double cubic_a = 0;
   bool excludes_outside = false;
+  bool antialias = false;
+  double extrapolation = 0;  ///< What a crop finds outside the input.
 };
 
 Modes read_modes(const Node& node) {
@@ -31,6 +33,8 @@ Modes read_modes(const Node& node) {
       node.option("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   modes.cubic_a = node.real("cubic_coeff_a", -0.75);
   modes.excludes_outside = node.flag("exclude_outside");
+  modes.antialias = node.flag("antialias");
+  modes.extrapolation = node.real("extrapolation_value", 0);
   return modes;
 }
 
@@ -165,17 +169,15 @@ Tensor resample_antialiased(const Modes& modes, const Tensor& x, const ResizedAx
   return squeeze(total, {each.axis + 1});
 }
 
-Tensor filter(const Node& node, const Modes& modes, const Tensor& given,
-              std::span<const ResizedAxis> axes) {
+Tensor filter(const Modes& modes, const Tensor& given, std::span<const ResizedAxis> axes) {
   if (modes.filter == "nearest") return resample(modes, given, axes);
   Tensor x = is_float(given.dtype()) ? widened(given) : cast(given, DType::F32);
   // The taps of axes that are resized at once multiply, so a pass has at most four.
-  const bool antialias = node.flag("antialias");
-  const size_t at_once = modes.filter == "linear" && !antialias ? 2 : 1;
+  const size_t at_once = modes.filter == "linear" && !modes.antialias ? 2 : 1;
   while (!axes.empty()) {
     const size_t count = std::min(at_once, axes.size());
-    x = antialias ? resample_antialiased(modes, x, axes.back())
-                  : resample(modes, x, axes.last(count));
+    x = modes.antialias ? resample_antialiased(modes, x, axes.back())
+                        : resample(modes, x, axes.last(count));
     axes = axes.first(axes.size() - count);
   }
   return cast(is_float(given.dtype()) ? x : round(x), given.dtype());
@@ -187,12 +189,12 @@ Results import_resize(const Node& node) {
   const bool crops = modes.coordinates == "tf_crop_and_resize";
   const std::vector<ResizedAxis> axes = read_resized_axes(node, x, crops);
   if (axes.empty()) return x;
-  Tensor y = filter(node, modes, x, axes);
+  Tensor y = filter(modes, x, axes);
   if (!crops) return y;
   for (const ResizedAxis& each : axes) {
     const Tensor position = input_position(modes, each, x.rank());
     const Tensor is_outside = (position < 0) | (position > number(position, each.from - 1));
-    y = where(is_outside, like(y, node.real("extrapolation_value", 0)), y);
+    y = where(is_outside, like(y, modes.extrapolation), y);
   }
   return y;
 }

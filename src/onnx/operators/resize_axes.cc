@@ -91,6 +91,10 @@ std::vector<ResizedAxis> read_resized_axes(const Node& node, const Tensor& x, bo
   Axes axes = node.has("axes") ? node.integers("axes") : axis_range(0, x.rank());
   axes = AxisSet(node.builder(), {axes.begin(), axes.end()}, x.rank()).constant().value();
   const bool has_sizes = node.has_input(3) && node.input(3).size() != 0;
+  if (has_sizes && node.has_input(2)) {
+    node.builder().require(eq(node.input(2).size(), 0),
+                           message("it cannot have both scales and sizes"));
+  }
   std::vector<ResizedAxis> resized =
       has_sizes ? by_sizes(node, x, axes) : by_scales(x, axes, read_scales(node));
 

@@ -20,6 +20,30 @@ int version_for(const std::vector<int>& versions, int opset) {
   return after == versions.begin() ? *after : *std::prev(after);
 }
 
+bool has_type(const Attribute& value, onnx::AttributeProto::AttributeType type) {
+  switch (type) {
+    case onnx::AttributeProto::INT:
+      return std::holds_alternative<int64_t>(value);
+    case onnx::AttributeProto::FLOAT:
+      return std::holds_alternative<double>(value);
+    case onnx::AttributeProto::STRING:
+      return std::holds_alternative<std::string>(value);
+    case onnx::AttributeProto::INTS:
+      return std::holds_alternative<std::vector<int64_t>>(value);
+    case onnx::AttributeProto::FLOATS:
+      return std::holds_alternative<std::vector<double>>(value);
+    case onnx::AttributeProto::STRINGS:
+      return std::holds_alternative<std::vector<std::string>>(value);
+    case onnx::AttributeProto::TENSOR:
+    case onnx::AttributeProto::SPARSE_TENSOR:
+      return std::holds_alternative<ir::Var>(value);
+    case onnx::AttributeProto::GRAPH:
+      return std::holds_alternative<std::shared_ptr<const Graph>>(value);
+    default:
+      return std::holds_alternative<std::monostate>(value);
+  }
+}
+
 /// Adds a number, a string or a list of numbers to `node`. A body that needs another kind is
 /// refused.
 void write_attribute(const std::string& name, const Attribute& value, onnx::NodeProto& node) {
@@ -59,8 +83,25 @@ onnx::TypeProto write_type(const ir::Var& value) {
   return proto;
 }
 
+/// What ONNX sees of a node while it builds a body for it.
+class NotingContext : public onnx::FunctionBodyBuildContextImpl {
+ public:
+  NotingContext(const onnx::NodeProto& node, const std::vector<onnx::TypeProto>& types,
+                Reads& reads)
+      : FunctionBodyBuildContextImpl(node, types), reads_(reads) {}
+
+  const onnx::AttributeProto* getAttribute(const std::string& name) const override {
+    const onnx::AttributeProto* attribute = FunctionBodyBuildContextImpl::getAttribute(name);
+    if (attribute != nullptr && attribute->has_type()) reads_.attributes.insert(name);
+    return attribute;
+  }
+
+ private:
+  Reads& reads_;
+};
+
 onnx::FunctionProto build_body(const onnx::OpSchema& schema, int opset, const NodeDefinition& node,
-                               const Attributes& attributes, const std::vector<ir::Var>& inputs) {
+                               const Attributes& attributes, const Values& inputs, Reads& reads) {
   onnx::NodeProto call;
   std::vector<onnx::TypeProto> types;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -73,7 +114,7 @@ onnx::FunctionProto build_body(const onnx::OpSchema& schema, int opset, const No
   onnx::FunctionProto body;
   const int version = version_for(schema.context_dependent_function_opset_versions(), opset);
   try {
-    const onnx::FunctionBodyBuildContextImpl context(call, types);
+    const NotingContext context(call, types, reads);
     if (schema.BuildContextDependentFunction(context, body, version)) return body;
   } catch (const std::exception& error) {
     throw Error(error.what());
@@ -86,6 +127,33 @@ onnx::FunctionProto build_body(const onnx::OpSchema& schema, int opset, const No
 bool changes_between(const std::string& op_type, int older, int newer) {
   return onnx::OpSchemaRegistry::Schema(op_type, older) !=
          onnx::OpSchemaRegistry::Schema(op_type, newer);
+}
+
+void check_schema(const NodeDefinition& node, int opset, const Attributes& attributes,
+                  const Values& inputs) {
+  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type, opset, node.domain);
+  if (schema == nullptr) return;
+  const auto lacks = [&](const std::string& what) {
+    return str("in opset ", opset, ", ", node.op_type, " has no ", what);
+  };
+  for (const auto& [name, value] : attributes) {
+    const auto declared = schema->attributes().find(name);
+    if (declared == schema->attributes().end()) {
+      if (is_annotation(name)) continue;
+      const bool is_input =
+          std::ranges::count(schema->inputs(), name, &onnx::OpSchema::FormalParameter::GetName) > 0;
+      throw Unsupported(
+          lacks(str("attribute '", name, is_input ? "': it is an input there" : "'")));
+    }
+    if (!has_type(value, declared->second.type)) {
+      throw Unsupported(str("the attribute '", name, "' has the wrong type: it must be ",
+                            onnx::AttributeProto::AttributeType_Name(declared->second.type)));
+    }
+  }
+  for (int index = schema->max_input(); index < std::ssize(inputs); ++index) {
+    if (inputs[index])
+      throw Unsupported(lacks(str("input ", index, " ('", node.inputs[index], "')")));
+  }
 }
 
 std::vector<std::string> standard_function_names() {
@@ -101,8 +169,8 @@ bool has_standard_function(const NodeDefinition& node, int opset) {
 }
 
 FunctionDefinition standard_function(const NodeDefinition& node, int opset,
-                                     const Attributes& attributes,
-                                     const std::vector<ir::Var>& inputs) {
+                                     const Attributes& attributes, const Values& inputs,
+                                     Reads& reads) {
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type, opset, node.domain);
   CHECK(has_body(schema)) << node.op_type << " has no function body";
   for (int i = 0; i < schema->min_input(); ++i) {
@@ -115,7 +183,7 @@ FunctionDefinition standard_function(const NodeDefinition& node, int opset,
   }
   FunctionDefinition function =
       schema->HasContextDependentFunction()
-          ? read_function(build_body(*schema, opset, node, attributes, inputs))
+          ? read_function(build_body(*schema, opset, node, attributes, inputs, reads))
           : read_function(
                 *schema->GetFunction(version_for(schema->function_opset_versions(), opset)));
   for (const auto& [name, attribute] : schema->attributes()) {
@@ -123,6 +191,7 @@ FunctionDefinition standard_function(const NodeDefinition& node, int opset,
       function.defaults[name] = read_attribute(attribute.default_value);
     }
   }
+  note_reads(function, reads);
   return function;
 }
 

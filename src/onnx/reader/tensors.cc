@@ -108,6 +108,8 @@ DType element_type(int64_t number) {
   if (number == onnx::TensorProto::STRING) name = "string";
   if (number == onnx::TensorProto::COMPLEX64) name = "complex64";
   if (number == onnx::TensorProto::COMPLEX128) name = "complex128";
+  if (number == onnx::TensorProto::FLOAT6E2M3) name = "float6_e2m3";
+  if (number == onnx::TensorProto::FLOAT6E3M2) name = "float6_e3m2";
   throw Unsupported("the element type " + name + " is not supported");
 }
 
