@@ -2,6 +2,8 @@
 
 #include "onnx/operators/casts.h"
 
+#include <cmath>
+
 #include "onnx/operators/common.h"
 
 namespace supple::importer {
@@ -23,33 +25,60 @@ std::optional<double> saturation_limit(DType type) {
 }
 
 /// float8_e8m0 is the exponent of a float32. Rounding is a carry out of the mantissa.
-Tensor to_exponent(const Node& node, const Tensor& given) {
+Tensor to_exponent(const Tensor& given, const std::string& mode, bool saturates) {
   constexpr double kOne = 1 << 23;
   constexpr double kNaN = 255;
-  const std::string mode = node.option("round_mode", {"up", "down", "nearest"});
   const Tensor x = abs(cast(given, DType::F32));
   const Tensor bits = bitcast(x, DType::U32);
   const double carry = mode == "up" ? kOne - 1 : (mode == "nearest" ? kOne / 2 : 0);
   const Tensor exponent = (bits + carry) / kOne;
-  const Tensor result = node.flag("saturate", true)
-                            ? where(equal(x, x), min(exponent, kNaN - 1), like(bits, kNaN))
-                            : where(x > 0, min(exponent, kNaN), like(bits, kNaN));
+  const Tensor result = saturates ? where(equal(x, x), min(exponent, kNaN - 1), like(bits, kNaN))
+                                  : where(x > 0, min(exponent, kNaN), like(bits, kNaN));
   return bitcast(cast(result, DType::U8), DType::F8E8M0);
+}
+
+/// The float `x` rounded toward zero, as int32 or int64. NaN and all that is out of range become
+/// the lowest value.
+Tensor truncated(const Tensor& x, DType type) {
+  const double limit = std::ldexp(1.0, info(type).bits - 1);
+  const Tensor saturated = cast(x, type);
+  return where(x < limit, saturated, like(saturated, -limit));
+}
+
+/// ONNX leaves floats that are out of range open, and models rely on what ONNX Runtime gives on
+/// x86-64: it truncates to int32 or int64, whichever holds `type`, and keeps the low bits. This
+/// gives the same on every target. The core cast saturates instead, which quantization needs.
+Tensor to_integer(const Tensor& x, DType type) {
+  if (type == DType::U64) {
+    const double half = std::ldexp(1.0, 63);
+    const Tensor upper = truncated(x - half, DType::I64);
+    const Tensor flipped = binary(BinaryOp::Xor, upper, like(upper, -half));
+    return cast(where(x >= half, flipped, truncated(x, DType::I64)), type);
+  }
+  if (type == DType::I64 || type == DType::U32) return cast(truncated(x, DType::I64), type);
+  // For the types under a byte, ONNX Runtime rounds to the nearest.
+  return cast(truncated(info(type).bits < 8 ? round_half_away(x) : x, DType::I32), type);
 }
 
 }  // namespace
 
+Tensor round_half_away(const Tensor& x) {
+  const Tensor below = floor(abs(x));
+  const Tensor size = where(abs(x) - below >= 0.5, below + 1, below);
+  return where(x < 0, -size, size);
+}
+
 Tensor convert(const Node& node, const Tensor& x, DType type) {
+  // Both attributes apply to 8-bit floats alone.
+  const bool saturates = node.flag("saturate", true);
+  const std::string mode = node.option("round_mode", {"up", "down", "nearest"});
   if (x.dtype() == type) return x;
-  if (type == DType::F8E8M0) return to_exponent(node, x);
-  if (const auto limit = saturation_limit(type); limit && node.flag("saturate", true)) {
+  if (type == DType::F8E8M0) return to_exponent(x, mode, saturates);
+  if (const auto limit = saturation_limit(type); limit && saturates) {
     const Tensor wide = cast(x, x.dtype() == DType::F64 ? DType::F64 : DType::F32);
     return cast(clamp(wide, -*limit, *limit), type);
   }
-  // Floats beyond the range of a sub-byte integer wrap around, as they do in NumPy.
-  if (is_float(x.dtype()) && is_integer(type) && info(type).bits < 8) {
-    return cast(cast(x, DType::I32), type);
-  }
+  if (is_float(x.dtype()) && is_integer(type)) return to_integer(widened(x), type);
   return cast(x, type);
 }
 
