@@ -1,5 +1,7 @@
 // Pools. They run channels-last, between transposes that the layout pass cancels.
 
+#include <limits>
+
 #include "onnx/operators/common.h"
 #include "onnx/operators/window.h"
 
@@ -21,7 +23,7 @@ Pool read_pool(const Node& node) {
   const Axes listed = positive_list(node, "kernel_shape", x.rank() - 2);
   const Shape image = part(x.shape(), 2, x.rank());
   const Shape taps(listed.begin(), listed.end());
-  return {channels_last(x), image, taps, read_window(node, image, taps)};
+  return {channels_last(x), image, taps, read_window(node, image, taps, Overhang::Pooled)};
 }
 
 /// The input position of each window's first tap along a spatial axis, in a tensor of `rank`.
@@ -63,7 +65,11 @@ Tensor count_taps(const Pool& pool, bool includes_padding) {
 Results import_average_pool(const Node& node) {
   const Pool pool = read_pool(node);
   const Tensor total = pool.combine(BinaryOp::Add, widened_float(pool.x));
-  const Tensor count = cast(count_taps(pool, node.flag("count_include_pad")), total.dtype());
+  const bool includes_padding = node.flag("count_include_pad");
+  // Before version 19, ONNX Runtime counts as padding what a window of a small image hangs over.
+  const bool counts_all = includes_padding && node.opset() < 19 && !node.flag("ceil_mode");
+  const Tensor count = counts_all ? number(total, product(pool.taps))
+                                  : cast(count_taps(pool, includes_padding), total.dtype());
   return channels_first(cast(total / count, pool.x.dtype()));
 }
 
@@ -105,10 +111,11 @@ Tensor to_column_major(Tensor offset, const Shape& image) {
 Results import_max_pool(const Node& node) {
   const Pool pool = read_pool(node);
   const Tensor largest = pool.combine(BinaryOp::Max, pool.x);
+  const bool is_column_major = node.flag("storage_order");
   if (!node.has_output(1)) return channels_first(largest);
 
   Tensor offset = find_largest(pool, largest);
-  if (node.flag("storage_order")) offset = to_column_major(offset, pool.image);
+  if (is_column_major) offset = to_column_major(offset, pool.image);
   const int64_t rank = largest.rank();
   const Dim channels = largest.dim(rank - 1);
   const Tensor plane =
@@ -116,6 +123,35 @@ Results import_max_pool(const Node& node) {
       ops::iota(node.builder(), channels, rank - 1, rank);
   return {channels_first(largest),
           channels_first(plane * number(offset, product(pool.image)) + offset)};
+}
+
+/// ONNX Runtime's pool in which each row of a window ends at its first 0 in the mask. It never
+/// masks the first pixel of an image that has several axes.
+Results import_max_pool_with_mask(const Node& node) {
+  ir::Builder& builder = node.builder();
+  const Pool pool = read_pool(node);
+  node.flag("storage_order");  // It orders indices, and this pool gives none.
+  const int64_t along = std::ssize(pool.image);
+  const Tensor mask = with_shape(node.input(1), joined({{1, 1}, pool.image}), "the mask");
+  Tensor is_end = equal(channels_last(mask), 0);
+  if (along > 1) is_end = is_end & (reshape(ops::iota(builder, mask.size()), is_end.shape()) > 0);
+  const Tensor ends = cast(is_end, DType::I64);
+  const Tensor ends_so_far = cumulate(BinaryOp::Add, ends, along);
+
+  // The rows are [batch, other axes..., output, tap, channel]. A tap outside repeats one inside.
+  const Tensor first = squeeze(first_taps(pool, along - 1, along + 2), axis_range(0, along));
+  const auto at = [&](const Tensor& x, const Tensor& position) {
+    return take(x, along, clamp(position, 0, number(position, pool.image.back() - 1)));
+  };
+  const Tensor taps = first + ops::iota(builder, pool.taps.back());
+  const Tensor counts = equal(at(ends_so_far, taps), at(ends_so_far - ends, first));
+  const Tensor lowest = like(pool.x, std::numeric_limits<float>::lowest());
+  const Tensor rows = reduce(BinaryOp::Max, where(counts, at(pool.x, taps), lowest), {along + 1});
+  Pool across = pool;
+  across.taps.back() = 1;
+  across.window.strides.back() = 1;
+  across.window.before.back() = 0;
+  return channels_first(across.combine(BinaryOp::Max, squeeze(rows, {along + 1})));
 }
 
 /// The p-norm of `given`, with `add_up` for the sum.
@@ -162,6 +198,9 @@ Table pooling_operators() {
       {"GlobalMaxPool", global_pool(global_max)},
       {"LpPool", import_lp_pool},
       {"MaxPool", import_max_pool},
+      microsoft("MaxpoolWithMask", 2,
+                {"auto_pad", "kernel_shape", "pads", "storage_order", "strides"},
+                import_max_pool_with_mask),
   };
 }
 

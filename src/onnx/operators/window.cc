@@ -24,11 +24,15 @@ Axes positive_list(const Node& node, const char* name, int64_t count) {
   return values;
 }
 
-PaddedWindow read_window(const Node& node, const Shape& image, const Shape& taps) {
+PaddedWindow read_window(const Node& node, const Shape& image, const Shape& taps,
+                         Overhang overhang) {
   const int64_t count = std::ssize(image);
   const std::string mode = node.option("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
   const Axes none(2 * count, 0);
-  const Axes pads = mode == "NOTSET" ? small_list(node, "pads", none) : none;
+  const Axes listed = small_list(node, "pads", none);
+  const Axes& pads = mode == "NOTSET" ? listed : none;
+  const bool rounds_up = node.flag("ceil_mode");
+  const ir::Message too_large = message("a window of ", taps, " does not fit an image of ", image);
   PaddedWindow window;
   window.strides = positive_list(node, "strides", count);
   window.dilations = positive_list(node, "dilations", count);
@@ -43,15 +47,19 @@ PaddedWindow read_window(const Node& node, const Shape& image, const Shape& taps
       const Dim total = max((output - 1) * stride + reach - image[axis], 0);
       before = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
       after = total - before;
-    } else if (node.flag("ceil_mode")) {
+    } else if (rounds_up) {
       // A last window may hang over the end, but must start before the padding there.
       output = ceil_div(image[axis] + before + min(after - reach + stride, 0), stride);
+    } else if (overhang == Overhang::Pooled && stride != 1 &&
+               !prove(le(reach, before + after + 1))) {
+      // ONNX Runtime's division rounds toward zero. It refuses an empty image, which stays empty.
+      const Dim shortest = reach - before - after - stride + 1;
+      node.builder().require(ge(image[axis], shortest - stride), too_large);
+      output = max(output, ge(image[axis], max(shortest, 1)));
     }
     window.before.push_back(before);
     window.after.push_back(after);
-    window.output.push_back(
-        extent(node.builder(), output,
-               message("a window of ", taps, " does not fit an image of ", image)));
+    window.output.push_back(extent(node.builder(), output, too_large));
   }
   return window;
 }

@@ -16,9 +16,16 @@ struct PaddedWindow : ops::Window {
   Shape after;  ///< The padding at the end of each axis.
 };
 
+/// What to do where the padded image is shorter than the window.
+enum class Overhang : uint8_t {
+  Refused,  ///< There is no window, as in the specification.
+  Pooled,   ///< There is one if less than a stride is missing, as in ONNX Runtime's pools.
+};
+
 /// How `taps` slide over the spatial dims `image`, from strides, dilations, pads, auto_pad and
-/// ceil_mode.
-PaddedWindow read_window(const Node& node, const Shape& image, const Shape& taps);
+/// ceil_mode. An auto_pad overrides the pads.
+PaddedWindow read_window(const Node& node, const Shape& image, const Shape& taps,
+                         Overhang overhang = Overhang::Refused);
 
 /// The spatial dims of weights [outputs, inputs, taps...], which kernel_shape may repeat.
 Shape taps_of(const Node& node, const Tensor& weights);
