@@ -45,6 +45,15 @@ bool is_vast(std::span<const int64_t> shape) {
   return room == 0;
 }
 
+/// The shape that `tensor` is taken to have. Clients of ONNX Runtime often pass a scalar with shape
+/// [1], so any tensor of one element serves as one.
+std::span<const int64_t> shape_as(const ValueType& type, const Tensor& tensor) {
+  const bool is_scalar =
+      type.shape && type.shape->empty() &&
+      std::ranges::all_of(tensor.shape(), [](int64_t size) { return size == 1; });
+  return std::span(tensor.shape()).first(is_scalar ? 0 : tensor.shape().size());
+}
+
 /// Converts one input in post-order. Finished values wait in `done` for their parent.
 class Importer {
  public:
@@ -87,7 +96,7 @@ class Importer {
     switch (type.kind) {
       case Kind::Tensor:
         check_tensor(value, type);
-        return done_.push(adopt(value.tensor()));
+        return done_.push(adopt(value.tensor(), shape_as(type, value.tensor())));
       case Kind::Optional:
         parent.children = {&value, value.kind() == Value::Kind::None ? 0U : 1U};
         break;
@@ -119,7 +128,7 @@ class Importer {
     }
     if (!type.shape) return;
     const std::vector<Axis>& axes = *type.shape;
-    if (tensor.shape().size() != axes.size()) {
+    if (shape_as(type, tensor).size() != axes.size()) {
       refuse(value, type, str("the rank must be ", axes.size()));
     }
     for (size_t axis = 0; axis < axes.size(); ++axis) {
@@ -145,19 +154,19 @@ class Importer {
     return static_cast<int32_t>(found - constructors.begin());
   }
 
-  Register adopt(const Tensor& tensor) {
+  Register adopt(const Tensor& tensor, std::span<const int64_t> shape) {
     if (tensor.device()) {
       const Held buffer(heap_, heap_.make_device_storage({}, tensor.data<std::byte>()));
       if (is_state_) as<StorageObject>(buffer.get()).state = &tensor.memory();
-      return heap_.make_tensor(buffer.get(), tensor.dtype(), tensor.shape());
+      return heap_.make_tensor(buffer.get(), tensor.dtype(), shape);
     }
     const bool aligned = reinterpret_cast<uintptr_t>(tensor.data()) % size_of(tensor.dtype()) == 0;
     if (aligned && tensor.bytes() > 0 && !heap_.memory().checked()) {
       const Held buffer(heap_, is_state_ ? heap_.lend_storage(tensor.memory())
                                          : Register{nullptr, tensor.data<std::byte>()});
-      return heap_.make_tensor(buffer.get(), tensor.dtype(), tensor.shape());
+      return heap_.make_tensor(buffer.get(), tensor.dtype(), shape);
     }
-    const Register copy = heap_.make_tensor(tensor.dtype(), tensor.shape());
+    const Register copy = heap_.make_tensor(tensor.dtype(), shape);
     std::copy_n(tensor.data<std::byte>(), tensor.bytes(), copy.data);
     return copy;
   }
