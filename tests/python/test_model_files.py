@@ -1,5 +1,9 @@
 """Model files as people have them: in pieces, untidy, oddly named or damaged."""
 
+import bz2
+import gzip
+import lzma
+import re
 import shutil
 
 import numpy as np
@@ -196,6 +200,29 @@ def test_a_file_that_is_not_a_model(tmp_path, content, message):
     (tmp_path / "model.onnx").write_bytes(content)
     assert_refused(tmp_path / "model.onnx", "model.onnx' " + message)
     assert_refused(content, message)
+
+
+@pytest.mark.filterwarnings("ignore:The onnxtxt format is experimental")
+@pytest.mark.parametrize("form", ["textproto", "json", "onnxtxt"])
+def test_the_error_for_a_model_in_text_gives_code_that_converts_it(tmp_path, monkeypatch, form):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parse("g (float[n] x) => (float[n] y) { y = Neg(x) }"), "text", format=form)
+    with pytest.raises(supple.Error, match="not an ONNX model in binary form") as caught:
+        supple.compile("text")
+    exec(re.search(r"onnx\.save\(.*\)", str(caught.value))[0], {"onnx": onnx, "PATH": "text"})
+    np.testing.assert_array_equal(run("model.onnx", {"x": B})["y"], -B)
+
+
+@pytest.mark.parametrize(("module", "tool"), [(gzip, "gunzip"), (bz2, "bunzip2"), (lzma, "unxz")])
+def test_a_compressed_model(model, module, tool):
+    assert_refused(module.compress(model.SerializeToString()), f"is compressed .* `{tool}`")
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_an_archive(model, tmp_path, kind):
+    folder = write(model, tmp_path / "folder" / "model.onnx").parent
+    archive = shutil.make_archive(tmp_path / "models", kind, folder)
+    assert_refused(archive, f"is a {kind} archive; unpack it")
 
 
 def test_a_path_that_is_not_a_file(tmp_path):

@@ -1,11 +1,15 @@
 #include "onnx/reader/reader.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "ir/limits.h"
+#include "onnx/reader/formats.h"
+#include "onnx/reader/prune.h"
 #include "onnx/reader/tensors.h"
 #include "onnx/reader/wire.h"
 
@@ -21,6 +25,14 @@ Opsets read_opsets(const RepeatedPtrField<onnx::OperatorSetIdProto>& imports) {
   for (const auto& entry : imports) {
     opsets[domain_named(entry.domain())] = static_cast<int>(entry.version());
   }
+  return opsets;
+}
+
+/// As in ONNX Runtime, a domain that a model uses without importing it has its newest version.
+Opsets with_missing_domains(Opsets opsets) {
+  const auto& newest = onnx::OpSchemaRegistry::DomainToVersionRange::Instance();
+  opsets.insert(newest.LastReleaseVersionMap().begin(), newest.LastReleaseVersionMap().end());
+  opsets.emplace("com.microsoft", 1);
   return opsets;
 }
 
@@ -182,6 +194,28 @@ std::vector<std::string_view> parse_except(google::protobuf::MessageLite& messag
   return split.chosen;
 }
 
+/// Adds the `functions` that the graph of `model` calls, directly or not.
+void read_called_functions(RepeatedPtrField<onnx::FunctionProto>& functions, Reader& reader,
+                           Model& model) {
+  std::map<std::string, onnx::FunctionProto*> unread;
+  for (auto& each : functions) {
+    unread[function_key(domain_named(each.domain()), each.name(), each.overload())] = &each;
+  }
+  for (std::vector<const Graph*> pending = {&model.graph}; !pending.empty() && !unread.empty();) {
+    const Graph& graph = *pending.back();
+    pending.pop_back();
+    for (const NodeDefinition& node : graph.nodes) {
+      std::ranges::copy(subgraphs(node), std::back_inserter(pending));
+      const auto called = unread.extract(function_key(node.domain, node.op_type, node.overload));
+      if (called.empty()) continue;
+      prune(*called.mapped());
+      const auto& function = model.functions[called.key()] = reader.function(*called.mapped());
+      pending.push_back(&function.body);
+      std::ranges::copy(subgraphs({.attributes = function.defaults}), std::back_inserter(pending));
+    }
+  }
+}
+
 std::map<std::string, std::string> read_metadata(const onnx::ModelProto& model,
                                                  const onnx::GraphProto& graph) {
   std::map<std::string, std::string> metadata = {
@@ -203,9 +237,12 @@ Model read_model(std::string_view bytes, const std::string& what, ExternalData& 
   // message that ends early.
   constexpr char kVersionTag = onnx::ModelProto::kIrVersionFieldNumber * 8;
   const int graph_field = onnx::ModelProto::kGraphFieldNumber;
-  if (bytes.front() != kVersionTag &&
-      split_message(bytes, graph_field).fault != SplitMessage::Fault::None) {
-    throw Error(what + " is not an ONNX model");
+  if (bytes.front() != kVersionTag) {
+    const SplitMessage split = split_message(bytes, graph_field);
+    const bool is_message = split.fault == SplitMessage::Fault::None;
+    const std::string_view cause = is_message && !split.chosen.empty() ? "" : explain_format(bytes);
+    if (!cause.empty()) throw Error(str(what, " is not an ONNX model in binary form: ", cause));
+    if (!is_message) throw Error(what + " is not an ONNX model");
   }
   onnx::ModelProto proto;
   const std::vector<std::string_view> graph_parts = parse_except(proto, graph_field, bytes, what);
@@ -218,15 +255,19 @@ Model read_model(std::string_view bytes, const std::string& what, ExternalData& 
   Reader reader(external);
   Model model;
   onnx::GraphProto graph;
+  std::vector<std::string_view> initializers;
   for (const std::string_view part : graph_parts) {
-    for (const std::string_view initializer :
-         parse_except(graph, onnx::GraphProto::kInitializerFieldNumber, part, what)) {
-      onnx::TensorProto tensor;
-      const auto raw =
-          parse_except(tensor, onnx::TensorProto::kRawDataFieldNumber, initializer, what);
-      reader.add_initializer(model.graph, tensor,
-                             raw.empty() ? std::nullopt : std::optional(raw.back()));
-    }
+    std::ranges::copy(parse_except(graph, onnx::GraphProto::kInitializerFieldNumber, part, what),
+                      std::back_inserter(initializers));
+  }
+  const Names used = prune(graph);
+  for (const std::string_view initializer : initializers) {
+    onnx::TensorProto tensor;
+    const auto raw =
+        parse_except(tensor, onnx::TensorProto::kRawDataFieldNumber, initializer, what);
+    if (!used.contains(tensor.name()) && !keep_as_input(graph, tensor)) continue;
+    reader.add_initializer(model.graph, tensor,
+                           raw.empty() ? std::nullopt : std::optional(raw.back()));
   }
   model.graph = reader.graph(graph, std::move(model.graph));
   // The types of the model's inputs are more than hints.
@@ -234,13 +275,9 @@ Model read_model(std::string_view bytes, const std::string& what, ExternalData& 
     if (model.graph.initializers.contains(input.name())) continue;
     reader.attempt("input '" + input.name() + "'", [&] { read_type(input.type()); });
   }
-  for (const auto& function : proto.functions()) {
-    const std::string domain = domain_named(function.domain());
-    model.functions[function_key(domain, function.name(), function.overload())] =
-        reader.function(function);
-  }
+  read_called_functions(*proto.mutable_functions(), reader, model);
   model.ir_version = proto.ir_version();
-  model.opsets = read_opsets(proto.opset_import());
+  model.opsets = with_missing_domains(read_opsets(proto.opset_import()));
   model.metadata = read_metadata(proto, graph);
   model.unsupported_values = std::move(reader.unsupported_values);
   return model;
