@@ -130,8 +130,11 @@ def test_ranks_that_multiply():
 
     got = supple.VM(supple.compile(joined_by("Concat", axis=0))).run(inputs)["y"]
     np.testing.assert_array_equal(got, np.concatenate(list(inputs.values())))
+    product = joined_by("Einsum", equation=",".join(["ab"] * 8) + "->ab")
+    got = supple.VM(supple.compile(product)).run(inputs)["y"]
+    np.testing.assert_allclose(got, np.prod(list(inputs.values()), 0), 1e-5)
     with pytest.raises(supple.Error, match="so many tensors of unknown rank"):
-        supple.compile(joined_by("Einsum", equation=",".join(["ab"] * 8)))
+        supple.compile(joined_by("Einsum", equation=",".join(["..."] * 8)))
 
 
 @pytest.mark.parametrize(
