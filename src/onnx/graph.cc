@@ -129,7 +129,11 @@ Values apply(const Application& call) {
   if (const auto opset = call.scope.opsets.find(node.domain); opset != call.scope.opsets.end()) {
     check_schema(node, opset->second, call.attributes, call.inputs);
     if (const auto importer = importers().find(name); importer != importers().end()) {
-      return run_importer(importer->second, call, {});
+      return with_known_ranks(call.scope, name, call.inputs, [&](const Values& inputs) {
+        Application known = call;
+        known.inputs = inputs;
+        return run_importer(importer->second, known, {});
+      });
     }
     if (has_standard_function(node, opset->second)) {
       Reads reads;

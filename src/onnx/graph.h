@@ -5,6 +5,7 @@
 
 #include "onnx/branch.h"
 #include "onnx/model.h"
+#include "onnx/ranks.h"
 
 namespace supple::importer {
 
@@ -26,6 +27,7 @@ struct Scope {
   FreedDims* freed = nullptr;  ///< Null unless the user has made a fixed dim dynamic.
   /// Null for an input that the call of a function leaves out.
   std::unordered_map<std::string, ir::Var> values = {};
+  mutable Alignments aligned = {};
 };
 
 /// Imports `graph` into the builder's current block and gives its outputs. A null argument leaves

@@ -4,20 +4,30 @@
 
 namespace supple::importer {
 
+Table contrib_operators();
+Table experimental_operators();
+Table gate_operators();
+
 const Table& importers() {
   static const Table table = [] {
     Table all;
     for (const auto family : {
-             activation_operators,    arithmetic_operators,      attention_operators,
-             cast_operators,          control_operators,         convolution_operators,
-             einsum_operators,        fused_attention_operators, fused_operators,
-             indexing_operators,      matrix_operators,          movement_operators,
-             normalization_operators, packed_operators,          patch_operators,
-             pooling_operators,       quantized_block_operators, quantized_formula_operators,
-             quantized_operators,     random_operators,          recurrent_operators,
-             reduction_operators,     reshaping_operators,       resize_operators,
-             sampling_operators,      selection_operators,       sequence_operators,
-             signal_operators,        slicing_operators,         source_operators,
+             activation_operators,      arithmetic_operators,
+             attention_operators,       cast_operators,
+             contrib_operators,         control_operators,
+             convolution_operators,     einsum_operators,
+             experimental_operators,    fused_attention_operators,
+             fused_operators,           gate_operators,
+             indexing_operators,        matrix_operators,
+             movement_operators,        normalization_operators,
+             packed_operators, patch_operators,           pooling_operators,
+             quantized_block_operators, quantized_formula_operators,
+             quantized_operators,       random_operators,
+             recurrent_operators,       reduction_operators,
+             reshaping_operators,       resize_operators,
+             sampling_operators,        selection_operators,
+             sequence_operators,        signal_operators,
+             slicing_operators,         source_operators,
          }) {
       Table members = family();
       all.merge(members);

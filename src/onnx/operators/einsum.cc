@@ -126,7 +126,9 @@ Results import_einsum(const Node& node) {
   }
   std::vector<Term> terms;
   Labels all;
-  for (size_t start = 0; const Tensor& x : node.inputs()) {
+  // Each term is checked before the next input's rank is chosen, so the choices do not multiply.
+  for (size_t start = 0; std::ssize(terms) < node.input_count();) {
+    const Tensor x = node.input(static_cast<int>(terms.size()));
     const size_t end = sources.find(',', start);
     terms.push_back(read_term(x, std::string_view(sources).substr(start, end - start)));
     all = all + terms.back().labels;

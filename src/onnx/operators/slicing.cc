@@ -19,11 +19,13 @@ Dim position(const Dim& given, const Dim& length, const Dim& low, const Dim& hig
 Results import_slice(const Node& node) {
   ir::Builder& builder = node.builder();
   const Tensor x = node.input(0);
-  const std::optional<Shape> given_starts = attribute_or_input(node, "starts", 1, 10);
+  // DynamicSlice took its lists as inputs before Slice did.
+  const int since = node.has_input(1) ? 1 : 10;
+  const std::optional<Shape> given_starts = attribute_or_input(node, "starts", 1, since);
   if (!given_starts) throw Error("it has no starts");
   const int64_t count = std::ssize(*given_starts);
   const auto list = [&](const char* name, int index, const std::vector<int64_t>& fallback) {
-    if (node.opset() >= 10 && node.has_input(index)) return node.dims(index, count);
+    if (node.opset() >= since && node.has_input(index)) return node.dims(index, count);
     const std::vector<int64_t> values = node.integers(name, fallback);
     return Shape(values.begin(), values.end());
   };
@@ -134,7 +136,7 @@ Results import_pad(const Node& node) {
   const Shape listed = node.has_input(3) ? node.dims(3) : Shape(all.begin(), all.end());
   const int64_t count = std::ssize(listed);
   Shape pads;
-  if (node.opset() >= 11) {
+  if (node.opset() >= 11 || node.has_input(1)) {
     pads = node.dims(1, 2 * count);
   } else {
     for (const int64_t each : node.integers("pads", Axes(2 * count))) pads.emplace_back(each);

@@ -107,13 +107,14 @@ Dim count_steps(const Tensor& start, const Tensor& limit, const Tensor& delta) {
 
 Results import_range(const Node& node) {
   const DType type = node.input(0).dtype();
-  for (const int index : {1, 2}) {
+  // com.microsoft's Range may leave delta out.
+  for (int index = 1; index <= (node.has_input(2) ? 2 : 1); ++index) {
     const DType other = node.input(index).dtype();
     if (other != type) throw Error(str("cannot combine ", type, " with ", other));
   }
   const Tensor start = widened(node.scalar(0));
   const Tensor limit = widened(node.scalar(1));
-  const Tensor delta = widened(node.scalar(2));
+  const Tensor delta = node.has_input(2) ? widened(node.scalar(2)) : like(start, 1);
   const Dim steps = count_steps(start, limit, delta);
   const Dim count = extent(node.builder(), steps, message("it would have ", steps, " elements"));
   Tensor values = cast(ops::iota(node.builder(), count), start.dtype());
