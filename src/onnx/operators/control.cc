@@ -202,9 +202,10 @@ Results import_scan(const Node& node) {
       return Values{move_axis(x, axis, 0).var(), ops::from_dim(builder, x.dim(axis)).var()};
     });
     inputs.push_back(builder.match_shape(moved[0]));
-    const Dim length = inputs[i]->type.as<ir::TensorType>() != nullptr
-                           ? Tensor(builder, inputs[i]).dim(0)
-                           : clamp(read_values({builder, moved[1]}).front(), 0, shape::kMaxExtent);
+    const Dim length =
+        inputs[i]->type.as<ir::TensorType>() != nullptr
+            ? Tensor(builder, inputs[i]).dim(0)
+            : clamp(read_values(Tensor(builder, moved[1])).front(), 0, shape::kMaxExtent);
     lengths.push_back(length);
     builder.require(eq(length, lengths.front()),
                     message("the inputs differ in length: ", lengths.front(), " and ", length));

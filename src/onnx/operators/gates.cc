@@ -138,15 +138,14 @@ Results import_scaled_silu(const Node& node) {
 
 Table gate_operators() {
   return {
-      microsoft("BranchwiseRMSNorm", 2, {"epsilon", "num_branches"}, import_branchwise_rms_norm),
-      microsoft("EngramGate", 6, {"epsilon"}, import_engram_gate),
-      microsoft("GatedAdd", 3, {}, import_gated_add),
-      microsoft("GatedRMSNorm", 3, {"activation", "epsilon"}, import_gated_rms_norm),
-      microsoft("HyperConnectionPostMix", 4, {"num_branches"}, import_hyper_connection_post_mix),
-      microsoft("HyperConnectionPreMix", 2, {"num_branches", "reduction_scale"},
-                import_hyper_connection_pre_mix),
-      microsoft("LinearAttentionGate", 4, {}, import_linear_attention_gate),
-      microsoft("ScaledSiLU", 2, {"alpha"}, import_scaled_silu),
+      {"com.microsoft.BranchwiseRMSNorm", import_branchwise_rms_norm},
+      {"com.microsoft.EngramGate", import_engram_gate},
+      {"com.microsoft.GatedAdd", import_gated_add},
+      {"com.microsoft.GatedRMSNorm", import_gated_rms_norm},
+      {"com.microsoft.HyperConnectionPostMix", import_hyper_connection_post_mix},
+      {"com.microsoft.HyperConnectionPreMix", import_hyper_connection_pre_mix},
+      {"com.microsoft.LinearAttentionGate", import_linear_attention_gate},
+      {"com.microsoft.ScaledSiLU", import_scaled_silu},
   };
 }
 

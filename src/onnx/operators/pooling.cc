@@ -198,9 +198,7 @@ Table pooling_operators() {
       {"GlobalMaxPool", global_pool(global_max)},
       {"LpPool", import_lp_pool},
       {"MaxPool", import_max_pool},
-      microsoft("MaxpoolWithMask", 2,
-                {"auto_pad", "kernel_shape", "pads", "storage_order", "strides"},
-                import_max_pool_with_mask),
+      {"com.microsoft.MaxpoolWithMask", import_max_pool_with_mask},
   };
 }
 
