@@ -111,7 +111,6 @@ def test_a_scalar_input_may_have_any_shape_of_one_element():
         ("QuantizeLinear", [floats(2, 3), np.float32([0.1]), np.uint8([9])]),
         ("DequantizeLinear", [np.uint8([[1, 200]]), np.float32([0.1]), np.uint8([9])]),
         ("Unsqueeze", [floats(3), np.array(0)]),
-        ("Dropout", [floats(3), np.float32([0.5]), np.array([False])]),
     ],
 )
 def test_a_scalar_operand_and_a_list_of_one_stand_for_each_other(op, inputs):

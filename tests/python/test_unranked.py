@@ -77,7 +77,7 @@ def test_a_chain_of_products(tmp_path):
 
 def test_a_concatenation(tmp_path):
     names = [f"x{i}" for i in range(6)]
-    run = compiled(names, f"y = Concat<axis = -1>({', '.join(names)})", 6, tmp_path)
+    run = compiled(names, f"y = Concat<axis = -1>({', '.join(names)})", 18, tmp_path)
     for shape in SHAPES[1:]:
         parts = [floats(*shape[:-1], length) for length in range(6)]
         assert_close(run(*parts), np.concatenate(parts, -1))
