@@ -97,6 +97,7 @@ constexpr const DTypeInfo& info(DType type) {
 
 constexpr int64_t size_of(DType type) { return (info(type).bits + 7) / 8; }
 constexpr bool is_float(DType type) { return info(type).kind == DTypeKind::Float; }
+constexpr bool is_half(DType type) { return type == DType::F16 || type == DType::BF16; }
 constexpr bool is_signed(DType type) { return info(type).kind == DTypeKind::Signed; }
 constexpr bool is_unsigned(DType type) { return info(type).kind == DTypeKind::Unsigned; }
 constexpr bool is_integer(DType type) { return is_signed(type) || is_unsigned(type); }

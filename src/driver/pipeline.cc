@@ -115,7 +115,10 @@ class Pipeline {
   void optimize() {
     run("dead-code", passes::eliminate_dead_code);
     module_ = report::explain_checks(module_, findings_.dims);
-    if (!options_.optimize) return narrow_weights();
+    run("widen-halves", passes::widen_halves, target_.gpu.has_value());
+    run("center-exactly", passes::center_exactly);
+    run("dead-code", passes::eliminate_dead_code);
+    if (!options_.optimize) return narrow_operands();
     run("common-subexpressions", passes::eliminate_common_subexpressions);
     tidy();
     run("layout", passes::propagate_layout);
@@ -125,7 +128,7 @@ class Pipeline {
     run("dead-code", passes::eliminate_dead_code);
     run("merge-products", passes::merge_sibling_products);
     run("dead-code", passes::eliminate_dead_code);
-    narrow_weights();
+    narrow_operands();
     if (!target_.gpu) run("pack-integers", passes::pack_integers, target_);
     run("dead-code", passes::eliminate_dead_code);
     if (!target_.gpu) run("pack-weights", passes::pack_weights, target_);
@@ -215,7 +218,11 @@ class Pipeline {
     });
   }
 
-  void narrow_weights() {
+  void narrow_operands() {
+    if (target_.gpu) {
+      run("narrow-products", passes::narrow_products);
+      run("dead-code", passes::eliminate_dead_code);
+    }
     if (weights_) run("narrow-weights", passes::narrow_weights, *weights_);
   }
 

@@ -35,8 +35,10 @@ Expr abs(const Expr& x) { return unary(UnaryOp::Abs, x); }
 Expr neg(const Expr& x) { return unary(UnaryOp::Neg, x); }
 Expr bits(const Expr& x) { return bitcast(x, x.type() == DType::F32 ? DType::I32 : DType::I64); }
 
+Expr at_least(const Expr& x, double low) { return binary(BinaryOp::Max, x, like(x, low)); }
+
 Expr clamp(const Expr& x, double low, double high) {
-  return binary(BinaryOp::Min, binary(BinaryOp::Max, x, like(x, low)), like(x, high));
+  return binary(BinaryOp::Min, at_least(x, low), like(x, high));
 }
 
 Expr is_whole(const Expr& x) { return binary(BinaryOp::Eq, unary(UnaryOp::Floor, x), x); }
@@ -222,7 +224,66 @@ Expr pow_of_constant(const Expr& x, double y) {
   return y > 0 ? root : one / root;
 }
 
+/// GELU is max(x, 0) - |x| q, where q is the chance that a normal variable lies below -|x|. The
+/// logarithm of q is nearly a parabola, so a polynomial gives it without a division.
+Expr single_gelu(const Expr& x) {
+  constexpr double kRounder = kRounder32 + 127;
+  const Expr below = at_least(neg(abs(x)), -13);  // There the power of two becomes 0.
+  const Expr exponent = polynomial(
+      below, {-1, 1.15111439, -0.459112643, 0.0528114693, 0.00752655548, 0.000478269138,
+              -5.72291073e-05, -1.64506688e-05, -1.62978379e-06, -7.72328772e-08, -1.45311442e-09});
+  const Expr rounded = exponent + kRounder;
+  const Expr fraction =
+      polynomial(exponent - (rounded - kRounder),
+                 {1, 0.693146978, 0.24022242, 0.0555073377, 0.0096715204, 0.00132647461});
+  const Expr chance = fraction * bitcast(bits(rounded) << 23, DType::F32);
+  // Minus infinity gives NaN, as it does in the definition.
+  return mul_add(blend(binary(BinaryOp::Lt, below, x), below, x), chance, at_least(x, -0.0));
+}
+
+/// Below -4, 1 + erf cancels, and Laplace's continued fraction for the tail takes over.
+Expr double_gelu(const Expr& x) {
+  constexpr int kTerms = 30;
+  Expr fraction = neg(x);
+  for (int k = kTerms; k > 0; --k) fraction = like(x, k) / fraction - x;
+  const Expr tail = unary(UnaryOp::Exp, x * x * -0.5) / (fraction * std::sqrt(2 * pi));
+  const Expr middle = (unary(UnaryOp::Erf, x * (1 / std::numbers::sqrt2)) + 1) * 0.5;
+  return x * blend(less(x, -4), tail, middle);
+}
+
 }  // namespace
+
+Expr gradual_exp(const Expr& x) {
+  if (x.type() != DType::F32) return unary(UnaryOp::Exp, x);
+  // The sum is exact. Far lower still, the first factor is 0, and nothing underflows.
+  constexpr double kShift = 20;
+  const Expr is_low = less(x, -80);
+  return unary(UnaryOp::Exp, blend(is_low, x + kShift, x)) *
+         blend(is_low, like(x, std::exp(-kShift)), like(x, 1));
+}
+
+Expr expm1(const Expr& x) {
+  // Taylor's series serves up to 1/2, from where the subtraction costs less than two bits.
+  const int terms = x.type() == DType::F32 ? 8 : 15;
+  double factorial = 1;
+  for (int k = 2; k <= terms; ++k) factorial *= k;
+  Expr series = like(x, 1 / factorial);
+  for (int k = terms; k > 1; --k) {
+    factorial /= k;
+    series = mul_add(series, x, like(x, 1 / factorial));
+  }
+  return blend(less(abs(x), 0.5), x * series, unary(UnaryOp::Exp, x) - 1);
+}
+
+Expr log1p(const Expr& x) {
+  // What the sum loses to rounding is added back, times the slope of the logarithm.
+  const Expr sum = x + 1;
+  const Expr lost = (x - (sum - 1)) / sum;
+  const Expr is_number = binary(BinaryOp::Eq, lost, lost);
+  return blend(equal(sum, 1), x, unary(UnaryOp::Log, sum) + blend(is_number, lost, like(x, 0)));
+}
+
+Expr gelu(const Expr& x) { return x.type() == DType::F32 ? single_gelu(x) : double_gelu(x); }
 
 Expr approximate(const Expr& expr, bool has_library) {
   const bool single = expr.type() == DType::F32;
@@ -237,7 +298,8 @@ Expr approximate(const Expr& expr, bool has_library) {
   const Expr& x = node->x;
   if (!single) {
     if (node->op != UnaryOp::Sigmoid) return {};
-    return like(x, 1) / (unary(UnaryOp::Exp, neg(x)) + 1);
+    const Expr power = unary(UnaryOp::Exp, neg(abs(x)));
+    return blend(less(x, 0), power, like(x, 1)) / (power + 1);
   }
   switch (node->op) {
     case UnaryOp::Exp:

@@ -18,6 +18,19 @@ constexpr bool is_transcendental(UnaryOp op) { return op > UnaryOp::Sqrt; }
 /// the back end `has_library` for those.
 Expr approximate(const Expr& expr, bool has_library = true);
 
+// Functions that are formulas over the others, for float32 and float64. Each keeps the digits that
+// its plain definition would lose.
+
+/// e^x, down to the least subnormal number.
+Expr gradual_exp(const Expr& x);
+/// e^x - 1.
+Expr expm1(const Expr& x);
+/// ln(1 + x).
+Expr log1p(const Expr& x);
+/// x times the normal distribution function of x. In float32 that factor is right to 3e-7, and to
+/// 0.3% of itself down to x = -13, where it ends.
+Expr gelu(const Expr& x);
+
 /// Whether some part of `expr` has no approximation, and so cannot do without the C library.
 bool needs_library(const Expr& expr);
 

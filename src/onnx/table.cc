@@ -4,10 +4,6 @@
 
 namespace supple::importer {
 
-Table contrib_operators();
-Table experimental_operators();
-Table gate_operators();
-
 const Table& importers() {
   static const Table table = [] {
     Table all;
@@ -36,11 +32,6 @@ const Table& importers() {
     return all;
   }();
   return table;
-}
-
-Table::value_type microsoft(const std::string& name, int, const std::vector<std::string>&,
-                            const Importer& importer) {
-  return {qualified_name("com.microsoft", name), importer};
 }
 
 }  // namespace supple::importer

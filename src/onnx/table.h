@@ -34,19 +34,18 @@ using Table = std::map<std::string, Importer>;
 
 const Table& importers();
 
-/// The entry for one of ONNX Runtime's own operators.
-Table::value_type microsoft(const std::string& name, int inputs,
-                            const std::vector<std::string>& attributes, const Importer& importer);
-
 Table activation_operators();
 Table arithmetic_operators();
 Table attention_operators();
 Table cast_operators();
+Table contrib_operators();
 Table control_operators();
 Table convolution_operators();
 Table einsum_operators();
+Table experimental_operators();
 Table fused_attention_operators();
 Table fused_operators();
+Table gate_operators();
 Table indexing_operators();
 Table matrix_operators();
 Table movement_operators();

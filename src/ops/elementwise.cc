@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernel/approximate.h"
 #include "ops/family.h"
+#include "ops/functions.h"
 
 namespace supple::ops {
 namespace {
@@ -32,6 +34,14 @@ constexpr auto kUnary = std::to_array<Row<UnaryOp>>({
     {Asin, "asin", Floats, 200},   {Acos, "acos", Floats, 200},   {Atan, "atan", Floats, 200},
     {Sinh, "sinh", Floats, 200},   {Cosh, "cosh", Floats, 200},   {Asinh, "asinh", Floats, 200},
     {Acosh, "acosh", Floats, 200}, {Atanh, "atanh", Floats, 200},
+});
+
+using Formula = Expr (*)(const Expr&);
+
+constexpr auto kFormulas = std::to_array<Row<Formula>>({
+    {kernel::expm1, "expm1", Floats, 24},
+    {kernel::log1p, "log1p", Floats, 32},
+    {kernel::gelu, "gelu", Floats, 24},
 });
 
 constexpr auto kBinary = std::to_array<Row<BinaryOp>>({
@@ -68,7 +78,15 @@ InferredShape broadcast_all(Types operands, DType type) {
   return inferred;
 }
 
-Definition define_unary(const Row<UnaryOp>& row) {
+Expr compute(UnaryOp op, const Attributes& attributes, const Expr& x) {
+  const bool is_gradual = op == Exp && attributes.contains("underflow");
+  return is_gradual ? kernel::gradual_exp(x) : kernel::unary(op, x);
+}
+
+Expr compute(Formula formula, const Attributes&, const Expr& x) { return formula(x); }
+
+template <typename Op>
+Definition define_unary(const Row<Op>& row) {
   Definition op{{row.name}, Fusion::Elementwise};
   op.shape_function = [row](Types operands, const Attributes&) {
     expect_operands(operands, 1);
@@ -76,7 +94,7 @@ Definition define_unary(const Row<UnaryOp>& row) {
     return InferredShape{operands[0]};
   };
   op.element = [row](const Use& use, const Shape& index) {
-    return kernel::unary(row.op, use.read(0, index));
+    return compute(row.op, use.attributes, use.read(0, index));
   };
   op.cost = row.cost;
   return op;
@@ -184,6 +202,7 @@ Attributes to_dtype(DType type) { return {{"dtype", std::string(info(type).ir_na
 
 void define_elementwise(Definitions& all) {
   for (const auto& row : kUnary) all.push_back(define_unary(row));
+  for (const auto& row : kFormulas) all.push_back(define_unary(row));
   for (const auto& row : kBinary) all.push_back(define_binary(row));
   all.insert(all.end(), {define_where(), define_conversion(false), define_conversion(true),
                          define_to_half(), define_from_half()});
@@ -203,6 +222,11 @@ BinaryOp combiner_named(std::string_view name) {
 Tensor unary(UnaryOp op, const Tensor& x) {
   return make(std::ranges::find(kUnary, op, &Row<UnaryOp>::op)->name, {x});
 }
+
+Tensor gradual_exp(const Tensor& x) { return make("exp", {x}, {{"underflow", "gradual"}}); }
+Tensor expm1(const Tensor& x) { return make("expm1", {x}); }
+Tensor log1p(const Tensor& x) { return make("log1p", {x}); }
+Tensor gelu(const Tensor& x) { return make("gelu", {x}); }
 
 Tensor binary(BinaryOp op, const Tensor& a, const Tensor& b) {
   return make(operator_name(op), {a, b});
@@ -249,6 +273,9 @@ Tensor floor_mod(const Tensor& a, const Operand& b) {
   Tensor rest = binary(Rem, a, divisor);
   if (is_unsigned(a.dtype())) return rest;
   const Tensor signs_differ = where(divisor < 0, rest > 0, rest < 0);
+  if (is_float(a.dtype())) {
+    rest = where(equal(rest, 0), where(divisor < 0, like(a, -0.0), like(a, 0)), rest);
+  }
   return where(signs_differ, rest + divisor, rest);
 }
 

@@ -26,6 +26,14 @@ constexpr int64_t kMaxGrowth = 64;
 
 int64_t bytes_of(const Var& var) { return byte_size(var->tensor()).constant().value_or(0); }
 
+/// Whether `var` widens many 16-bit floats. Its readers do that as they go, in half the memory.
+bool widens_weights(const Var& var) {
+  constexpr int64_t kLeastBytes = int64_t{64} << 10;
+  const ir::Apply* cast = ops::as_op(var, "cast");
+  if (!cast || var->tensor().dtype != DType::F32 || bytes_of(var) < kLeastBytes) return false;
+  return is_half(cast->operands[0]->tensor().dtype);
+}
+
 struct Plan {
   std::vector<Var> computed;  ///< In program order.
   std::vector<Var> results;   ///< Those that something unfolded uses.
@@ -34,10 +42,15 @@ struct Plan {
 Plan plan(const ir::Module& module) {
   std::vector<Var> bindings;
   ir::ValueSet<Var> wanted;
+  ir::ValueSet<Var> filters;  // A contraction reads its right operand again and again.
   for (const auto& [name, function] : module.functions) {
     wanted.insert(function.body.result);
     for_each_binding(function.body, [&](const Var& var) {
       bindings.push_back(var);
+      const auto* apply = var->as<ir::Apply>();
+      if (apply && ops::definition(*apply).fusion == ops::Fusion::Contraction) {
+        filters.insert(apply->operands[1]);
+      }
       for (const ir::Block* block : blocks(var->expr)) wanted.insert(block->result);
     });
   }
@@ -63,7 +76,8 @@ Plan plan(const ir::Module& module) {
   ir::ValueSet<Var> needed;
   for (const Var& var : bindings | std::views::reverse) {
     const bool is_result = wanted.contains(var) && source_bytes.contains(var) &&
-                           !ops::as_op(var, "broadcast") && !ops::as_op(var, "iota");
+                           !ops::as_op(var, "broadcast") && !ops::as_op(var, "iota") &&
+                           (!widens_weights(var) || filters.contains(var));
     const bool is_computed = is_result || needed.contains(var);
     const bool stays = !source_bytes.contains(var) || (wanted.contains(var) && !is_result);
     if (is_result) made.results.push_back(var);

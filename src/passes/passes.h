@@ -10,6 +10,12 @@
 /// algorithm and its limits. src/driver/pipeline.cc runs them in order.
 namespace supple::passes {
 
+// For accuracy, whether or not the module is optimized.
+/// With `rounds_products`, a contraction still reads its operands rounded to 16 bits.
+ir::Module widen_halves(const ir::Module& module, bool rounds_products);
+ir::Module center_exactly(const ir::Module& module);
+
+// For speed.
 ir::Module simplify(const ir::Module& module);
 ir::Module eliminate_common_subexpressions(const ir::Module& module);
 ir::Module eliminate_dead_code(const ir::Module& module);
@@ -26,6 +32,7 @@ ir::Module pack_weights(const ir::Module& module, const target::Target& target);
 ir::Module add_winograd_weights(const ir::Module& module);
 
 // For a GPU.
+ir::Module narrow_products(const ir::Module& module);
 ir::Module lift_scales(const ir::Module& module);
 ir::Module round_operands_to_float16(const ir::Module& module);
 ir::Module align_operands(const ir::Module& module);

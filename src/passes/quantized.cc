@@ -160,7 +160,7 @@ Tensor find_narrow(const Tensor& x, int steps) {
   Site site = *defined_by(x, apply->op->name);
   if (site.is("cast")) {
     const DType from = site.operands[0].dtype();
-    return from == DType::F16 || from == DType::BF16 ? site.operands[0] : x;
+    return is_half(from) ? site.operands[0] : x;
   }
   if (!site.is("transpose") && !site.is("reshape") && !site.is("slice") && !site.is("concat")) {
     return x;

@@ -4,14 +4,17 @@
 #include <numbers>
 
 #include "onnx/operators/common.h"
+#include "ops/functions.h"
 
 namespace supple::importer {
 
-Tensor elu(const Tensor& x, double alpha) { return where(x < 0, alpha * (exp(x) - 1), x); }
+Tensor elu(const Tensor& x, double alpha) { return where(x < 0, alpha * expm1(x), x); }
 
 Tensor gelu(const Tensor& x, bool approximates) {
-  if (!approximates) return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
-  return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+  if (!approximates) return ops::gelu(x);
+  // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel below zero.
+  const double slope = 2 * std::sqrt(2 / std::numbers::pi);
+  return x * sigmoid(x * (slope + slope * 0.044715 * (x * x)));
 }
 
 Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {
@@ -20,7 +23,7 @@ Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {
 
 Tensor leaky_relu(const Tensor& x, const ops::Operand& slope) { return where(x < 0, x * slope, x); }
 
-Tensor softplus(const Tensor& x) { return max(x, 0) + log(1 + exp(-abs(x))); }
+Tensor softplus(const Tensor& x) { return max(x, 0) + log1p(gradual_exp(-abs(x))); }
 
 Tensor softsign(const Tensor& x) { return x / (1 + abs(x)); }
 
@@ -32,13 +35,13 @@ namespace {
 Importer activation(Tensor (*formula)(const Node&, const Tensor&)) {
   return [formula](const Node& node) {
     const Tensor x = node.input(0);
-    return cast(formula(node, widened_float(x)), x.dtype());
+    return narrowed(formula(node, widened_float(x)), x.dtype());
   };
 }
 
 Tensor celu(const Node& node, const Tensor& x) {
   const double alpha = node.real("alpha", 1);
-  return max(x, 0) + min(alpha * (exp(x / alpha) - 1), 0);
+  return max(x, 0) + min(alpha * expm1(x / alpha), 0);
 }
 
 Tensor selu(const Node& node, const Tensor& x) {
@@ -48,7 +51,10 @@ Tensor selu(const Node& node, const Tensor& x) {
 
 Results import_prelu(const Node& node) {
   const Tensor x = node.input(0);
-  return leaky_relu(x, node.input(1));
+  const Tensor slope = node.input(1);
+  if (slope.dtype() != x.dtype())
+    throw Error(str("cannot combine ", x.dtype(), " with ", slope.dtype()));
+  return narrowed(leaky_relu(widened(x), widened(slope)), x.dtype());
 }
 
 Results import_shrink(const Node& node) {
@@ -56,7 +62,8 @@ Results import_shrink(const Node& node) {
   const Tensor x = is_float(given.dtype()) ? widened(given) : cast(given, DType::F64);
   const double bias = node.real("bias", 0);
   const double limit = node.real("lambd", 0.5);
-  return cast(where(x < -limit, x + bias, where(x > limit, x - bias, like(x, 0))), given.dtype());
+  return narrowed(where(x < -limit, x + bias, where(x > limit, x - bias, like(x, 0))),
+                  given.dtype());
 }
 
 }  // namespace
@@ -80,12 +87,12 @@ Table activation_operators() {
       {"Relu", [](const Node& node) { return max(node.input(0), 0); }},
       {"Selu", activation(selu)},
       {"Shrink", import_shrink},
-      {"Sigmoid", [](const Node& node) { return sigmoid(node.input(0)); }},
+      {"Sigmoid", activation([](const Node&, X x) { return sigmoid(x); })},
       {"Softplus", activation([](const Node&, X x) { return softplus(x); })},
       {"Softsign", activation([](const Node&, X x) { return softsign(x); })},
       {"Swish",
        activation([](const Node& node, X x) { return x * sigmoid(node.real("alpha", 1) * x); })},
-      {"Tanh", [](const Node& node) { return tanh(node.input(0)); }},
+      {"Tanh", activation([](const Node&, X x) { return tanh(x); })},
       {"ThresholdedRelu", activation([](const Node& node, X x) {
          return thresholded_relu(x, node.real("alpha", 1));
        })},

@@ -1,16 +1,31 @@
 // Element-wise arithmetic, comparisons and logic.
 
+#include <functional>
 #include <limits>
 
 #include "onnx/operators/common.h"
+#include "ops/functions.h"
 
 namespace supple::importer {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+/// `x` as an operand of arithmetic whose result has `type`.
+Tensor operand(const Tensor& x, DType type) {
+  if (x.dtype() != type) throw Error(str("cannot combine ", type, " with ", x.dtype()));
+  return is_float(type) ? widened(x) : x;
+}
+
+Importer function(const std::function<Tensor(const Tensor&)>& formula) {
+  return [formula](const Node& node) {
+    const Tensor x = node.input(0);
+    return narrowed(formula(operand(x, x.dtype())), x.dtype());
+  };
+}
+
 Importer unary(UnaryOp op) {
-  return [op](const Node& node) { return ops::unary(op, node.input(0)); };
+  return function([op](const Tensor& x) { return ops::unary(op, x); });
 }
 
 /// An operator that rounds, and so leaves integers as they are.
@@ -24,7 +39,11 @@ Importer rounding(UnaryOp op) {
 Importer binary(BinaryOp op) {
   return [op](const Node& node) {
     const Tensor a = node.input(0);
-    return ops::binary(op, a, node.input(1));
+    const DType type = a.dtype();
+    const Tensor b = node.input(1);
+    if (is_comparison(op)) return ops::binary(op, a, b);
+    const Tensor left = operand(a, type);
+    return narrowed(ops::binary(op, left, operand(b, type)), type);
   };
 }
 
@@ -37,23 +56,27 @@ Importer swapped(BinaryOp op) {
 
 Tensor combine_inputs(const Node& node, BinaryOp op) {
   const std::vector<Tensor> inputs = node.inputs();
-  Tensor result = inputs.front();
-  for (size_t i = 1; i < inputs.size(); ++i) result = ops::binary(op, result, inputs[i]);
+  const DType type = inputs.front().dtype();
+  Tensor result = operand(inputs.front(), type);
+  for (size_t i = 1; i < inputs.size(); ++i)
+    result = ops::binary(op, result, operand(inputs[i], type));
   return result;
 }
 
 Importer variadic(BinaryOp op) {
-  return [op](const Node& node) { return combine_inputs(node, op); };
+  return
+      [op](const Node& node) { return narrowed(combine_inputs(node, op), node.input(0).dtype()); };
 }
 
 Results import_mean(const Node& node) {
-  return combine_inputs(node, BinaryOp::Add) / node.input_count();
+  return narrowed(combine_inputs(node, BinaryOp::Add) / node.input_count(), node.input(0).dtype());
 }
 
 Results import_mod(const Node& node) {
-  const Tensor a = node.input(0);
-  const Tensor b = node.input(1);
-  return node.flag("fmod") ? ops::binary(BinaryOp::Rem, a, b) : floor_mod(a, b);
+  const DType type = node.input(0).dtype();
+  const Tensor a = operand(node.input(0), type);
+  const Tensor b = operand(node.input(1), type);
+  return narrowed(node.flag("fmod") ? ops::binary(BinaryOp::Rem, a, b) : floor_mod(a, b), type);
 }
 
 Results import_pow(const Node& node) {
@@ -64,14 +87,21 @@ Results import_pow(const Node& node) {
       const double power = std::visit([](auto v) { return static_cast<double>(v); }, values->at(0));
       const Tensor x = widened(base);
       if (power == 1) return base;
-      if (power == 2) return cast(x * x, base.dtype());
-      if (power == 3) return cast(x * x * x, base.dtype());
+      if (power == 2) return narrowed(x * x, base.dtype());
+      if (power == 3) return narrowed(x * x * x, base.dtype());
     }
   }
   const bool needs_double = !is_float(base.dtype()) || exponent.dtype() == DType::F64;
   const DType type = needs_double ? DType::F64 : compute_type(base.dtype());
-  const Tensor power = ops::binary(BinaryOp::Pow, cast(base, type), cast(exponent, type));
-  if (is_float(base.dtype())) return cast(power, base.dtype());
+  const Tensor x = cast(widened(base), type);
+  const Tensor y = cast(widened(exponent), type);
+  Tensor power = ops::binary(BinaryOp::Pow, x, y);
+  if (is_integer(exponent.dtype()) && size_of(exponent.dtype()) >= size_of(type)) {
+    // A long odd exponent becomes even as a float.
+    const Tensor is_odd = equal(exponent & like(exponent, 1), 1);
+    power = where(is_odd & (x < 0), -abs(power), power);
+  }
+  if (is_float(base.dtype())) return narrowed(power, base.dtype());
   // A whole power that comes out a last bit short must not be truncated to the number below.
   const Tensor nearest = round(power);
   return cast(where(abs(power - nearest) <= abs(nearest) * 1e-14, nearest, power), base.dtype());
@@ -79,7 +109,8 @@ Results import_pow(const Node& node) {
 
 Results import_erf(const Node& node) {
   const Tensor x = node.input(0);
-  return is_float(x.dtype()) ? erf(x) : cast(erf(cast(x, DType::F64)), x.dtype());
+  return is_float(x.dtype()) ? narrowed(erf(widened(x)), x.dtype())
+                             : cast(erf(cast(x, DType::F64)), x.dtype());
 }
 
 Results import_sign(const Node& node) {
@@ -104,8 +135,11 @@ Results import_is_nan(const Node& node) {
   return !equal(x, x);
 }
 
+/// A model asks this to catch what overflows its type, so the value is rounded first.
 Results import_is_inf(const Node& node) {
-  const Tensor x = widened_float(node.input(0));
+  const Tensor given = node.input(0);
+  const Tensor wide = widened_float(given);
+  const Tensor x = size_of(given.dtype()) == 2 ? rounded(wide, given.dtype()) : wide;
   const bool positive = node.flag("detect_positive", true);
   const bool negative = node.flag("detect_negative", true);
   if (positive && negative) return equal(abs(x), kInfinity);
@@ -150,7 +184,8 @@ Table arithmetic_operators() {
       {"Div", binary(BinaryOp::Div)},
       {"Equal", binary(BinaryOp::Eq)},
       {"Erf", import_erf},
-      {"Exp", unary(UnaryOp::Exp)},
+      {"Exp", function(ops::gradual_exp)},
+      {"Expm1", function(ops::expm1)},
       {"Floor", rounding(UnaryOp::Floor)},
       {"Greater", swapped(BinaryOp::Lt)},
       {"GreaterOrEqual", swapped(BinaryOp::Le)},
@@ -159,6 +194,7 @@ Table arithmetic_operators() {
       {"Less", binary(BinaryOp::Lt)},
       {"LessOrEqual", binary(BinaryOp::Le)},
       {"Log", unary(UnaryOp::Log)},
+      {"Log1p", function(ops::log1p)},
       {"Max", variadic(BinaryOp::Max)},
       {"Mean", import_mean},
       {"Min", variadic(BinaryOp::Min)},
@@ -168,7 +204,7 @@ Table arithmetic_operators() {
       {"Not", unary(UnaryOp::Not)},
       {"Or", binary(BinaryOp::Or)},
       {"Pow", import_pow},
-      {"Reciprocal", [](const Node& node) { return 1 / node.input(0); }},
+      {"Reciprocal", function([](const Tensor& x) { return 1 / x; })},
       {"Round", rounding(UnaryOp::Round)},
       {"Sign", import_sign},
       {"Sin", unary(UnaryOp::Sin)},

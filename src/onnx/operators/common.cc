@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "ir/limits.h"
+#include "ops/definition.h"
 
 namespace supple::importer {
 namespace {
@@ -23,9 +24,27 @@ bool is_wild(const Dim& value) {
   return false;
 }
 
+/// A cast between float32 and a 16-bit float that the model did not ask for. It is not folded,
+/// since passes/widen_halves.cc decides whether it rounds.
+Tensor implicit_cast(const Tensor& x, DType type) {
+  ir::Attributes attributes{{"dtype", std::string(info(type).ir_name)}, {"implicit", Shape{1}}};
+  return {x.builder(), x.builder().apply(*ops::find("cast"), {x.var()}, std::move(attributes))};
+}
+
 }  // namespace
 
-Tensor widened(const Tensor& x) { return cast(x, compute_type(x.dtype())); }
+Tensor widened(const Tensor& x) {
+  const bool is_implicit = is_half(x.dtype()) && !x.var()->as<ir::Constant>();
+  return is_implicit ? implicit_cast(x, DType::F32) : cast(x, compute_type(x.dtype()));
+}
+
+Tensor narrowed(const Tensor& x, DType type) {
+  return is_half(type) && x.dtype() != type ? implicit_cast(x, type) : cast(x, type);
+}
+
+Tensor rounded(const Tensor& x, DType type) {
+  return cast(cast(widened(x), type), compute_type(type));
+}
 
 Tensor widened_float(const Tensor& x) {
   if (!is_float(x.dtype())) throw Error(str("it does not take ", x.dtype()));

@@ -14,6 +14,11 @@ using ir::message;
 Tensor widened(const Tensor& x);
 /// The same for an `x` that must hold floats.
 Tensor widened_float(const Tensor& x);
+/// The result `x` of such arithmetic in the node's `type`. A chain of 16-bit operators is rounded
+/// only where it ends: see passes/widen_halves.cc.
+Tensor narrowed(const Tensor& x, DType type);
+/// `x` rounded to `type` wherever it stands, and widened again.
+Tensor rounded(const Tensor& x, DType type);
 /// `value` as a scalar of the type of `x`.
 Tensor number(const Tensor& x, const Dim& value);
 /// The elements of `x`, as a vector.

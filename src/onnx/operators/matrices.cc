@@ -13,7 +13,8 @@ Results import_matmul(const Node& node) {
 
 Tensor scaled(const Tensor& x, double factor) {
   if (factor == 1) return x;
-  return is_float(x.dtype()) ? x * factor : cast(cast(x, DType::F64) * factor, x.dtype());
+  return is_float(x.dtype()) ? narrowed(widened(x) * factor, x.dtype())
+                             : cast(cast(x, DType::F64) * factor, x.dtype());
 }
 
 Results import_gemm(const Node& node) {

@@ -43,7 +43,9 @@ Results import_quantize_linear(const Node& node) {
   // Only from version 23 on does the specification say how precise the division is.
   const bool follows_scale = node.opset() >= 23 && is_float(scale_type) && size_of(scale_type) > 1;
   const DType precision = optional_type(node, "precision", follows_scale ? scale_type : DType::F32);
-  const Tensor steps = widened_float(cast(x, precision) / cast(parameter(node, 1, x), precision));
+  const Tensor dividend = rounded(x, precision);
+  const Tensor steps =
+      widened_float(rounded(dividend / rounded(parameter(node, 1, x), precision), precision));
   return reshape(quantize(node, steps, parameter(node, 2, x), type), x.shape());
 }
 

@@ -42,7 +42,7 @@ Importer reduction(Formula formula, int since = 18) {
     const Tensor given = node.input(0);
     const Tensor x = widened(given);
     Shape listed = attribute_or_input(node, "axes", 1, since).value_or(Shape{});
-    if (listed.empty() && !node.flag("noop_with_empty_axes")) {
+    if (!node.flag("noop_with_empty_axes") && listed.empty()) {
       for (int64_t axis = 0; axis < x.rank(); ++axis) listed.emplace_back(axis);
     }
     listed = distinct_axes(listed, x.rank());
@@ -51,7 +51,7 @@ Importer reduction(Formula formula, int since = 18) {
     const AxisSet axes(node.builder(), listed, x.rank());
     const std::optional<Axes> known = axes.constant();
     Tensor result =
-        cast(known ? formula(x, *known) : reduce_where(formula, x, axes.mask()), given.dtype());
+        narrowed(known ? formula(x, *known) : reduce_where(formula, x, axes.mask()), given.dtype());
     if (node.flag("keepdims", true)) return result;
     return reshape(result, without(x.shape(), axes.mask(), std::ssize(listed)));
   };
@@ -105,15 +105,16 @@ Results import_hardmax(const Node& node) {
   const bool flattens = node.opset() < 13;
   const int64_t axis = node.axis("axis", given.rank(), flattens ? 1 : -1);
   const Shape rows = joined({part(shape, 0, axis), {product(part(shape, axis, given.rank()))}});
-  const Tensor x = flattens ? reshape(given, rows) : given;
+  const Tensor x = widened(flattens ? reshape(given, rows) : given);
   const Tensor position = ops::iota(node.builder(), x.dim(axis), axis, x.rank());
   const Tensor is_first = equal(position, extreme_position(BinaryOp::Max, x, axis, false));
-  return reshape(cast(is_first, x.dtype()), shape);
+  return reshape(cast(is_first, given.dtype()), shape);
 }
 
 Importer cumulative(BinaryOp op, double identity) {
   return [op, identity](const Node& node) {
-    Tensor x = node.input_of_rank_at_least(0, 1);
+    const DType type = node.input(0).dtype();
+    Tensor x = widened(node.input_of_rank_at_least(0, 1));
     const Dim given = bounded(node.dim(1));
     node.builder().require(both(ge(given, -x.rank()), lt(given, x.rank())),
                            message("axis ", given, " is out of range for ", x.shape()));
@@ -127,7 +128,7 @@ Importer cumulative(BinaryOp op, double identity) {
       x = pad(x, before, after, like(x, identity));
     }
     x = cumulate(op, x, axis);
-    return node.flag("reverse") ? flipped(x, axis) : x;
+    return narrowed(node.flag("reverse") ? flipped(x, axis) : x, type);
   };
 }
 

@@ -47,7 +47,7 @@ bool divides_by_total(const Var& var) {
 bool is_bounded(const Var& var) {
   const std::vector<Var>& x = var->as<ir::Apply>()->operands;
   return x.empty() || var->tensor().dtype == DType::Bool || divides_by_total(var) ||
-         is_any_of(var, {"tanh", "sigmoid", "erf", "sin", "cos", "log"}) ||
+         is_any_of(var, {"tanh", "sigmoid", "erf", "sin", "cos", "log", "log1p"}) ||
          (ops::as_op(var, "mul") && std::ranges::any_of(x, divides_by_total));
 }
 
@@ -108,7 +108,7 @@ Magnitude Magnitudes::of_application(const Var& var) {
 
 double Magnitudes::size_from_operands(const Var& var) {
   const std::vector<Var>& x = var->as<ir::Apply>()->operands;
-  if (is_any_of(var, {"exp", "pow", "sinh", "cosh", "tan"})) return HUGE_VAL;
+  if (is_any_of(var, {"exp", "expm1", "pow", "sinh", "cosh", "tan"})) return HUGE_VAL;
   if (ops::as_op(var, "sqrt")) return std::sqrt(of(x[0]).size);
   if (ops::as_op(var, "div")) return of(x[0]).size / std::abs(scalar_value(x[1]).value_or(1));
   if (ops::as_op(var, "mul")) return x[0] == x[1] ? HUGE_VAL : of(x[0]).size * of(x[1]).size;

@@ -104,8 +104,9 @@ class Rounder {
 
   bool suits_float16(const Var& var) {
     const bool is_matmul = ops::as_op(var, "matmul") != nullptr;
-    if ((!is_matmul && !ops::as_op(var, "conv")) || var->tensor().dtype != DType::F32) return false;
+    if (!is_matmul && !ops::as_op(var, "conv")) return false;
     const std::vector<Var>& x = var->as<ir::Apply>()->operands;
+    if (x[0]->tensor().dtype != DType::F32) return false;
     const bool is_shallow = is_matmul && prove(le(x[0]->tensor().shape.back(), kShallow));
     return !is_shallow && fits(x[0]) && fits(x[1]) && !lies_in_float32(x[1]);
   }

@@ -77,7 +77,7 @@ bool only_widens(const Var& var, int steps = 3) {
   }
   if (!is_op(var, "cast") || var->tensor().dtype != DType::F32) return false;
   const DType from = operands[0]->tensor().dtype;
-  return from == DType::U8 || from == DType::I8 || from == DType::F16 || from == DType::BF16;
+  return from == DType::U8 || from == DType::I8 || is_half(from);
 }
 
 bool is_repeated(const Var& var) { return is_free(var) || only_widens(var); }

@@ -203,11 +203,12 @@ class Attention {
   void reduce(const ir::Var& var) {
     const ir::Var& source = operand(var, 0);
     const BinaryOp by = ops::combiner_named(attributes(var).text("by"));
-    const Expr start = identity(by, compute_type(var->tensor().dtype));
-    const Variable partial = builder_.declare("partial", start, kLanes);
+    const Expr start = identity(by, compute_type(source->tensor().dtype));
+    const DType type = compute_type(var->tensor().dtype);
+    const Variable partial = builder_.declare("partial", identity(by, type), kLanes);
     walk(source, false, [&](const Dim& first_key) {
       for_own_elements(source, first_key, start, [&](const Dim&, const Expr& x) {
-        builder_.assign(partial, binary(by, read(partial), x));
+        builder_.assign(partial, binary(by, read(partial), cast(x, type)));
       });
     });
     elements_ =

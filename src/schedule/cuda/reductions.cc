@@ -43,7 +43,7 @@ struct Reduction {
   Expr term(const Elements& elements, Shape index, const Dim& k) const {
     const Shape positions = ops::unflatten(k, extents);
     for (size_t i = 0; i < axes.size(); ++i) index[axes[i]] = positions[i];
-    return elements.at(source, index);
+    return cast(elements.at(source, index), type);
   }
 
   ir::Var source;

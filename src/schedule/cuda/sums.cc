@@ -27,9 +27,8 @@ Shape positions_of_thread(const Tile& tile, const Dim& number, int count) {
 
 Arithmetic::Arithmetic(const Grid& grid, const ir::Var& var) {
   const DType type = operand(var, 0)->tensor().dtype;
-  const bool is_half = type == DType::F16 || type == DType::BF16;
-  tile_type = is_half ? type : compute_type(type);
-  uses_tensor_cores = is_half || (type == DType::F32 && grid.gpu().tf32);
+  tile_type = is_half(type) ? type : compute_type(type);
+  uses_tensor_cores = is_half(type) || (type == DType::F32 && grid.gpu().tf32);
 }
 
 Results::Results(Block& block, DType type, int rows, int columns)
