@@ -69,6 +69,7 @@ sample("DeformConv", IMAGE, f(1, 1, 2, 2), f(1, 8, 2, 2), **FILTER)
 sample("DepthToSpace", IMAGE, blocksize=1)
 sample("DFT", f(1, 2, 1), np.int64(2))
 sample("Dropout", f(2), outputs=2)
+sample("GroupNormalization", IMAGE, f(1), f(1), num_groups=1)
 sample("MaxRoiPool", IMAGE, 0 * f(1, 5), pooled_shape=[1, 1])
 sample("MaxUnpool", IMAGE, np.int64(IMAGE), **WINDOW)
 sample("Multinomial", f(1, 2), seed=1.0)
@@ -91,6 +92,10 @@ written(
     "y = ai.onnx.preview.FlexAttention<softmax_precision = 1>(x, x, x)",
     1,
     "ai.onnx.preview",
+)
+written(
+    "int64 n, bool c, float x",
+    "y = Loop<body = b (int64 i, bool go, float u) => (bool go, float v) { v = Neg(u) }>(n, c, x)",
 )
 SCAN = "Scan<num_scan_inputs = 1, body = b (float u) => (float v) { v = Neg(u) }"
 written("int64[1] n, float[1, 2] x", f"y = {SCAN}, directions = [1]>(n, x)", opset=8)
@@ -128,6 +133,7 @@ microsoft("ExpandDims", f(2), i())
 microsoft("GatherND", f(2), i(1))
 microsoft("GridSample", IMAGE, f(1, 1, 1, 2))
 microsoft("MatMulInteger16", *np.int16(i(2, 1, 1)))
+microsoft("MaxpoolWithMask", IMAGE, i(1, 1, 3, 3), **WINDOW)
 microsoft("NhwcMaxPool", u(1, 3, 3, 1), **FILTER)
 microsoft("Pad", f(2), np.int64([1, 1]), f(1))
 microsoft(

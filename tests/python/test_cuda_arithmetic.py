@@ -38,7 +38,8 @@ def test_attention_in_float16_stays_one_kernel_on_tensor_cores():
 def test_a_norm_of_scores():
     made = model(
         """g (float[b, n, 16] q, float[b, 16, 24] k, float[b, 24, 16] v) => (float[b, n, 16] y) {
-          scores = MatMul(q, k)  shares = LayerNormalization(scores, ones)  y = MatMul(shares, v) }""",
+          scores = MatMul(q, k)  shares = LayerNormalization(scores, ones)
+          y = MatMul(shares, v) }""",
         ones=np.ones(24, np.float32),
     )
     Compiled(made).check(

@@ -27,7 +27,8 @@ WAYS = {
     "where": "c = Equal(x, x)  b = Where(c, a, x)",
     "concat": "c = Concat<axis = 0>(a, x)  b = Slice(c, front, two)",
     "pad": "p = Pad(a, pads)  b = Gather(p, order)",
-    "reduce": "u = Unsqueeze(a, two)  c = Concat<axis = 2>(u, u)  b = ReduceMean<keepdims = 0>(c, two)",
+    "reduce": """u = Unsqueeze(a, two)  c = Concat<axis = 2>(u, u)
+                 b = ReduceMean<keepdims = 0>(c, two)""",
     "cumulate": "u = Unsqueeze(a, two)  c = CumSum(u, two)  b = Squeeze(c, two)",
     "activation": "r = Relu(a)  b = Softplus(r)",
     "product": "b = MatMul(a, identity)",

@@ -50,7 +50,8 @@ def test_each_of_many_checks_names_its_own_node():
     count = 300
     inputs = ", ".join(f"float[n{i}] x{i}" for i in range(count))
     nodes = " ".join(f"[s{i}] y{i} = Squeeze(x{i}, zero)" for i in range(count))
-    vm = compiled(f"g ({inputs}) => (y0) <int64[1] zero = {{0}}> {{ {nodes} }}")
+    outputs = ", ".join(f"y{i}" for i in range(count))
+    vm = compiled(f"g ({inputs}) => ({outputs}) <int64[1] zero = {{0}}> {{ {nodes} }}")
     good = {f"x{i}": np.float32([i + 2]) for i in range(count)}
     assert vm.run(good)["y0"] == 2
     for i in (0, 255, 256, 299):

@@ -245,7 +245,10 @@ def test_sparse_initializers(model, as_coordinates):
     assert_works(model)
 
 
-@pytest.mark.parametrize("code", sorted(set(helper.get_all_tensor_dtypes()) - {8, 14, 15}))
+REFUSED_TYPES = {8, 14, 15, 27, 28}  # Strings, complex numbers and 6-bit floats.
+
+
+@pytest.mark.parametrize("code", sorted(set(helper.get_all_tensor_dtypes()) - REFUSED_TYPES))
 def test_each_element_type_as_numbers_and_as_bytes(code):
     values = np.float32([1, 1, 0.5, 1, 2]).astype(helper.tensor_dtype_to_np_dtype(code))
     model = parse("g () => (float[5] a, float[5] b) { a = Identity(listed) b = Identity(raw) }")

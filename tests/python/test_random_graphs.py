@@ -110,7 +110,7 @@ def test_a_crash_in_a_shared_process_is_blamed_on_the_engine_that_ran(monkeypatc
 def test_a_correct_engine_passes():
     verdict = judge(large_case(), faulty(lambda node: None))
     assert verdict.failure is None
-    assert verdict.runs.total() == len(large_case().runs)
+    assert verdict.runs.total() == len(large_case().runs) + len(large_case().wild_runs)
 
 
 def test_a_seed_fixes_the_graph():

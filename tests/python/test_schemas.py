@@ -284,7 +284,7 @@ def test_a_name_with_two_underscores_is_only_a_note(operator):
     [
         ("Conv", [(1, 1, 3), (1, 1, 2)], {"auto_pad": "VALID", "pads": [1, 1]}, "'pads'"),
         ("ConvTranspose", [(1, 1, 3), (1, 1, 2)], {"auto_pad": "VALID", "pads": [1, 0]}, "'pads'"),
-        ("QuantizeLinear", [(2,), (), np.int8(0)], {"output_dtype": 2}, "output_dtype is u8"),
+        ("QuantizeLinear", [(2,), (), np.int8(0)], {"output_dtype": 2}, "dtype is uint8"),
         ("Resize", [(2,), None, fixed(np.float32([2])), fixed([3])], {}, "both scales and sizes"),
     ],
 )

@@ -46,7 +46,9 @@ def norm(nodes):
 
 def assert_normalizes(vm, adds_to_variance=True):
     random = np.random.default_rng(0)
-    levels = (random.standard_normal((60, 1, 1)) * np.logspace(0, 30, 60)[:, None, None]).astype("f")
+    levels = (random.standard_normal((60, 1, 1)) * np.logspace(0, 30, 60)[:, None, None]).astype(
+        "f"
+    )
     np.testing.assert_array_equal(vm.run({"x": levels.repeat(WIDTH, 2)})["y"], 0)
 
     x = (np.logspace(0, 6, 13)[:, None, None] + random.standard_normal((13, 1, WIDTH))).astype("f")
@@ -74,7 +76,9 @@ def test_only_a_tensor_s_own_mean_is_taken_exactly():
     x = np.float32([[1, 2, 6], [0, 3, 9], [np.inf, 1, 2]])
     with np.errstate(invalid="ignore"):
         wanted = x - x.sum(1, keepdims=True) / 4, x - x.mean(1), x - x.mean(1, keepdims=True)
-    for got, want in zip(supple.VM(supple.compile(made)).run({"x": x}).values(), wanted, strict=True):
+    for got, want in zip(
+        supple.VM(supple.compile(made)).run({"x": x}).values(), wanted, strict=True
+    ):
         np.testing.assert_array_equal(got, want)
 
 

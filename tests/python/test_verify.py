@@ -101,7 +101,7 @@ def test_gives_a_mask_the_length_of_the_cache():
 
 
 def test_makes_images_large_enough_for_the_strides():
-    text = "y = MaxPool <kernel_shape=[16], strides=[16]> (x)"
+    text = "y = MaxPool <kernel_shape=[16], strides=[8]> (x)"
     result = supple.verify(parse(f"g (float[1, 1, n] x) => (float[1, 1, ?] y) {{ {text} }}"))
     assert (result.ok, result.cases[0].label) == (True, "n=19")
 

@@ -183,7 +183,9 @@ TEST_F(CApi, ReadsOptionsOfOlderAndNewerHeaders) {
 
 TEST_F(CApi, MapsAFileOnlyIfAsked) {
   const std::string path = str(testing::TempDir(), "supple-c-api-test-", getpid());
-  counting()->save(path);
+  Program program = assemble({}, {}, "r0 = make_data 0\nreturn r0");
+  program.constants = {constant(scalar(1))};  // Only weights stay in the file.
+  make_executable(std::move(program))->save(path);
   const auto is_mapped = [&] {
     return str(std::ifstream("/proc/self/maps").rdbuf()).find(path) != std::string::npos;
   };

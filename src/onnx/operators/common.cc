@@ -178,6 +178,16 @@ Shape without(const Shape& shape, const Shape& mask, int64_t count) {
   return result;
 }
 
+Importer same_as(const std::string& name, int inputs) {
+  return [=](const Node& node) {
+    Values given;
+    for (int i = 0; i < std::min(inputs, node.input_count()); ++i) {
+      given.push_back(node.has_input(i) ? node.value(i) : nullptr);
+    }
+    return importers().at(name)(node.with_inputs(std::move(given)));
+  };
+}
+
 std::optional<Shape> attribute_or_input(const Node& node, const char* name, int index, int since) {
   if (node.opset() >= since) {
     return node.has_input(index) ? std::optional(node.dims(index)) : std::nullopt;

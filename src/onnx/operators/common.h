@@ -69,6 +69,10 @@ class AxisSet {
 /// `shape` without the `count` dims where `mask` is 1.
 Shape without(const Shape& shape, const Shape& mask, int64_t count);
 
+/// The importer of the operator `name`, for one whose attributes and whose first `inputs` mean the
+/// same. Any further input stays unread.
+Importer same_as(const std::string& name, int inputs);
+
 /// The list that is the attribute `name` before version `since`, and input `index` from then on.
 std::optional<Shape> attribute_or_input(const Node& node, const char* name, int index, int since);
 

@@ -8,11 +8,6 @@
 namespace supple::importer {
 namespace {
 
-/// The importer of the operator `name`, for one whose inputs and attributes mean the same.
-Importer same_as(const std::string& name) {
-  return [name](const Node& node) { return importers().at(name)(node); };
-}
-
 Tensor first_result(const std::string& name, const Node& node) {
   return {node.builder(), importers().at(name)(node).values.front()};
 }
@@ -107,19 +102,17 @@ Results import_matmul_integer16(const Node& node) {
   return is_unsigned(a.dtype()) && is_unsigned(b.dtype()) ? cast(y, DType::U32) : y;
 }
 
-/// The standard operator `name` on an image that is channels-last.
-Tensor on_channels_last(const std::string& name, const Node& node) {
+/// The standard operator `name`, which has up to `count` inputs, on an image that is channels-last.
+Tensor on_channels_last(const std::string& name, const Node& node, int count) {
   Values inputs = {channels_first(node.input_of_rank_at_least(0, 3)).var()};
-  for (int i = 1; i < node.input_count(); ++i) {
-    inputs.push_back(node.has_input(i) ? node.value(i) : nullptr);
-  }
+  for (int i = 1; i < count; ++i) inputs.push_back(node.has_input(i) ? node.value(i) : nullptr);
   return channels_last(first_result(name, node.with_inputs(inputs)));
 }
 
-Results import_nhwc_max_pool(const Node& node) { return on_channels_last("MaxPool", node); }
+Results import_nhwc_max_pool(const Node& node) { return on_channels_last("MaxPool", node, 1); }
 
 Results import_qlinear_conv(const Node& node) {
-  return node.flag("channels_last") ? on_channels_last("QLinearConv", node)
+  return node.flag("channels_last") ? on_channels_last("QLinearConv", node, 9)
                                     : first_result("QLinearConv", node);
 }
 
@@ -155,15 +148,15 @@ Table contrib_operators() {
       {"com.microsoft.ConvTransposeWithDynamicPads", import_conv_transpose_with_dynamic_pads},
       {"com.microsoft.CropAndResize", import_crop_and_resize},
       {"com.microsoft.ExpandDims", import_expand_dims},
-      {"com.microsoft.GatherND", same_as("GatherND")},
-      {"com.microsoft.GridSample", same_as("GridSample")},
+      {"com.microsoft.GatherND", same_as("GatherND", 2)},
+      {"com.microsoft.GridSample", same_as("GridSample", 2)},
       {"com.microsoft.MatMulInteger16", import_matmul_integer16},
       {"com.microsoft.NhwcMaxPool", import_nhwc_max_pool},
-      {"com.microsoft.Pad", same_as("Pad")},
+      {"com.microsoft.Pad", same_as("Pad", 3)},
       {"com.microsoft.QLinearConv", import_qlinear_conv},
-      {"com.microsoft.Range", same_as("Range")},
-      {"com.microsoft.TransposeMatMul", same_as("com.microsoft.FusedMatMul")},
-      {"com.microsoft.Trilu", same_as("Trilu")},
+      {"com.microsoft.Range", same_as("Range", 3)},
+      {"com.microsoft.TransposeMatMul", same_as("com.microsoft.FusedMatMul", 2)},
+      {"com.microsoft.Trilu", same_as("Trilu", 2)},
       {"com.microsoft.UnfoldTensor", import_unfold_tensor},
       {"com.microsoft.Unique", import_unique},
   };

@@ -59,8 +59,6 @@ Results import_crop(const Node& node) {
   return x;
 }
 
-Results import_dynamic_slice(const Node& node) { return importers().at("Slice")(node); }
-
 /// ONNX Runtime leaves these in a model that it has optimized for a GPU.
 Results import_copy(const Node& node) { return node.value(0); }
 
@@ -70,7 +68,7 @@ Table experimental_operators() {
   return {
       {"Affine", on_floats(affine)},
       {"Crop", import_crop},
-      {"DynamicSlice", import_dynamic_slice},
+      {"DynamicSlice", same_as("Slice", 4)},
       {"ImageScaler", on_floats(image_scaler)},
       {"MemcpyFromHost", import_copy},
       {"MemcpyToHost", import_copy},

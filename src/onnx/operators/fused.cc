@@ -92,7 +92,7 @@ Table fused_operators() {
       {"com.microsoft.FusedConv", import_fused_conv},
       {"com.microsoft.FusedGemm", import_fused_gemm},
       {"com.microsoft.FusedMatMul", import_fused_matmul},
-      {"com.microsoft.Gelu", gelu_after_bias(false)},
+      {"com.microsoft.Gelu", same_as("com.microsoft.BiasGelu", 1)},
       {"com.microsoft.QuickGelu", import_quick_gelu},
   };
 }

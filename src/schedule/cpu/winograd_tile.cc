@@ -94,8 +94,8 @@ class PatchHelper {
     const Dim point_stride = scalar("point_stride");
     const Shape outputs{scalar("rows"), scalar("columns")};
 
-    // Every window holds one of the four pixels in the middle, so the least of those is a lower
-    // bound that settles most tiles.
+    // Every window holds one of the four pixels in the middle. Where all four are large, that
+    // settles it, as it does for most tiles.
     const Variable tile = builder_.declare("tile", none(), lanes_);
     const Variable middle = builder_.declare("middle", none(), lanes_);
     const auto all_channels = [&](const Dim& first, const Dim& count, bool checks) {
@@ -168,7 +168,8 @@ class PatchHelper {
     builder_.assign(variable, binary(by, read(variable), value));
   }
 
-  /// The least, over the windows of `outputs`, of the largest weighted magnitude in each.
+  /// The least, over the windows of `outputs`, of the second largest pixel in each. The largest may
+  /// be a lone outlier, whose weight in some filter is nearly zero.
   Expr weakest_window(const Shape& outputs, const kernel::Buffer& importance,
                       const kernel::Buffer& peaks) {
     builder_.loops({outputs[0] + kTaps - 1, outputs[1] + kTaps - 1}, [&](const Shape& at) {
@@ -181,11 +182,14 @@ class PatchHelper {
     });
     const Variable weakest = builder_.declare("weakest", identity(BinaryOp::Min, DType::I32));
     builder_.loops(outputs, [&](const Shape& at) {
-      combine(BinaryOp::Min, weakest, kernel::reduce(BinaryOp::Max, kTaps, [&](const Dim& y) {
-                return kernel::reduce(BinaryOp::Max, kTaps, [&](const Dim& x) {
-                  return load(peaks, (at[0] + y) * kPatch + at[1] + x);
-                });
-              }));
+      const Variable first = builder_.declare("first", none());
+      const Variable second = builder_.declare("second", none());
+      builder_.loops({kTaps, kTaps}, [&](const Shape& tap) {
+        const Expr peak = load(peaks, (at[0] + tap[0]) * kPatch + at[1] + tap[1]);
+        combine(BinaryOp::Max, second, binary(BinaryOp::Min, read(first), peak));
+        combine(BinaryOp::Max, first, peak);
+      });
+      combine(BinaryOp::Min, weakest, read(second));
     });
     return read(weakest);
   }

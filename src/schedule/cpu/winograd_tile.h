@@ -20,7 +20,7 @@ struct Patch {
 
 /// The transforms mix all of a patch into each result, so a result's rounding error follows the
 /// largest input of the patch and not of its own window. A tile is safe if all its inputs are
-/// finite, and each window holds one that is not much smaller than the largest.
+/// finite, and each window holds one that is not much smaller than the largest, nor a lone outlier.
 struct Guard {
   kernel::Buffer importance;  ///< The factor by which the inputs of each channel count.
   Shape outputs;              ///< How many of the tile's rows and columns lie inside the result.
