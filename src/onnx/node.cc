@@ -5,6 +5,7 @@
 
 #include "ir/limits.h"
 #include "onnx/graph.h"
+#include "onnx/ranks.h"
 #include "onnx/reader/tensors.h"
 #include "ops/definition.h"
 
@@ -119,8 +120,18 @@ std::vector<Tensor> Node::inputs(int first) const {
   return result;
 }
 
+DType Node::input_type(int index) const {
+  const auto* any = value(index)->type.as<ir::AnyRankType>();
+  return any != nullptr ? any->dtype : input(index).dtype();
+}
+
+Tensor Node::list(int index) const {
+  return flattened_if_unranked(builder(), unwrap_optional(builder(), value(index)),
+                               input_name(index));
+}
+
 Tensor Node::scalar(int index) const {
-  const Tensor x = input(index);
+  const Tensor x = list(index);
   builder().require(
       eq(x.size(), 1),
       ir::message(input_name(index), " must have one element, but has shape ", x.shape()));
@@ -130,7 +141,7 @@ Tensor Node::scalar(int index) const {
 Dim Node::dim(int index) const { return dims(index, 1).front(); }
 
 Shape Node::dims(int index) const {
-  const Dim size = input(index).size();
+  const Dim size = list(index).size();
   if (const std::optional<int64_t> length = size.constant()) {
     // Such a list has an entry or two for each axis.
     require_short(input_name(index), *length, 2 * ir::kMaxRank);
@@ -140,7 +151,7 @@ Shape Node::dims(int index) const {
 }
 
 Shape Node::dims(int index, int64_t length) const {
-  const Tensor x = input(index);
+  const Tensor x = list(index);
   if (is_float(x.dtype())) {
     throw Error(str(input_name(index), " must hold integers, but is ", x.dtype()));
   }

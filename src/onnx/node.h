@@ -67,6 +67,10 @@ class Node {
   Tensor input(int index, int64_t rank) const;
   Tensor input_of_rank_at_least(int index, int64_t rank) const;
   std::vector<Tensor> inputs(int first = 0) const;
+  /// The type of a tensor's elements. No rank is chosen for it, nor for the readers below.
+  DType input_type(int index) const;
+  /// A tensor whose shape does not matter. It is a vector if it has several ranks.
+  Tensor list(int index) const;
   /// A tensor of one element, as one of rank 0.
   Tensor scalar(int index) const;
   /// The value of an integer or bool tensor of one element.
@@ -75,6 +79,7 @@ class Node {
   Shape dims(int index) const;
   /// The values of an integer tensor that must have `length` of them.
   Shape dims(int index, int64_t length) const;
+
   /// `value` as a tensor, whose rank is chosen if it has several.
   Tensor tensor(const ir::Var& value, const std::string& what) const;
 

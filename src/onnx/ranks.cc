@@ -44,7 +44,12 @@ std::map<std::string, std::vector<Role>> list_roles() {
        "Selu", "Shrink", "Sigmoid", "Softplus", "Softsign", "Swish", "ThresholdedRelu"});
   add({Broadcast, Other}, {"CastLike"});
   add({Broadcast, List}, {"Clip", "Dropout"});
-  add({Factor}, {"MatMul"});
+  add({Broadcast, Other, Other, Broadcast, Other},
+      {"com.microsoft.QLinearAdd", "com.microsoft.QLinearMul"});
+  add({Broadcast, Broadcast, Other, Other, Broadcast, Other}, {"com.microsoft.QLinearWhere"});
+  add({Factor, Factor, Other}, {"MatMul", "MatMulInteger", "com.microsoft.DynamicQuantizeMatMul",
+                                "com.microsoft.MatMulIntegerToFloat"});
+  add({Factor, Other, Other, Factor, Other}, {"QLinearMatMul"});
   add({Other, LikeFirst}, {"Concat", "GatherElements", "Scatter", "ScatterElements"});
   add({Other, BroadcastToFirst},
       {"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization",
@@ -58,8 +63,6 @@ std::map<std::string, std::vector<Role>> list_roles() {
   add({Other, List, Other, List}, {"STFT"});
   return all;
 }
-
-bool is_unranked(const ir::Var& value) { return value && value->type.as<ir::AnyRankType>(); }
 
 bool is_tensor(const ir::Var& value) {
   return is_unranked(value) || (value && value->type.as<ir::TensorType>());
@@ -160,7 +163,8 @@ Tensor dropped_if(const Dim& condition, const Tensor& x, int64_t axis) {
   return reshape(x, shape);
 }
 
-Values import_product(const Scope& scope, const Values& inputs, const Import& import) {
+Values import_product(const Scope& scope, Values inputs, const std::vector<size_t>& factors,
+                      const Import& import) {
   ir::Builder& builder = scope.builder;
   const auto factor = [&](size_t index) {
     Aligned x = align(scope, inputs[index], index);
@@ -170,15 +174,17 @@ Values import_product(const Scope& scope, const Values& inputs, const Import& im
     x.tensor = at_rank(tensor, std::max<int64_t>(tensor.rank(), 2)).var();
     return x;
   };
-  const Aligned a = factor(0);
-  const Aligned b = factor(1);
+  const Aligned a = factor(factors[0]);
+  const Aligned b = factor(factors[1]);
   const Dim is_column = eq(b.rank, 1);
   const Tensor right(builder, b.tensor);
   Shape shape = right.shape();
   shape.end()[-2] = select(is_column, shape.back(), shape.end()[-2]);
   shape.back() = select(is_column, 1, shape.back());
+  inputs[factors[0]] = a.tensor;
+  inputs[factors[1]] = reshape(right, shape).var();
 
-  Tensor y(builder, import({a.tensor, reshape(right, shape).var()}).at(0));
+  Tensor y(builder, import(inputs).at(0));
   // Beside a plain matrix, a row's axis has only axes of length 1 in front of it.
   if (right.rank() > 2) y = dropped_if(eq(a.rank, 1), y, y.rank() - 2);
   Aligned result = combine_ranks(a, b, product_rank);
@@ -209,6 +215,8 @@ Values import_at_first_rank(const Scope& scope, const Values& inputs, bool broad
 }
 
 }  // namespace
+
+bool is_unranked(const ir::Var& value) { return value && value->type.as<ir::AnyRankType>(); }
 
 Values for_each_rank(ir::Builder& builder, const ir::Var& value, const std::string& what,
                      const std::function<Values(const Tensor&)>& formula) {
@@ -250,7 +258,7 @@ Values with_known_ranks(const Scope& scope, const std::string& name, Values inpu
   // The importer says what is wrong with any other node.
   if (any_operand(std::not_fn(is_tensor))) return import(inputs);
   if (roles.front() == Role::Broadcast) return import_broadcast(scope, inputs, operands, import);
-  return inputs.size() == 2 ? import_product(scope, inputs, import) : import(inputs);
+  return operands.size() == 2 ? import_product(scope, inputs, operands, import) : import(inputs);
 }
 
 }  // namespace supple::importer

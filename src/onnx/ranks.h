@@ -27,6 +27,8 @@ struct Aligned {
 /// here, so no branch lies between them and they can be fused.
 using Alignments = std::unordered_map<ir::Var, Aligned>;
 
+bool is_unranked(const ir::Var& value);
+
 /// What `formula` gives for the tensor `value`, under a branch for each rank that it may have.
 /// `what` names it in errors.
 Values for_each_rank(ir::Builder& builder, const ir::Var& value, const std::string& what,

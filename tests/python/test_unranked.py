@@ -112,3 +112,40 @@ def test_a_scan(tmp_path):
     assert_close(run(a, b, c), a[:, None, None] + b.T[:, None] + c)
     with pytest.raises(supple.Error, match="differ in length: 4 and 2"):
         run(a, b, floats(2))
+
+
+def small_integers(*shape):
+    return RANDOM.integers(0, 20, shape, np.uint8)
+
+
+def test_a_product_of_integers(tmp_path):
+    inputs = [f"uint8 {name}" for name in ("a", "b", "a0", "b0")]
+    run = compiled(inputs, "p = MatMulInteger(a, b, a0, b0) y = Cast<to = 1>(p)", 3, tmp_path)
+    for shapes in [
+        [(3, 4), (4, 5), (), (5,)],
+        [(2, 3, 4), (2, 4, 5), (2, 3, 1), (2, 1, 5)],
+        [(4,), (2, 4, 5), (1,), ()],
+        [(2, 1, 3, 4), (4,), (), (1,)],
+    ]:
+        a, b, a0, b0 = (small_integers(*shape) for shape in shapes)
+        assert_close(run(a, b, a0, b0), (a.astype(int) - a0) @ (b.astype(int) - b0))
+    a, b, rows = small_integers(3, 4), small_integers(4, 3), small_integers(3)
+    assert_close(run(a, b, rows, np.uint8(0)), (a.astype(int) - rows[:, None]) @ b)
+    with pytest.raises(supple.Error, match=r"\(MatMulInteger\): cannot broadcast"):
+        run(a, b, small_integers(2), np.uint8(0))
+
+
+def test_a_scale_for_the_tensor_or_for_each_channel(tmp_path):
+    run = compiled(["uint8 x", "s", "uint8 z"], "y = DequantizeLinear(x, s, z)", 7, tmp_path)
+    for shape in SHAPES:
+        x, scale, zero = small_integers(*shape), floats(), small_integers(1)
+        assert_close(run(x, scale, zero), (x.astype(int) - zero[0]) * scale)
+    x, scale, zero = small_integers(2, 3, 4), floats(3), small_integers(3)
+    assert_close(run(x, scale, zero), (x.astype(int) - zero[:, None]) * scale[:, None])
+
+
+def test_indices_of_every_rank(tmp_path):
+    run = compiled(["x", "int64 i"], "y = Gather<axis = -1>(x, i)", 6, tmp_path)
+    for data, listed in itertools.product(SHAPES[1:], SHAPES):
+        x, indices = floats(*data), RANDOM.integers(-data[-1], data[-1], listed)
+        assert_close(run(x, indices), np.take(x, indices, -1))

@@ -77,7 +77,7 @@ def test_a_size_is_compared_with_the_ends_of_int64():
     ],
 )
 def test_int64_is_ordered_by_all_its_bits(node, reference):
-    """ONNX Runtime takes the low half for a signed number."""
+    """The low half must not be taken for a signed number."""
     text = f"""g (int64[n] a, int64[n] b, int64[n, m] pairs) => (int64[n] y)
         <int64 one = {{1}}, int64[1] last = {{-1}}> {{ y = {node} }}"""
     numbers = [0, 1, -1, 2**31, 2**32 - 1, 2**32, -(2**31) - 1, -(2**32), 2**63 - 1, -(2**63)]

@@ -87,8 +87,7 @@ namespace {
 Results import_cast(const Node& node) { return convert(node, node.input(0), node.dtype("to")); }
 
 Results import_cast_like(const Node& node) {
-  const auto* any = node.value(1)->type.as<ir::AnyRankType>();
-  return convert(node, node.input(0), any != nullptr ? any->dtype : node.input(1).dtype());
+  return convert(node, node.input(0), node.input_type(1));
 }
 
 Results import_bit_cast(const Node& node) { return bitcast(node.input(0), node.dtype("to")); }

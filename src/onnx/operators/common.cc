@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "ir/limits.h"
+#include "onnx/ranks.h"
 #include "ops/definition.h"
 
 namespace supple::importer {
@@ -83,6 +84,18 @@ Tensor broadcastable_to(const Tensor& x, const Shape& shape) {
                         otherwise);
   }
   return x;
+}
+
+Tensor broadcast_input(const Node& node, int index, const Shape& shape,
+                       const std::function<Tensor(const Tensor&)>& view) {
+  ir::Builder& builder = node.builder();
+  const ir::Var given = unwrap_optional(builder, node.value(index));
+  const Values viewed = for_each_rank(builder, given, str("input ", index), [&](const Tensor& x) {
+    const Tensor y = broadcastable_to(view(x), shape);
+    const int64_t missing = is_unranked(given) ? std::ssize(shape) - y.rank() : 0;
+    return Values{(missing == 0 ? y : unsqueeze(y, axis_range(0, missing))).var()};
+  });
+  return {builder, viewed.front()};
 }
 
 Tensor channels_last(const Tensor& x) { return move_axis(x, 1, x.rank() - 1); }

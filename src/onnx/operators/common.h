@@ -29,6 +29,9 @@ Tensor flipped(const Tensor& x, int64_t axis);
 Tensor with_shape(const Tensor& x, const Shape& shape, const std::string& what);
 /// `x`, after a check that it broadcasts to `shape`.
 Tensor broadcastable_to(const Tensor& x, const Shape& shape);
+/// Input `index`, or what `view` makes of it, which must broadcast to `shape`. No rank is chosen.
+Tensor broadcast_input(const Node& node, int index, const Shape& shape,
+                       const std::function<Tensor(const Tensor&)>& view = std::identity());
 /// [batch, channels, spatial...] to [batch, spatial..., channels], and back.
 Tensor channels_last(const Tensor& x);
 Tensor channels_first(const Tensor& x);

@@ -164,7 +164,7 @@ Results import_group_query_attention(const Node& node) {
   const Dim total = extent(builder, node.dim(6), message("total_sequence_length is negative"));
   const Dim held = node.has_input(3) || node.has_input(4) ? node.input(3, 4).dim(2) : 0;
   const auto per_sample = [&](int index, const char* name) {
-    const Tensor given = with_shape(flattened(node.input(index)), {batch}, name);
+    const Tensor given = with_shape(flattened(node.list(index)), {batch}, name);
     return unsqueeze(cast(given, DType::I64), {1, 2, 3});
   };
   const Tensor length = per_sample(5, "seqlens_k") + 1;

@@ -62,7 +62,7 @@ Results import_branchwise_rms_norm(const Node& node) {
   const Tensor y = normalized(node, x);
   if (!node.has_input(1)) return like_first(node, y);
   const Dim width = x.shape().back();
-  const Tensor given = flattened(widened_float(node.input(1)));
+  const Tensor given = flattened(widened_float(node.list(1)));
   const Tensor scale = split_rows(given, given.size() / max(width, 1), width);
   return like_first(node, y * broadcastable_to(scale, x.shape()));
 }

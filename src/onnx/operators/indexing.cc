@@ -1,6 +1,7 @@
 // Operators that read or write at positions that a tensor holds.
 
 #include "onnx/operators/common.h"
+#include "onnx/ranks.h"
 
 namespace supple::importer {
 namespace {
@@ -9,7 +10,15 @@ using Subscripts = std::vector<ops::Subscript>;
 
 Results import_gather(const Node& node) {
   const Tensor x = node.input(0);
-  return take(x, node.axis("axis", x.rank(), 0), node.input(1));
+  const int64_t axis = node.axis("axis", x.rank(), 0);
+  if (!is_unranked(node.value(1))) return take(x, axis, node.input(1));
+  // One kernel serves indices of all ranks.
+  const Tensor y = take(x, axis, node.list(1));
+  const Shape before = part(x.shape(), 0, axis);
+  const Shape after = part(x.shape(), axis + 1, x.rank());
+  return for_each_rank(node.builder(), node.value(1), "the indices", [&](const Tensor& indices) {
+    return Values{reshape(y, joined({before, indices.shape(), after})).var()};
+  });
 }
 
 /// `indices` along `axis`, and each element's own position along the other axes.

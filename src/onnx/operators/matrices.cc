@@ -23,7 +23,7 @@ Results import_gemm(const Node& node) {
       scaled(multiply_transposed(node, a, node.input(1, 2)), node.real("alpha", 1));
   const double beta = node.real("beta", 1);
   if (!node.has_input(2) || beta == 0) return result;
-  const Tensor c = broadcastable_to(node.input(2), result.shape());
+  const Tensor c = broadcast_input(node, 2, result.shape());
   return reshape(result + scaled(c, beta), result.shape());
 }
 

@@ -47,7 +47,7 @@ Tensor stashed(const Node& node, const Tensor& x) {
 
 /// Input `index`, which must broadcast to `x` without changing its shape, in the type of `x`.
 Tensor parameter(const Node& node, int index, const Tensor& x) {
-  return broadcastable_to(cast(widened(node.input(index)), x.dtype()), x.shape());
+  return cast(widened(broadcast_input(node, index, x.shape())), x.dtype());
 }
 
 /// Input `index`, with an entry for each channel of `x`, shaped to broadcast against it.
@@ -75,7 +75,7 @@ Results import_rms_normalization(const Node& node) {
   const Tensor scale = parameter(node, 1, x);
   const Axes axes = axis_range(node.axis("axis", x.rank(), -1), x.rank());
   const Tensor inverse = inverse_root_mean_square(node, x, axes);
-  const Tensor y = narrowed(x * inverse * scale, node.input(1).dtype());
+  const Tensor y = narrowed(x * inverse * scale, node.input_type(1));
   if (node.output_count() == 1) return y;
   return {y, cast(inverse, node.dtype("stash_type", DType::F32))};
 }

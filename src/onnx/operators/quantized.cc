@@ -18,9 +18,10 @@ Tensor parameter(const Node& node, int index, const Tensor& x) {
   const int64_t listed = node.integer("axis", 1);
   if (!node.has_input(index)) return like(x, 0);
   // The default axis means nothing to a tensor that lacks it.
-  if (node.input(index).size() == 1 || (x.rank() < 2 && listed == 1)) return node.scalar(index);
+  if (x.rank() < 2 && listed == 1) return node.scalar(index);
+  if (block <= 0) return along(node, index, x, listed);
+  if (node.input(index).size() == 1) return node.scalar(index);
   const int64_t axis = normalize_axis(listed, x.rank());
-  if (block <= 0) return along(node, index, x, axis);
   Shape blocks = x.shape();
   blocks[axis] = ceil_div(blocks[axis], block);
   const Tensor given = with_shape(node.input(index), blocks, str("input ", index));
@@ -34,8 +35,8 @@ DType optional_type(const Node& node, const char* name, DType fallback) {
 
 Results import_quantize_linear(const Node& node) {
   const Tensor x = node.input(0);
-  const DType scale_type = node.input(1).dtype();
-  const DType implied = node.has_input(2) ? node.input(2).dtype() : DType::U8;
+  const DType scale_type = node.input_type(1);
+  const DType implied = node.has_input(2) ? node.input_type(2) : DType::U8;
   const DType type = optional_type(node, "output_dtype", implied);
   if (node.has_input(2) && type != implied) {
     throw Error(str("output_dtype is ", type, ", but the zero point is ", implied));
@@ -51,7 +52,7 @@ Results import_quantize_linear(const Node& node) {
 
 Results import_dequantize_linear(const Node& node) {
   const Tensor x = node.input(0);
-  const DType scale_type = node.input(1).dtype();
+  const DType scale_type = node.input_type(1);
   const Tensor steps = node.has_input(2) ? real(x) - real(parameter(node, 2, x)) : real(x);
   const Tensor y = reshape(steps * real(parameter(node, 1, x)), x.shape());
   return cast(y, optional_type(node, "output_dtype",
@@ -134,7 +135,7 @@ Results import_matmul_integer_to_float(const Node& node) {
   const Tensor total = real(multiply(centered(node, 0, 4, -2), centered(node, 1, 5, -1)));
   const Tensor rows = along(node, 2, total, total.rank() < 2 ? -1 : -2);
   const Tensor y = reshape(total * (real(rows) * real(along(node, 3, total, -1))), total.shape());
-  return cast(with_bias(node, y, 6), node.input(2).dtype());
+  return cast(with_bias(node, y, 6), node.input_type(2));
 }
 
 Results import_dynamic_quantize_matmul(const Node& node) {
@@ -162,16 +163,17 @@ Tensor quantize(const Node& node, const Tensor& steps, const Tensor& zero, DType
 
 Tensor along(const Node& node, int index, const Tensor& x, int64_t axis) {
   if (!node.has_input(index)) return like(x, 0);
-  const Tensor given = node.input(index);
-  if (given.size() == 1 || x.rank() == 0) return node.scalar(index);
-  const int64_t after = x.rank() - 1 - normalize_axis(axis, x.rank());
-  return broadcastable_to(given.rank() == 1 ? unsqueeze(given, axis_range(1, after + 1)) : given,
-                          x.shape());
+  if (x.rank() == 0) return node.scalar(index);
+  return broadcast_input(node, index, x.shape(), [&](const Tensor& given) {
+    if (given.size() == 1) return reshape(given, {});
+    const int64_t after = x.rank() - 1 - normalize_axis(axis, x.rank());
+    return given.rank() == 1 ? unsqueeze(given, axis_range(1, after + 1)) : given;
+  });
 }
 
 Tensor with_bias(const Node& node, const Tensor& y, int index) {
   if (!node.has_input(index)) return y;
-  return reshape(y + broadcastable_to(cast(node.input(index), y.dtype()), y.shape()), y.shape());
+  return reshape(y + cast(broadcast_input(node, index, y.shape()), y.dtype()), y.shape());
 }
 
 Table quantized_operators() {

@@ -33,7 +33,7 @@ Results import_matmul_n_bits(const Node& node) {
   }
   const int64_t blocks = (k - 1) / block + 1;
   const auto rows = [&](int index, const Dim& width) {
-    return reshape(with_shape(flattened(node.input(index)), {n * width}, str("input ", index)),
+    return reshape(with_shape(flattened(node.list(index)), {n * width}, str("input ", index)),
                    {n, width});
   };
   const auto spread = [&](const Tensor& x) {
@@ -43,7 +43,7 @@ Results import_matmul_n_bits(const Node& node) {
   const Tensor values = real(unpacked(rows(1, Dim(blocks) * (block / 8) * bits), bits, k));
   Tensor zero = number(values, int64_t{1} << (bits - 1));
   if (node.has_input(3)) {
-    zero = is_float(node.input(3).dtype())
+    zero = is_float(node.input_type(3))
                ? real(rows(3, blocks))
                : real(unpacked(rows(3, shape::ceil_div(blocks, 8 / bits)), bits, blocks));
     zero = spread(zero);

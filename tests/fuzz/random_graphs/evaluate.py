@@ -15,8 +15,6 @@ MOST_ELEMENTS = 60_000
 # It ignores a negative axis and beta, and leaves a product of no depth unwritten.
 _WRONG_ON_EMPTY = ("Arg", "Gemm", "MatMul", "Reduce")
 _CRASHES_ON_EMPTY = ("OneHot", "TopK")  # It divides by zero.
-# Its vector code compares the low halves of two int64 as signed numbers.
-_WRONG_ON_WIDE = ("Clip", "Max", "Min", "ReduceMax", "ReduceMin", "Sign")
 
 
 class Rejected(Exception):
@@ -64,13 +62,8 @@ def _dtype_hint(node: Node) -> np.dtype:
 
 def misleads_onnx_runtime(node: Node, tensors: list[np.ndarray]) -> bool:
     """Whether ONNX Runtime has a known fault with these operands."""
-    if any(tensor.size == 0 for tensor in tensors):
-        return node.op.startswith(_WRONG_ON_EMPTY + _CRASHES_ON_EMPTY)
-    return node.op in _WRONG_ON_WIDE and any(map(_is_wide, tensors))
-
-
-def _is_wide(tensor: np.ndarray) -> bool:
-    return tensor.dtype == np.int64 and (tensor != tensor.astype(np.int32)).any()
+    is_empty = any(tensor.size == 0 for tensor in tensors)
+    return is_empty and node.op.startswith(_WRONG_ON_EMPTY + _CRASHES_ON_EMPTY)
 
 
 class _Step:

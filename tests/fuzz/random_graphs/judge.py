@@ -70,8 +70,8 @@ def judge(case: Case, engine=engines.supple_vm, seconds: float = TIME_LIMIT) -> 
             want, basis = None, OVERRULED
         got = {build: answers[index + 1] for build, answers in builds.items()}
         verdict.failure = _compare(case, run, got, want)
-        # In a whole graph it drops casts that lose information, leaves products of no depth
-        # unwritten, and misorders wide integers. Then the samples of each node are the measure.
+        # In a whole graph it drops casts that lose information, and leaves products of no depth
+        # unwritten. Then the samples of each node are the measure.
         if verdict.failure and want:
             by_node = [value.samples[run] for value in case.outputs]
             if not _compare(case, run, got, by_node):
