@@ -47,18 +47,20 @@ std::map<std::string, std::vector<Role>> list_roles() {
   add({Broadcast, Other, Other, Broadcast, Other},
       {"com.microsoft.QLinearAdd", "com.microsoft.QLinearMul"});
   add({Broadcast, Broadcast, Other, Other, Broadcast, Other}, {"com.microsoft.QLinearWhere"});
-  add({Factor, Factor, Other}, {"MatMul", "MatMulInteger", "com.microsoft.DynamicQuantizeMatMul",
-                                "com.microsoft.MatMulIntegerToFloat"});
+  add({Factor, Factor, Other},
+      {"MatMul", "MatMulInteger", "com.microsoft.DynamicQuantizeMatMul",
+       "com.microsoft.MatMulInteger16", "com.microsoft.MatMulIntegerToFloat"});
   add({Factor, Other, Other, Factor, Other}, {"QLinearMatMul"});
   add({Other, LikeFirst}, {"Concat", "GatherElements", "Scatter", "ScatterElements"});
   add({Other, BroadcastToFirst},
       {"LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization",
        "com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization"});
-  add({List}, {"ConstantOfShape", "MelWeightMatrix", "Range"});
+  add({List}, {"ConstantOfShape", "MelWeightMatrix", "Range", "com.microsoft.Range"});
   add({Other, List}, {"CumProd", "CumSum", "DFT", "Expand", "OneHot", "Pad", "Reshape", "Resize",
                       "Slice", "Split", "Squeeze", "Tile", "TopK", "Trilu", "Unsqueeze"});
   add({Other, List}, {"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
                       "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"});
+  add({Other, List}, {"DynamicSlice", "com.microsoft.Pad"});
   add({Other, Other, List}, {"NonMaxSuppression", "SequenceInsert"});
   add({Other, List, Other, List}, {"STFT"});
   return all;

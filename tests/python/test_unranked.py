@@ -120,7 +120,7 @@ def small_integers(*shape):
 
 def test_a_product_of_integers(tmp_path):
     inputs = [f"uint8 {name}" for name in ("a", "b", "a0", "b0")]
-    run = compiled(inputs, "p = MatMulInteger(a, b, a0, b0) y = Cast<to = 1>(p)", 3, tmp_path)
+    run = compiled(inputs, "p = MatMulInteger(a, b, a0, b0) y = Cast<to = 1>(p)", 4, tmp_path)
     for shapes in [
         [(3, 4), (4, 5), (), (5,)],
         [(2, 3, 4), (2, 4, 5), (2, 3, 1), (2, 1, 5)],
@@ -149,3 +149,12 @@ def test_indices_of_every_rank(tmp_path):
     for data, listed in itertools.product(SHAPES[1:], SHAPES):
         x, indices = floats(*data), RANDOM.integers(-data[-1], data[-1], listed)
         assert_close(run(x, indices), np.take(x, indices, -1))
+
+
+def test_ranks_that_an_operator_does_not_take_fail_only_when_they_are_given():
+    text = "g (float[] a, float[] b) => (float[] y) { y = com.microsoft.CDist(a, b) }"
+    vm = supple.VM(supple.compile(parse(text, {"com.microsoft": 1})))
+    a, b = floats(2, 3), floats(4, 3)
+    assert_close(vm.run({"a": a, "b": b})["y"], np.square(a[:, None] - b).sum(-1))
+    with pytest.raises(supple.Error, match=r"input 1 \('b'\) must have rank 2"):
+        vm.run({"a": a, "b": np.asarray(floats())})

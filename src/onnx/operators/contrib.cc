@@ -15,7 +15,7 @@ Tensor first_result(const std::string& name, const Node& node) {
 /// The differences are summed as they are. Expanding the square would cancel for nearby points.
 Results import_cdist(const Node& node) {
   const Tensor a = node.input(0, 2);
-  const Tensor b = with_shape(node.input(1, 2), {node.input(1).dim(0), a.dim(1)}, "input 1");
+  const Tensor b = with_shape(node.input(1, 2), {node.input(1, 2).dim(0), a.dim(1)}, "input 1");
   const Tensor difference = unsqueeze(widened_float(a), {1}) - widened_float(b);
   const Tensor squared = squeeze(sum(difference * difference, {2}), {2});
   const bool takes_root = node.option("metric", {"sqeuclidean", "euclidean"}) == "euclidean";

@@ -73,6 +73,8 @@ Results import_attention(const Node& node) {
 Results import_embed_layer_normalization(const Node& node) {
   Values inputs{node.value(0), optional_input(node, 1)};
   for (int i = 2; i < 7; ++i) {
+    // Three tables, then two vectors.
+    if (node.has_input(i)) node.input(i, i < 5 ? 2 : 1);
     inputs.push_back(node.has_input(i) ? dequantized(node, i, i + 6, i + 11).var() : nullptr);
   }
   inputs.push_back(optional_input(node, 7));
