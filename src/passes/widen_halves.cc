@@ -84,7 +84,7 @@ class Widener {
     for (size_t i = 0; i < old.operands.size(); ++i) {
       wide.operands[i] = rounds ? cast(site.operands[i], DType::F32) : read(site, i);
     }
-    const Tensor result = wide.apply();
+    Tensor result = wide.apply();
     if (!holds_halves(site.old)) return result;
     twins_.emplace(site.old, result.var());
     return cast(result, site.old->tensor().dtype);

@@ -136,8 +136,9 @@ void write_direct(const Kernel& kernel, const ir::Var& anchor) {
   c.right = [&](const Shape& group, const Span&, const Dim&) {
     const Dim offset = ops::flatten({group[0], 0, 0, 0}, weights->tensor().shape);
     const Depth depth(kernel, c.depth, c.type);
+    const Panels panels{{kernel.elements.memory_of(weights), offset}};
     return in_sections(kernel, depth,
-                       by_panels(kernel, {{kernel.elements.memory_of(weights), offset}}, 0, depth));
+                       by_panels(kernel, panels, product(weights->tensor().shape), 0, depth));
   };
   c.finish = [&](const Shape& group, const Span& rows, const Span& columns, const auto& result) {
     const Dim skipped = group[0] * c.columns;

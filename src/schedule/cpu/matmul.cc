@@ -101,7 +101,8 @@ class Product {
     if (is_packed_) {
       const Panels weights = packed(at);
       const Depth steps(kernel_, depth(), type(), weights.block);
-      return in_sections(kernel_, steps, by_panels(kernel_, weights, 0, steps));
+      const Dim size = product(b_->tensor().shape);
+      return in_sections(kernel_, steps, by_panels(kernel_, weights, size, 0, steps));
     }
     const auto element = [at, b = b_, &elements = kernel_.elements](const Dim& k,
                                                                     const Dim& column) {

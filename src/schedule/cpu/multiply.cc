@@ -199,8 +199,8 @@ void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matr
   kernel.builder.call(helper, buffers, scalars);
 }
 
-SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Dim& first,
-                            const Depth& depth) {
+SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Dim& size,
+                            const Dim& first, const Depth& depth) {
   return [=, &kernel](const Matrix& a, const Dim& rows, const Span& columns, const Matrix& c,
                       const Span& section) {
     const Format format = format_of(a, panels, c);
@@ -213,7 +213,9 @@ SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Di
       own.scales.offset = own.zeros.offset = skipped * ceil_div(depth.steps, own.block) * width;
     }
     const Dim end = own.weights.offset + ceil_div(columns.count, width) * panel_size;
-    multiply(kernel, a, own, c, depth, {rows, columns.count, section}, {own.weights.buffer, end});
+    // What lies beyond the buffer may not be mapped, and then each prefetch walks the page tables.
+    const Pointer next{own.weights.buffer, select(lt(end, size), end, 0)};
+    multiply(kernel, a, own, c, depth, {rows, columns.count, section}, next);
   };
 }
 

@@ -26,8 +26,9 @@ struct Block {
 void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matrix& c,
               const Depth& depth, const Block& block, const kernel::Pointer& next);
 
-/// For a right operand of which `panels` holds those from number `first` on.
-SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Dim& first,
-                            const Depth& depth);
+/// For a right operand of which `panels` holds those from number `first` on. Their buffer has
+/// `size` elements in all.
+SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Dim& size,
+                            const Dim& first, const Depth& depth);
 
 }  // namespace supple::schedule::cpu

@@ -30,10 +30,12 @@ RightOperand::RightOperand(const Kernel& kernel, Element element, const Dim& dep
 Multiplier RightOperand::multiplier(const Dim& rows, const Span& panels, const Dim& most) const {
   const Dim is_narrow = runs_along_depth_ ? le(columns_, kMostDotProducts) : Dim(0);
   const Dim is_in_place = either(is_narrow, le(rows, runs_along_depth_ ? 1 : 2));
-  const Dim size = most * depth_.steps * kernel_.options.target.panel_width(type_);
-  const kernel::Buffer buffer = builder_.scratch("right", type_, select(is_in_place, 0, size));
+  const Dim panel_size = depth_.steps * kernel_.options.target.panel_width(type_);
+  const kernel::Buffer buffer =
+      builder_.scratch("right", type_, select(is_in_place, 0, most * panel_size));
   builder_.when(negate(is_in_place), [&] { pack(panels, buffer); });
-  const SectionMultiplier tiled = by_panels(kernel_, {{buffer}}, panels.begin, depth_);
+  const SectionMultiplier tiled =
+      by_panels(kernel_, {{buffer}}, panels.count * panel_size, panels.begin, depth_);
 
   const auto multiply = [=, *this](const Matrix& a, const Dim& count, const Span& columns,
                                    const Matrix& c, const Span& section) {

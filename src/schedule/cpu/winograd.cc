@@ -89,11 +89,13 @@ class Winograd {
         for_each_block(builder_, own_panels, kGroupColumns / width_, 1, [&](const Span& group) {
           const Span columns = columns_of(builder_, group, width_, output_.back());
           builder_.loop("point", kPoints, [&](const Dim& point) {
+            // After the last point comes the first of the next group.
+            const Dim wraps = eq(point, kPoints - 1);
             multiply(kernel_, {{inputs, point * input_stride}, row_stride},
                      {weights_at(point, group.begin)},
                      {{results, point * result_stride}, kGroupColumns}, depth,
                      {block.count, columns.count, {0, channels_}},
-                     weights_at(point + 1, group.begin));
+                     weights_at(select(wraps, 0, point + 1), group.begin + wraps * group.count));
           });
           for_each_position(builder_, tiles_, block, [&](const Shape& tile, const Dim& before) {
             const Matrix points{{results, before * kGroupColumns}, result_stride};
@@ -148,7 +150,8 @@ class Winograd {
     const Dim stride = padded_stride(depth.steps);
     const Matrix windows{{builder_.scratch("windows", DType::F32, stride * kTile * kTile)}, stride};
     copy_windows(kernel_, patch_of(tile), windows);
-    in_sections(kernel_, depth, by_panels(kernel_, {{memory(1)}}, 0, depth))(
+    const Dim size = product(operand(conv_, 1)->tensor().shape);
+    in_sections(kernel_, depth, by_panels(kernel_, {{memory(1)}}, size, 0, depth))(
         windows, kTile * kTile, columns, {{pixels}, kGroupColumns});
   }
 
