@@ -112,3 +112,15 @@ def test_a_closure_captures_a_random_key_and_does_not_draw_it_again():
     }"""
     outputs = supple.VM(supple.compile(text)).run({"x": np.uint64(0)})
     assert outputs["first"] == outputs["second"] == outputs["key"]
+
+
+@pytest.mark.parametrize("kind", ["float16", "float", "double"])
+@pytest.mark.parametrize("bounds", ["", ", one", ", , one"])
+def test_a_bound_that_clip_lacks_is_the_end_of_the_finite_range(kind, bounds):
+    text = f"g ({kind}[n] x, {kind} one) => ({kind}[n] y) {{ y = Clip(x{bounds}) }}"
+    dtype = np.dtype({"float": "float32"}.get(kind, kind))
+    ends = np.finfo(dtype)
+    low, high = {"": (ends.min, ends.max), ", one": (1, ends.max), ", , one": (ends.min, 1)}[bounds]
+    x = np.array([np.inf, -np.inf, np.nan, ends.max, ends.min, 0, 2], dtype)
+    got = supple.VM(supple.compile(parse(text))).run({"x": x, "one": np.ones((), dtype)})["y"]
+    np.testing.assert_array_equal(got, np.clip(x, low, high), strict=True)

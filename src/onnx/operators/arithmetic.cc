@@ -119,15 +119,27 @@ Results import_sign(const Node& node) {
   return where(x > 0, like(x, 1), where(x < 0, like(x, -1), x));
 }
 
+/// `x` with the infinity of that `sign` turned into the last finite number of its type. Finite
+/// values stay, since those of a 16-bit chain may lie beyond that.
+Tensor without_infinity(const Tensor& x, double sign) {
+  static const std::map<DType, double> largest{{DType::F16, 0x1.FFCp15},
+                                               {DType::BF16, 0x1.FEp127},
+                                               {DType::F32, std::numeric_limits<float>::max()},
+                                               {DType::F64, std::numeric_limits<double>::max()}};
+  if (!largest.contains(x.dtype())) return x;
+  return where(equal(x, sign * std::numeric_limits<double>::infinity()),
+               like(x, sign * largest.at(x.dtype())), x);
+}
+
+/// A bound that is left out is the end of the type's finite range.
 Results import_clip(const Node& node) {
   Tensor x = node.input(0);
   if (node.opset() < 11) {
     constexpr double kLargest = std::numeric_limits<float>::max();
     return clamp(x, node.real("min", -kLargest), node.real("max", kLargest));
   }
-  if (node.has_input(1)) x = max(x, node.scalar(1));
-  if (node.has_input(2)) x = min(x, node.scalar(2));
-  return x;
+  x = node.has_input(1) ? max(x, node.scalar(1)) : without_infinity(x, -1);
+  return node.has_input(2) ? min(x, node.scalar(2)) : without_infinity(x, 1);
 }
 
 Results import_is_nan(const Node& node) {

@@ -101,7 +101,11 @@ def extreme(node, *operands):
 
 @rule("Clip")
 def clipped(node, x, low=None, high=None):
-    return clip(x, node.attributes.get("min", low), node.attributes.get("max", high))
+    """A bound that is left out is the end of the type's finite range."""
+    y = clip(x, node.attributes.get("min", low), node.attributes.get("max", high))
+    ends = np.finfo(y.dtype)
+    finite = np.nan_to_num(y.mid, nan=np.nan, posinf=ends.max, neginf=ends.min)
+    return y.result(finite, y.radius)
 
 
 @rule("Cast")
