@@ -191,11 +191,15 @@ Shape without(const Shape& shape, const Shape& mask, int64_t count) {
   return result;
 }
 
+ir::Var optional_input(const Node& node, int index) {
+  return node.has_input(index) ? node.value(index) : nullptr;
+}
+
 Importer same_as(const std::string& name, int inputs) {
   return [=](const Node& node) {
     Values given;
     for (int i = 0; i < std::min(inputs, node.input_count()); ++i) {
-      given.push_back(node.has_input(i) ? node.value(i) : nullptr);
+      given.push_back(optional_input(node, i));
     }
     return importers().at(name)(node.with_inputs(std::move(given)));
   };

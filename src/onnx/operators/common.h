@@ -72,6 +72,8 @@ class AxisSet {
 /// `shape` without the `count` dims where `mask` is 1.
 Shape without(const Shape& shape, const Shape& mask, int64_t count);
 
+/// Input `index`, or null if the node leaves it out.
+ir::Var optional_input(const Node& node, int index);
 /// The importer of the operator `name`, for one whose attributes and whose first `inputs` mean the
 /// same. Any further input stays unread.
 Importer same_as(const std::string& name, int inputs);

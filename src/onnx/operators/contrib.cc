@@ -23,9 +23,8 @@ Results import_cdist(const Node& node) {
 }
 
 Results import_conv_transpose_with_dynamic_pads(const Node& node) {
-  Tensor y = first_result("ConvTranspose",
-                          node.with_inputs({node.value(0), node.value(1),
-                                            node.has_input(3) ? node.value(3) : nullptr}));
+  Tensor y = first_result(
+      "ConvTranspose", node.with_inputs({node.value(0), node.value(1), optional_input(node, 3)}));
   if (!node.has_input(2)) return y;
   const int64_t count = y.rank() - 2;
   const Shape pads = valid_shape(node, node.dims(2, 2 * count));
@@ -105,7 +104,7 @@ Results import_matmul_integer16(const Node& node) {
 /// The standard operator `name`, which has up to `count` inputs, on an image that is channels-last.
 Tensor on_channels_last(const std::string& name, const Node& node, int count) {
   Values inputs = {channels_first(node.input_of_rank_at_least(0, 3)).var()};
-  for (int i = 1; i < count; ++i) inputs.push_back(node.has_input(i) ? node.value(i) : nullptr);
+  for (int i = 1; i < count; ++i) inputs.push_back(optional_input(node, i));
   return channels_last(first_result(name, node.with_inputs(inputs)));
 }
 

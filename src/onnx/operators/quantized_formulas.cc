@@ -35,10 +35,6 @@ Results as(const std::string& domain, const std::string& name, const Node& node,
   return importers().at(qualified_name(domain, name))(node.with_inputs(std::move(inputs)));
 }
 
-ir::Var optional_input(const Node& node, int index) {
-  return node.has_input(index) ? node.value(index) : nullptr;
-}
-
 Tensor pooled(const std::string& name, const Node& node, const Tensor& x) {
   node.input_of_rank_at_least(0, 3);
   const bool is_last = node.flag("channels_last");
