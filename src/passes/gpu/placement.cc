@@ -11,7 +11,7 @@
 // any other structure has one. Only speed depends on the answers, since a transfer looks where its
 // tensor is.
 
-#include "passes/placement/choice.h"
+#include "passes/gpu/placement.h"
 
 #include <algorithm>
 #include <deque>

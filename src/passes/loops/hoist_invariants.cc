@@ -10,7 +10,7 @@
 
 #include "ir/copy.h"
 #include "ir/traverse.h"
-#include "passes/loop_form.h"
+#include "passes/loops/loop_form.h"
 #include "passes/passes.h"
 
 namespace supple::passes {

@@ -1,6 +1,6 @@
 // Placement on a device.
 //
-// placement/choice.cc says which kernel calls run on the device. Here they get kernel functions
+// placement.cc says which kernel calls run on the device. Here they get kernel functions
 // that are marked so, and each operand that is not known to be where it is read gets a transfer,
 // which later readers share. Shapes are no tensors, so they stay on the host, and a tensor in a
 // structure, a call or a branch stays wherever it is.
@@ -16,7 +16,7 @@
 #include "ir/copy.h"
 #include "ir/traverse.h"
 #include "passes/passes.h"
-#include "passes/placement/choice.h"
+#include "passes/gpu/placement.h"
 #include "passes/rewrite.h"
 
 namespace supple::passes {

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "ir/traverse.h"
-#include "passes/float16/magnitudes.h"
+#include "passes/gpu/magnitudes.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -13,7 +13,7 @@
 #include <cstring>
 
 #include "kernel/scalar.h"
-#include "passes/packing.h"
+#include "passes/weights/convolutions.h"
 #include "passes/passes.h"
 
 namespace supple::passes {

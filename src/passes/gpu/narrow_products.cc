@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "passes/passes.h"
-#include "passes/quantized.h"
+#include "passes/weights/quantized.h"
 #include "passes/rewrite.h"
 
 namespace supple::passes {

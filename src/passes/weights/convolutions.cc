@@ -1,4 +1,4 @@
-#include "passes/packing.h"
+#include "passes/weights/convolutions.h"
 
 namespace supple::passes {
 

@@ -1,4 +1,4 @@
-#include "passes/float16/magnitudes.h"
+#include "passes/gpu/magnitudes.h"
 
 #include <algorithm>
 #include <cmath>

@@ -12,9 +12,9 @@
 #include <unordered_set>
 
 #include "ops/quantized.h"
-#include "passes/packing.h"
+#include "passes/weights/convolutions.h"
 #include "passes/passes.h"
-#include "passes/quantized.h"
+#include "passes/weights/quantized.h"
 
 namespace supple::passes {
 namespace {

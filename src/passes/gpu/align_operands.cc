@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "kernel/gpu.h"
-#include "passes/packing.h"
+#include "passes/weights/convolutions.h"
 #include "passes/passes.h"
 
 namespace supple::passes {

@@ -1,4 +1,4 @@
-#include "passes/quantized.h"
+#include "passes/weights/quantized.h"
 
 #include <algorithm>
 #include <cmath>

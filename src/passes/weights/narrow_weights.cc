@@ -12,7 +12,7 @@
 #include <cmath>
 
 #include "ops/quantized.h"
-#include "passes/packing.h"
+#include "passes/weights/convolutions.h"
 #include "passes/passes.h"
 
 namespace supple::passes {

@@ -5,9 +5,9 @@
 // a product's quantized ones. A convolution with one tap is a matrix product, and one with narrow
 // groups needs no packing.
 
-#include "passes/packing.h"
+#include "passes/weights/convolutions.h"
 #include "passes/passes.h"
-#include "passes/quantized.h"
+#include "passes/weights/quantized.h"
 
 namespace supple::passes {
 namespace {
