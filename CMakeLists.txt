@@ -8,7 +8,8 @@ include(cmake/settings.cmake)
 include(cmake/layer.cmake)
 
 find_package(Threads REQUIRED)
-supple_layer(vm vm Threads::Threads ${CMAKE_DL_LIBS})
+supple_layer(format format)
+supple_layer(vm vm supple_format Threads::Threads ${CMAKE_DL_LIBS})
 
 if(NOT SUPPLE_VM_ONLY)
   set(Python_EXECUTABLE "${PROJECT_SOURCE_DIR}/.venv/bin/python"
@@ -20,16 +21,17 @@ if(NOT SUPPLE_VM_ONLY)
   # A layer links only the layers below it, and its tests link nothing more, so a call that goes
   # upwards fails to link.
   supple_compiler_layer(shape)
-  supple_compiler_layer(target)
+  supple_compiler_layer(target supple_format)
   supple_compiler_layer(ir supple_shape)
   supple_compiler_layer(kernel supple_shape)
-  supple_compiler_layer(ops supple_ir supple_kernel)
+  supple_compiler_layer(ops supple_ir supple_kernel supple_format)
   supple_compiler_layer(onnx supple_ops onnx_library)
   supple_compiler_layer(passes supple_ops supple_target)
   supple_compiler_layer(schedule supple_ops supple_target)
-  supple_compiler_layer(codegen supple_kernel supple_target llvm_libraries)
-  supple_compiler_layer(emit supple_ir supple_vm)
-  supple_compiler_layer(driver supple_onnx supple_passes supple_schedule supple_codegen supple_emit)
+  supple_compiler_layer(codegen supple_kernel supple_target supple_format llvm_libraries)
+  supple_compiler_layer(emit supple_ir supple_format)
+  supple_compiler_layer(driver supple_onnx supple_passes supple_schedule supple_codegen supple_emit
+                        supple_vm)
 
   add_subdirectory(python)
 endif()

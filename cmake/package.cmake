@@ -19,10 +19,10 @@ function(supple_public_library target name file component)
           LIBRARY COMPONENT ${component} ARCHIVE COMPONENT ${component})
 endfunction()
 
-# Defines `target` as a shared library of all the objects of `layer`.
-function(supple_shared_library target layer)
+# Defines `target` as a shared library of all the objects that follow.
+function(supple_shared_library target)
   set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
-  add_library(${target} SHARED $<TARGET_OBJECTS:${layer}>)
+  add_library(${target} SHARED ${ARGN})
   target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}" LINKER:--no-undefined
                       LINKER:--exclude-libs,ALL LINKER:--gc-sections)
   set_target_properties(${target} PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}
@@ -32,13 +32,15 @@ endfunction()
 set_source_files_properties(vm/c_api/errors.cc PROPERTIES
                             COMPILE_DEFINITIONS SUPPLE_VERSION="${PROJECT_VERSION}")
 
-supple_shared_library(supple_vm_shared supple_vm)
+set(vm_objects $<TARGET_OBJECTS:supple_vm> $<TARGET_OBJECTS:supple_format>)
+
+supple_shared_library(supple_vm_shared ${vm_objects})
 target_link_libraries(supple_vm_shared PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 supple_public_library(supple_vm_shared vm vm vm)
 
 # The layer's own archive brings the private headers with it, so hosts get another.
 set_target_properties(supple_vm PROPERTIES OUTPUT_NAME supple_vm_layer)
-add_library(supple_vm_static STATIC $<TARGET_OBJECTS:supple_vm>)
+add_library(supple_vm_static STATIC ${vm_objects})
 set_target_properties(supple_vm_static PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(supple_vm_static INTERFACE
                       Threads::Threads ${CMAKE_DL_LIBS} "$<$<LINK_LANGUAGE:C>:stdc++;m>")
@@ -47,7 +49,7 @@ install(EXPORT supple-vm NAMESPACE supple:: DESTINATION "${package_dir}" COMPONE
 
 if(NOT SUPPLE_VM_ONLY)
   # The shared VM comes first, so the compiler takes from the layer only what that does not export.
-  supple_shared_library(supple_compiler supple_driver)
+  supple_shared_library(supple_compiler $<TARGET_OBJECTS:supple_driver>)
   target_link_libraries(supple_compiler PUBLIC supple_vm_shared PRIVATE supple_driver)
   # See src/driver/static_objects.cc.
   target_link_options(supple_compiler PRIVATE LINKER:--wrap=__cxa_atexit)

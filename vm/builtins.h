@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "format/program.h"
 #include "vm/heap.h"
-#include "vm/program.h"
 
 namespace supple::vm {
 

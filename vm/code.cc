@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "vm/instruction_set.h"
+#include "format/instruction_set.h"
 #include "vm/output_allocations.h"
 #include "vm/routines.h"
 

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "vm/abi.h"
+#include "format/abi.h"
+#include "format/program.h"
 #include "vm/native_library.h"
-#include "vm/program.h"
 
 namespace supple::vm {
 

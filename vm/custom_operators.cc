@@ -8,11 +8,11 @@
 #include <utility>
 #include <variant>
 
+#include "format/shapes.h"
 #include "supple/error.h"
 #include "supple/value.h"
 #include "supple/vm.h"
 #include "vm/failure.h"
-#include "vm/shapes.h"
 
 namespace supple::vm {
 namespace {

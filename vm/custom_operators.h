@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "format/custom_call.h"
 #include "supple/custom_operator.h"
-#include "vm/custom_call.h"
 #include "vm/heap.h"
 
 namespace supple::vm {

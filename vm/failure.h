@@ -4,8 +4,8 @@
 #include <span>
 #include <string_view>
 
+#include "format/program.h"
 #include "supple/error.h"
-#include "vm/program.h"
 
 /// How a run reports that it cannot go on. All of these throw `Error`.
 namespace supple::vm {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "format/shapes.h"
 #include "vm/cuda/device.h"
 #include "vm/profiler.h"
-#include "vm/shapes.h"
 
 namespace supple::vm {
 namespace {

@@ -4,10 +4,10 @@
 #include <memory>
 #include <mutex>
 
+#include "format/processor.h"
+#include "format/program.h"
 #include "vm/code.h"
 #include "vm/cuda/module.h"
-#include "vm/processor.h"
-#include "vm/program.h"
 #include "vm/verify.h"
 
 namespace supple::vm {

@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "format/shapes.h"
 #include "supple/error.h"
 #include "supple/executable.h"
 #include "vm/boundary.h"
 #include "vm/cuda/device.h"
-#include "vm/shapes.h"
 
 namespace supple::vm {
 namespace {

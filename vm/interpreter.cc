@@ -4,9 +4,9 @@
 #include <array>
 #include <cstring>
 
+#include "format/shapes.h"
 #include "supple/error.h"
 #include "vm/cuda/device.h"
-#include "vm/shapes.h"
 
 namespace supple::vm {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "vm/abi.h"
+#include "format/abi.h"
 #include "vm/files.h"
 
 namespace supple::vm {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "vm/instruction_set.h"
+#include "format/instruction_set.h"
 
 namespace supple::vm {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "vm/program.h"
+#include "format/program.h"
 
 namespace supple::vm {
 

@@ -1,10 +1,10 @@
 #include <forward_list>
 #include <iterator>
 
+#include "format/shapes.h"
 #include "supple/error.h"
 #include "vm/boundary.h"
 #include "vm/cuda/outputs.h"
-#include "vm/shapes.h"
 
 namespace supple::vm {
 namespace {

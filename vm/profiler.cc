@@ -3,8 +3,8 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "format/instruction_set.h"
 #include "vm/failure.h"
-#include "vm/instruction_set.h"
 
 namespace supple::vm {
 

@@ -9,9 +9,9 @@
 #include <utility>
 #include <variant>
 
+#include "format/instruction_set.h"
+#include "format/shapes.h"
 #include "supple/error.h"
-#include "vm/instruction_set.h"
-#include "vm/shapes.h"
 #include "vm/system_memory.h"
 
 namespace supple::vm {

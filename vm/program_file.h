@@ -1,7 +1,7 @@
 #pragma once
 
+#include "format/program.h"
 #include "vm/files.h"
-#include "vm/program.h"
 #include "vm/sections.h"
 
 /// How a program is spread over the sections of a file. Failures throw `Error`.

@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "format/program.h"
 #include "supple/vm.h"
-#include "vm/program.h"
 
 namespace supple::vm {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "vm/instruction_set.h"
+#include "format/instruction_set.h"
 
 namespace supple::vm {
 

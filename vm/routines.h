@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "vm/abi.h"
-#include "vm/bytecode.h"
+#include "format/abi.h"
+#include "format/bytecode.h"
 
 /// The `Routine`s. They follow the convention of generated kernels, and allocate only scratch.
 namespace supple::vm {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "vm/abi.h"
+#include "format/abi.h"
 #include "vm/memory_pool.h"
 #include "vm/thread_pool.h"
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "vm/abi.h"
+#include "format/abi.h"
 #include "vm/crew.h"
 #include "vm/system_memory.h"
 

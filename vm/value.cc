@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "format/shapes.h"
 #include "supple/error.h"
-#include "vm/shapes.h"
 #include "vm/system_memory.h"
 
 namespace supple {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "vm/program.h"
+#include "format/program.h"
 
 namespace supple::vm {
 

@@ -12,7 +12,8 @@ namespace supple {
 
 namespace vm {
 class Image;
-}
+struct Program;
+}  // namespace vm
 
 /// A compiled model. It is immutable, so any number of threads and VMs may share one. It holds
 /// native code: load only files that you would trust as a shared library.
@@ -60,7 +61,10 @@ class SUPPLE_API Executable {
   std::unique_ptr<const vm::Image> image_;
 };
 
-/// A type as error messages spell it, such as "float32[batch, 3]".
-SUPPLE_API std::string to_string(const ValueType& type);
+namespace vm {
+/// For the compiler's own use. Verifies `program` and wraps it. The native code is loaded when the
+/// first VM is made, so an executable for another processor can still be saved.
+std::shared_ptr<const Executable> make_executable(Program program);
+}  // namespace vm
 
 }  // namespace supple

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "supple/dtype.h"
+#include "supple/export.h"
 
 namespace supple {
 
@@ -51,5 +52,8 @@ struct Signature {
   std::vector<DataDefinition> data_types;
   std::map<std::string, std::string> metadata;  ///< What the model says about itself.
 };
+
+/// A type as error messages spell it, such as "float32[batch, 3]".
+SUPPLE_API std::string to_string(const ValueType& type);
 
 }  // namespace supple

@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "format/program.h"
 #include "ir/ir.h"
-#include "vm/program.h"
 
 /// From the lowered graph IR to bytecode.
 namespace supple::emit {

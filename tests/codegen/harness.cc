@@ -11,8 +11,8 @@
 #include <deque>
 #include <utility>
 
+#include "format/abi.h"
 #include "kernel/scalar.h"
-#include "vm/abi.h"
 
 namespace supple::codegen::test {
 namespace {

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "vm/instruction_set.h"
-#include "vm/processor.h"
+#include "format/instruction_set.h"
+#include "format/processor.h"
 
 namespace supple::vm::test {
 namespace {

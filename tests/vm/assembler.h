@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "format/program.h"
 #include "supple/vm.h"
-#include "vm/program.h"
 
 /// Programs and values for tests that have no compiler.
 namespace supple::vm::test {

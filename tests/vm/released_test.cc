@@ -7,8 +7,8 @@
 #include <set>
 #include <sstream>
 
+#include "format/instruction_set.h"
 #include "vm/assembler.h"
-#include "vm/instruction_set.h"
 
 namespace supple::vm::test {
 namespace {

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "format/abi.h"
 #include "supple/vm.h"
-#include "vm/abi.h"
 #include "vm/cuda/module.h"
 #include "vm/cuda/pool.h"
 #include "vm/heap.h"

@@ -1,10 +1,9 @@
 #include "vm/cuda/module.h"
 
 #include <array>
-#include <cstdlib>
 
+#include "format/shapes.h"
 #include "supple/error.h"
-#include "vm/shapes.h"
 #include "vm/system_memory.h"
 
 namespace supple::vm::cuda {
@@ -47,13 +46,6 @@ NEXT:
 )";
 
 }  // namespace
-
-int64_t capability_needed(const Program& program) {
-  constexpr std::string_view kDirective = ".target sm_";
-  const std::string& ptx = program.ptx;
-  const size_t found = ptx.find(kDirective);
-  return found == std::string::npos ? 0 : std::strtol(&ptx[found + kDirective.size()], nullptr, 10);
-}
 
 Module::Module(const Context& context, const Program& program) : context_(context) {
   if (const int64_t needed = capability_needed(program); context.capability() < needed) {

@@ -5,17 +5,14 @@
 #include <mutex>
 #include <vector>
 
+#include "format/program.h"
 #include "vm/cuda/context.h"
-#include "vm/program.h"
 
 namespace supple::vm::cuda {
 
 /// The VM's own entry, `(to, from, bytes, width, pitch)`. It copies `bytes` in rows of `width`,
 /// which lie `pitch` apart at the destination.
 inline constexpr const char* kCopyRows = "supple_copy_rows";
-
-/// Of the oldest GPU that runs the program: 90 for sm_90.
-int64_t capability_needed(const Program& program);
 
 /// A program's PTX and weights on one device. VMs share it.
 class Module {

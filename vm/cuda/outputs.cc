@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "vm/shapes.h"
+#include "format/shapes.h"
 
 namespace supple::vm::cuda {
 

@@ -1,4 +1,4 @@
-#include "vm/processor.h"
+#include "format/processor.h"
 
 #include <sys/auxv.h>
 

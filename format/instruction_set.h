@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "vm/bytecode.h"
+#include "format/bytecode.h"
 
 /// The operands of every instruction, for the encoder, the verifier and the disassembler.
 namespace supple::vm {

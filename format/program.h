@@ -6,13 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "format/bytecode.h"
+#include "format/custom_call.h"
 #include "supple/signature.h"
-#include "vm/bytecode.h"
-#include "vm/custom_call.h"
-
-namespace supple {
-class Executable;
-}
 
 namespace supple::vm {
 
@@ -63,9 +59,8 @@ struct Program {
   std::optional<std::vector<Room>> rooms;  ///< If the peak memory has a bound.
 };
 
-/// Verifies `program` and wraps it. The native code is loaded when the first VM is made, so an
-/// executable for another processor can still be saved.
-std::shared_ptr<const Executable> make_executable(Program program);
+/// Of the oldest GPU that runs the program: 90 for sm_90.
+int64_t capability_needed(const Program& program);
 
 /// The bytecode as text.
 std::string disassemble(const Program& program);

@@ -1,5 +1,6 @@
+#include "supple/signature.h"
+
 #include "supple/error.h"
-#include "supple/executable.h"
 
 namespace supple {
 namespace {

@@ -1,12 +1,11 @@
+#include <cstdlib>
 #include <iomanip>
 #include <sstream>
 
+#include "format/instruction_set.h"
+#include "format/program.h"
+#include "format/shapes.h"
 #include "supple/error.h"
-#include "supple/executable.h"
-#include "vm/cuda/module.h"
-#include "vm/instruction_set.h"
-#include "vm/program.h"
-#include "vm/shapes.h"
 
 namespace supple::vm {
 namespace {
@@ -56,11 +55,18 @@ void print(std::ostream& out, const Program& program, const Instruction& instruc
 
 }  // namespace
 
+int64_t capability_needed(const Program& program) {
+  constexpr std::string_view kDirective = ".target sm_";
+  const std::string& ptx = program.ptx;
+  const size_t found = ptx.find(kDirective);
+  return found == std::string::npos ? 0 : std::strtol(&ptx[found + kDirective.size()], nullptr, 10);
+}
+
 std::string disassemble(const Program& program) {
   std::ostringstream out;
   out << "target " << program.arch;
   for (const std::string& feature : program.features) out << " +" << feature;
-  if (!program.ptx.empty()) out << ", cuda sm_" << cuda::capability_needed(program);
+  if (!program.ptx.empty()) out << ", cuda sm_" << capability_needed(program);
   out << "\n";
   for (const Port& input : program.signature.inputs) {
     out << "input " << input.name << ": " << to_string(input.type);

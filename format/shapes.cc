@@ -1,4 +1,4 @@
-#include "vm/shapes.h"
+#include "format/shapes.h"
 
 #include <algorithm>
 
