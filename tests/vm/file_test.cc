@@ -5,8 +5,8 @@
 #include <fstream>
 
 #include "vm/assembler.h"
-#include "vm/files.h"
-#include "vm/sections.h"
+#include "vm/loading/files.h"
+#include "vm/loading/sections.h"
 
 namespace supple::vm::test {
 namespace {

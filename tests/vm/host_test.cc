@@ -5,10 +5,10 @@
 #include <fstream>
 #include <latch>
 
-#include "vm/affinity.h"
-#include "vm/crew.h"
+#include "vm/interpreter/services.h"
 #include "vm/programs.h"
-#include "vm/services.h"
+#include "vm/threads/affinity.h"
+#include "vm/threads/crew.h"
 
 namespace supple::vm::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "vm/memory_pool.h"
+#include "vm/memory/memory_pool.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 #include "vm/assembler.h"
-#include "vm/heap.h"
+#include "vm/memory/heap.h"
 
 namespace supple::vm::test {
 namespace {

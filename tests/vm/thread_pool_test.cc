@@ -1,4 +1,4 @@
-#include "vm/thread_pool.h"
+#include "vm/threads/thread_pool.h"
 
 #include <gtest/gtest.h>
 
@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "supple/error.h"
-#include "vm/services.h"
+#include "vm/interpreter/services.h"
 
 namespace supple::vm {
 namespace {

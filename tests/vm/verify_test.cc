@@ -1,4 +1,4 @@
-#include "vm/verify.h"
+#include "vm/loading/verify.h"
 
 #include <gtest/gtest.h>
 

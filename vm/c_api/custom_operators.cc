@@ -1,7 +1,7 @@
 #include <variant>
 
 #include "vm/c_api/handles.h"
-#include "vm/dlpack.h"
+#include "vm/host/dlpack.h"
 
 using namespace supple;
 using namespace supple::c_api;

@@ -1,5 +1,5 @@
 #include "vm/c_api/handles.h"
-#include "vm/dlpack.h"
+#include "vm/host/dlpack.h"
 
 using namespace supple;
 using namespace supple::c_api;

@@ -1,6 +1,6 @@
-#include "vm/boundary.h"
 #include "vm/c_api/handles.h"
-#include "vm/dlpack.h"
+#include "vm/host/boundary.h"
+#include "vm/host/dlpack.h"
 
 using namespace supple;
 using namespace supple::c_api;

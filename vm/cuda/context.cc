@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "supple/vm.h"
-#include "vm/fork.h"
+#include "vm/threads/fork.h"
 
 namespace supple::vm::cuda {
 namespace {

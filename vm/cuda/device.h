@@ -11,7 +11,7 @@
 #include "supple/vm.h"
 #include "vm/cuda/module.h"
 #include "vm/cuda/pool.h"
-#include "vm/heap.h"
+#include "vm/memory/heap.h"
 
 namespace supple::vm::cuda {
 

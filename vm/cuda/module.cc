@@ -4,7 +4,7 @@
 
 #include "format/shapes.h"
 #include "supple/error.h"
-#include "vm/system_memory.h"
+#include "vm/memory/system_memory.h"
 
 namespace supple::vm::cuda {
 namespace {

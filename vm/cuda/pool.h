@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "vm/cuda/context.h"
-#include "vm/memory_pool.h"
+#include "vm/memory/memory_pool.h"
 
 namespace supple::vm::cuda {
 

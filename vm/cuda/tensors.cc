@@ -1,8 +1,8 @@
 // Copies of the caller's tensors and values between the host and a device.
 
 #include "supple/value.h"
-#include "vm/boundary.h"
 #include "vm/cuda/context.h"
+#include "vm/host/boundary.h"
 
 namespace supple {
 namespace {

@@ -3,7 +3,7 @@
 #include <complex>
 #include <numbers>
 
-#include "vm/routines.h"
+#include "vm/routines/routines.h"
 
 namespace supple::vm {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "vm/routines.h"
+#include "vm/routines/routines.h"
 
 namespace supple::vm {
 namespace {

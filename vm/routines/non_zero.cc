@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "vm/routines.h"
+#include "vm/routines/routines.h"
 
 namespace supple::vm {
 

@@ -1,8 +1,8 @@
 #include <optional>
 
-#include "vm/random_series.h"
-#include "vm/routines.h"
-#include "vm/services.h"
+#include "vm/interpreter/services.h"
+#include "vm/routines/random_series.h"
+#include "vm/routines/routines.h"
 
 namespace supple::vm {
 

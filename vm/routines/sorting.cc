@@ -4,8 +4,8 @@
 
 #include "supple/dtype.h"
 #include "vm/failure.h"
-#include "vm/routines.h"
 #include "vm/routines/ordering.h"
+#include "vm/routines/routines.h"
 
 namespace supple::vm {
 namespace {

@@ -6,8 +6,8 @@
 #include <bit>
 #include <cmath>
 
-#include "vm/routines.h"
 #include "vm/routines/ordering.h"
+#include "vm/routines/routines.h"
 
 namespace supple::vm {
 namespace {

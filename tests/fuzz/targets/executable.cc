@@ -9,9 +9,9 @@
 #include "libfuzzer.h"
 #include "supple/error.h"
 #include "supple/value.h"
-#include "vm/output_allocations.h"
-#include "vm/program_file.h"
-#include "vm/verify.h"
+#include "vm/loading/output_allocations.h"
+#include "vm/loading/program_file.h"
+#include "vm/loading/verify.h"
 
 using namespace supple;
 

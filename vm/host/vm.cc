@@ -1,0 +1,205 @@
+#include "supple/vm.h"
+
+#include <atomic>
+
+#include "vm/host/boundary.h"
+#include "vm/host/lanes.h"
+#include "vm/host/output_buffers.h"
+#include "vm/loading/image.h"
+#include "vm/routines/random_series.h"
+#include "vm/threads/affinity.h"
+
+namespace supple {
+namespace {
+
+/// The most requests that run side by side. More wait for their turn.
+constexpr int kMostLanes = 512;
+
+VMOptions checked(VMOptions options, const vm::Program& program) {
+  if (program.ptx.empty() && (options.device != 0 || options.stream || options.device_outputs)) {
+    throw Error("device, stream and device_outputs need an executable that was compiled for CUDA");
+  }
+  if (options.reserve && options.checked) throw Error("a checked VM cannot reserve memory");
+  if (options.memory_limit < 0) throw Error("memory_limit must not be negative");
+  if (options.mode == Mode::Throughput && (options.profile || !options.state.empty())) {
+    throw Error(str("throughput mode has no last run, so it takes no ",
+                    options.profile ? "profile" : "state", ": use a VM with one thread for each ",
+                    "stream of requests"));
+  }
+  if (options.concurrent_runs < 0 || options.concurrent_runs > kMostLanes) {
+    throw Error(str("concurrent_runs must be from 0 to ", kMostLanes));
+  }
+  if (options.concurrent_runs > 1 && (options.profile || !options.state.empty())) {
+    throw Error(str("with concurrent_runs there is no last run, so the VM takes no ",
+                    options.profile ? "profile" : "state"));
+  }
+  if (options.concurrent_runs == 0) {
+    options.concurrent_runs = options.mode == Mode::Throughput ? kMostLanes : 1;
+  }
+  return options;
+}
+
+}  // namespace
+
+struct [[gnu::visibility("hidden")]] VM::State {
+  State(std::shared_ptr<const Executable> shared, const VMOptions& asked)
+      : executable(std::move(shared)),
+        program(executable->image_->program()),
+        code(executable->image_->code()),
+        options(checked(asked, program)),
+        module(executable->image_->module(options.device)),
+        crew(vm::plan_crew(options, vm::allowed_processors())),
+        carried(program.signature, options.state),
+        random(program, options),
+        lanes(options.concurrent_runs) {
+    if (!crew.caller_processors.empty()) caller_mask.emplace(crew.caller_processors);
+    machine_of(lanes[0].machine);
+  }
+
+  vm::Machine& machine_of(std::unique_ptr<vm::Machine>& machine) {
+    if (!machine)
+      machine = std::make_unique<vm::Machine>(program, code, module, options, crew, random);
+    return *machine;
+  }
+
+  /// Calls `action` with what each lane holds, between its runs.
+  void between_runs(const std::function<void(std::unique_ptr<vm::Machine>&)>& action) {
+    const std::atomic<uint32_t> never = 0;
+    const RunOptions patient;
+    vm::Watch watch(never, patient);
+    for (vm::Lane& lane : lanes) action(vm::Turn({&lane, 1}, watch)->machine);
+  }
+
+  std::vector<Value> run(vm::Machine& machine, const std::map<std::string, Value>& inputs,
+                         const RunOptions& request, vm::Watch& watch);
+
+  const std::shared_ptr<const Executable> executable;
+  const vm::Program& program;
+  const vm::Code& code;
+  const VMOptions options;
+  const vm::cuda::Module* const module;
+  const vm::Crew crew;
+  std::optional<vm::Mask> caller_mask;
+  vm::CarriedState carried;  ///< It binds nothing unless there is one lane, which then guards it.
+  vm::RandomSeries random;
+  std::vector<vm::Lane> lanes;
+  std::atomic<uint32_t> cancellations = 0;
+};
+
+std::vector<Value> VM::State::run(vm::Machine& machine, const std::map<std::string, Value>& inputs,
+                                  const RunOptions& request, vm::Watch& watch) {
+  auto& [profiler, heap, device, interpreter] = machine;
+  if (profiler) profiler->begin_run();
+  heap.memory().begin_run();
+  if (options.memory_limit > 0) heap.memory().set_limit(options.memory_limit, carried.bytes(false));
+
+  const Signature& signature = program.signature;
+  const std::vector<const Tensor*> buffers =
+      vm::match_buffers(signature, request.buffers, inputs, carried);
+  std::vector<Value> outputs;
+  vm::HeldList held(heap);
+  vm::import_inputs(signature, inputs, carried, interpreter.constants(), heap, held);
+  const auto work = [&] {
+    held.push(interpreter.run(held.values(), buffers, watch));
+    outputs = vm::export_outputs(signature, held.values().back(), buffers, carried, heap);
+  };
+  device ? device->run(carried.bytes(true), work) : work();
+
+  if (profiler) profiler->end_run();
+  carried.advance(outputs);
+  return outputs;
+}
+
+VM::VM(std::shared_ptr<const Executable> executable, const VMOptions& options) {
+  if (!executable) throw Error("a VM needs an executable");
+  state_ = std::make_unique<State>(std::move(executable), options);
+}
+
+VM::VM(VM&&) noexcept = default;
+VM& VM::operator=(VM&&) noexcept = default;
+VM::~VM() = default;
+
+std::vector<Value> VM::run(const std::map<std::string, Value>& inputs) { return run(inputs, {}); }
+
+std::vector<Value> VM::run(const std::map<std::string, Value>& inputs,
+                           const RunOptions& options) try {
+  vm::Watch watch(state_->cancellations, options);
+  const vm::Turn turn(state_->lanes, watch);
+  watch.check_now();
+  const vm::Confinement pinned(state_->caller_mask);
+  vm::Machine& machine = state_->machine_of(turn->machine);
+  std::vector<Value> outputs;
+  try {
+    outputs = state_->run(machine, inputs, options, watch);
+  } catch (...) {
+    if (options.trim) machine.interpreter.trim();
+    throw;
+  }
+  if (options.trim) machine.interpreter.trim();
+  return outputs;
+} catch (const std::bad_alloc&) {
+  throw OutOfMemory("out of memory");
+}
+
+void VM::cancel() { ++state_->cancellations; }
+
+Value VM::state(const std::string& input) const {
+  const Signature& signature = state_->program.signature;
+  const size_t number = vm::input_number(signature, input);
+  const std::optional<size_t> output = state_->carried.source_of(number);
+  if (!output) throw Error(str("input '", input, "' is not bound to an output"));
+  Value copy;
+  state_->between_runs([&](auto&) {
+    const Value* value = state_->carried.find(number);
+    if (value == nullptr) return;
+    // A heap of its own keeps the copy clear of the memory limit.
+    vm::Heap heap(false, state_->options.allocator);
+    vm::HeldList borrowed(heap);
+    const Port& port = signature.outputs[*output];
+    const Value on_host = vm::copy_to_host(*value);
+    vm::import_value(signature, port, on_host, heap, borrowed);
+    copy = vm::export_value(signature, port, borrowed.values()[0], heap);
+  });
+  return copy;
+}
+
+void VM::reset_state() {
+  if (!state_->options.state.empty()) state_->between_runs([&](auto&) { state_->carried.reset(); });
+}
+
+void VM::trim() {
+  state_->between_runs([](auto& machine) {
+    if (machine) machine->interpreter.trim();
+  });
+}
+
+int64_t VM::held_bytes() const {
+  int64_t total = 0;
+  state_->between_runs([&](auto& machine) {
+    if (!machine) return;
+    machine->heap.memory().take_returns();
+    total += machine->heap.memory().held_bytes() + state_->carried.bytes(false);
+    if (machine->device)
+      total += machine->device->pool().held_bytes() + state_->carried.bytes(true);
+  });
+  return total;
+}
+
+int VM::threads() const { return state_->crew.threads; }
+
+std::optional<int> VM::device() const {
+  return state_->module ? std::optional(state_->options.device) : std::nullopt;
+}
+
+const Signature& VM::signature() const { return state_->program.signature; }
+
+Profile VM::profile() const {
+  if (!state_->options.profile) throw Error("this VM was made without the profile option");
+  Profile profile;
+  state_->between_runs([&](auto& machine) {
+    profile = state_->machine_of(machine).profiler->report(state_->program);
+  });
+  return profile;
+}
+
+}  // namespace supple

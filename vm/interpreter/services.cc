@@ -1,0 +1,113 @@
+#include "vm/interpreter/services.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "vm/cuda/device.h"
+
+namespace supple::vm {
+
+void Services::attempt(const auto& service) {
+  try {
+    if (status == 0) service();
+  } catch (...) {
+    if (record(kFailedLoop, 0, {})) loop_failure_ = std::current_exception();
+  }
+}
+
+Services::Services(MemoryPool& memory, const Crew& crew)
+    : Context{.size = sizeof(Context), .threads = crew.threads},
+      memory_(memory),
+      scratch_(crew.threads),
+      pool_(crew) {
+  parallel_for = [](Context* context, Task task, void* closure, int64_t count, int64_t bytes) {
+    auto& self = *static_cast<Services*>(context);
+    if (count <= 0) return;
+    // An exception must not unwind through generated code.
+    const bool is_nested = self.in_loop_;
+    try {
+      is_nested ? self.run_nested(task, closure, count, bytes)
+                : self.run(task, closure, count, bytes);
+    } catch (...) {
+      if (self.record(kFailedLoop, 0, {&bytes, 1})) self.loop_failure_ = std::current_exception();
+    }
+    if (!is_nested) self.in_loop_ = false;
+  };
+  launch = [](Context* context, const char* name, const int64_t* grid, int64_t block,
+              int64_t shared_bytes, const int64_t* arguments, int64_t count) {
+    auto& self = *static_cast<Services*>(context);
+    self.attempt([&] {
+      self.device_->launch(name, std::span<const int64_t, 3>(grid, 3), block, shared_bytes,
+                           {arguments, arguments + count});
+    });
+  };
+  device_scratch = [](Context* context, int64_t bytes) {
+    auto& self = *static_cast<Services*>(context);
+    int64_t address = 0;
+    self.attempt([&] { address = reinterpret_cast<int64_t>(self.device_->scratch(bytes)); });
+    return address;
+  };
+  fail = [](Context* context, int64_t check, const int64_t* values, int64_t count) {
+    static_cast<Services*>(context)->record(kFailedCheck, check, {values, values + count});
+  };
+}
+
+void Services::release_scratch() {
+  for (Block& block : scratch_) {
+    if (block.data != nullptr) memory_.release_storage(std::exchange(block, {}));
+  }
+}
+
+void Services::throw_loop_failure() const {
+  try {
+    std::rethrow_exception(loop_failure_);
+  } catch (const OutOfMemory&) {
+    // Only a parallel loop records its size. The device names its own.
+    if (value_count_ == 0) throw;
+    const std::optional<int64_t> most = memory_.limit();
+    const std::string limit = most ? str(": the memory limit is ", *most, " bytes") : "";
+    throw OutOfMemory(str("cannot allocate ", values_[0], " bytes of scratch", limit));
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory("out of memory");
+  } catch (const std::exception& error) {
+    throw Error(error.what());
+  } catch (...) {
+    throw Error("the host's parallel_for or allocator has thrown an exception");
+  }
+}
+
+void Services::run(Task task, void* closure, int64_t count, int64_t scratch_bytes) {
+  for (Block& block : std::span(scratch_).first(count == 1 ? 1 : scratch_.size())) {
+    prepare_scratch(block, scratch_bytes);
+  }
+  in_loop_ = true;
+  pool_.run(task, closure, count, scratch_.data());
+}
+
+/// A loop inside a task stays on the task's thread, which may touch neither pool.
+void Services::run_nested(Task task, void* closure, int64_t count, int64_t scratch_bytes) {
+  const Block scratch = allocate_block(padded(scratch_bytes), memory_.host());
+  for (int64_t index = 0; index < count; ++index) task(closure, index, scratch.data);
+  free_block(scratch, memory_.host());
+}
+
+void Services::prepare_scratch(Block& block, int64_t bytes) {
+  if (!memory_.checked() && block.capacity >= padded(bytes)) return;
+  if (block.data != nullptr) memory_.release_storage(block);
+  block = {};
+  block = memory_.allocate_storage(bytes);
+}
+
+/// Returns whether this failure is the first.
+bool Services::record(int64_t cause, int64_t check, std::span<const int64_t> values) {
+  const std::atomic_ref shared_status(status);
+  int64_t none = 0;
+  if (shared_status.load() != 0 || !shared_status.compare_exchange_strong(none, cause))
+    return false;
+  check_ = check;
+  value_count_ = std::min(values.size(), values_.size());
+  std::copy_n(values.begin(), value_count_, values_.begin());
+  return true;
+}
+
+}  // namespace supple::vm

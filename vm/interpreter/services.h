@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <exception>
+#include <span>
+#include <vector>
+
+#include "format/abi.h"
+#include "vm/memory/memory_pool.h"
+#include "vm/threads/thread_pool.h"
+
+namespace supple::vm {
+
+namespace cuda {
+class Device;
+}
+
+class RandomSeries;
+
+/// The `Context` that a VM gives to its kernels.
+class Services : public Context {
+ public:
+  /// The values of `status` besides 0.
+  static constexpr int64_t kFailedCheck = 1;
+  static constexpr int64_t kFailedLoop = 2;
+
+  Services(MemoryPool& memory, const Crew& crew);
+  Services(MemoryPool& memory, int thread_count) : Services(memory, Crew{thread_count}) {}
+  Services(const Services&) = delete;
+  Services& operator=(const Services&) = delete;
+  ~Services() { release_scratch(); }
+
+  void release_scratch();
+  void use_device(cuda::Device* device) { device_ = device; }
+
+  int64_t failed_check() const { return check_; }
+  std::span<const int64_t> failed_values() const { return {values_.data(), value_count_}; }
+  /// Throws what made a parallel loop fail, as an `Error`.
+  [[noreturn]] void throw_loop_failure() const;
+
+  RandomSeries* random = nullptr;
+  int32_t routine_site = 0;  ///< Of the routine that is being called.
+
+ private:
+  void run(Task task, void* closure, int64_t count, int64_t scratch_bytes);
+  void run_nested(Task task, void* closure, int64_t count, int64_t scratch_bytes);
+  /// Calls `service`, unless the kernel has failed, and records what it throws.
+  void attempt(const auto& service);
+  void prepare_scratch(Block& block, int64_t bytes);
+  bool record(int64_t cause, int64_t check, std::span<const int64_t> values);
+
+  MemoryPool& memory_;
+  cuda::Device* device_ = nullptr;
+  std::vector<Block> scratch_;  ///< For each thread.
+  bool in_loop_ = false;
+  int64_t check_ = 0;
+  std::array<int64_t, 128> values_ = {};
+  size_t value_count_ = 0;
+  std::exception_ptr loop_failure_;
+  ThreadPool pool_;
+};
+
+}  // namespace supple::vm

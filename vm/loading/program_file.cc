@@ -1,0 +1,279 @@
+// Each record has one `transfer` function, which both writes and reads it, so the two cannot
+// disagree. Saved executables depend on the order and the width of every field.
+
+#include "vm/loading/program_file.h"
+
+#include <concepts>
+#include <ranges>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+#include "format/instruction_set.h"
+#include "format/shapes.h"
+#include "supple/error.h"
+#include "vm/memory/system_memory.h"
+
+namespace supple::vm {
+namespace {
+
+constexpr int kDeepestType = 64;
+
+/// A constant's entry in the file.
+struct Placement {
+  DType type = DType::F32;
+  std::vector<int64_t> shape;
+  uint64_t offset = 0;  ///< Into the weights.
+};
+
+template <typename T, typename Record>
+concept Is = std::same_as<std::remove_const_t<T>, Record>;
+
+template <typename T>
+concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+void require_known(bool known, std::string_view what, auto number) {
+  if (known) return;
+  throw Error(
+      str("it needs a newer Supple: ", what, " ", static_cast<int64_t>(number), " is unknown"));
+}
+
+void require_known(DType type) {
+  require_known(dtype_numbered(static_cast<int64_t>(type)).has_value(), "element type", type);
+}
+
+void transfer(auto& io, Is<Axis> auto& axis) { io(axis.size, axis.name); }
+
+void transfer(auto& io, Is<ValueType> auto& type) {
+  if (++io.type_depth > kDeepestType) throw Error("a type is nested too deeply");
+  io(type.kind, type.dtype, type.shape, type.elements, type.name);
+  --io.type_depth;
+  require_known(type.kind <= ValueType::Kind::Data, "kind of type", type.kind);
+  require_known(type.dtype);
+}
+
+void transfer(auto& io, Is<Port> auto& port) { io(port.name, port.type, port.default_constant); }
+
+void transfer(auto& io, Is<DataDefinition::Constructor> auto& constructor) {
+  io(constructor.name, constructor.fields);
+}
+
+void transfer(auto& io, Is<DataDefinition> auto& type) { io(type.name, type.constructors); }
+
+void transfer(auto& io, Is<Signature> auto& signature) {
+  io(signature.inputs, signature.outputs, signature.data_types, signature.metadata);
+}
+
+void transfer(auto& io, Is<Instruction> auto& instruction) {
+  io(instruction.opcode);
+  require_known(is_known(instruction.opcode), "opcode", instruction.opcode);
+  const OpcodeInfo& info = info_of(instruction.opcode);
+  if (info.has_result()) io(instruction.result);
+  if (info.index != Index::None) io(instruction.index);
+  if (info.has_site()) io(instruction.site);
+  io(instruction.registers, instruction.slots);
+
+  const int32_t index = instruction.index;
+  if (info.index == Index::Routine) require_known(index < std::ssize(kRoutines), "routine", index);
+  if (info.index == Index::Builtin) require_known(index < std::ssize(kBuiltins), "builtin", index);
+}
+
+void transfer(auto& io, Is<Function> auto& function) {
+  io(function.name, function.parameters, function.slot_parameters, function.registers,
+     function.slots, function.code);
+}
+
+void transfer(auto& io, Is<Site> auto& site) { io(site.origin, site.message); }
+
+void transfer(auto& io, Is<Term> auto& term) { io(term.coefficient, term.scalars); }
+
+void transfer(auto& io, Is<Work> auto& work) {
+  io(work.site, work.origins, work.operations, work.bytes, work.workload, work.rows);
+}
+
+void transfer(auto& io, Is<CustomCall::Output> auto& output) {
+  io(output.type, output.axes);
+  require_known(output.type);
+  for (const auto axis : output.axes) {
+    require_known(axis <= CustomCall::Extent::Any, "kind of axis", axis);
+  }
+}
+
+void transfer(auto& io, Is<CustomCall> auto& call) {
+  io(call.name, call.signature, call.has_input, call.outputs, call.attributes);
+}
+
+/// Such an attribute is an operand of its call.
+void transfer(auto&, Is<TensorView> auto&) {}
+
+void transfer(auto& io, Is<Room> auto& room) { io(room.bytes, room.sites); }
+
+void transfer(auto& io, Is<Placement> auto& placement) {
+  io(placement.type, placement.shape, placement.offset);
+  require_known(placement.type);
+}
+
+class Writer {
+ public:
+  void operator()(const auto&... fields) { (put(fields), ...); }
+
+  std::string bytes;
+  int type_depth = 0;
+
+ private:
+  template <typename T>
+  void put(const T& value) {
+    if constexpr (Scalar<T>) {
+      bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+    } else if constexpr (std::ranges::range<T>) {
+      put(static_cast<uint32_t>(value.size()));
+      for (const auto& item : value) put(item);
+    } else {
+      transfer(*this, value);
+    }
+  }
+
+  template <typename T>
+  void put(const std::optional<T>& value) {
+    put(static_cast<uint8_t>(value.has_value()));
+    if (value) put(*value);
+  }
+
+  template <typename T>
+  void put(const std::pair<const std::string, T>& entry) {
+    (*this)(entry.first, entry.second);
+  }
+
+  void put(const NodeAttribute& attribute) {
+    put(static_cast<uint8_t>(attribute.index()));
+    std::visit([this](const auto& value) { this->put(value); }, attribute);
+  }
+};
+
+/// Every item takes at least a byte, and lists grow as they are read, so a false count runs out of
+/// input before it can claim much memory.
+class Reader {
+ public:
+  explicit Reader(std::string_view bytes) : rest_(bytes) {}
+
+  void operator()(auto&... fields) { (get(fields), ...); }
+
+  int type_depth = 0;
+
+ private:
+  std::string_view take(size_t count) {
+    if (count > rest_.size()) throw Error("the file is damaged: a section ends within a record");
+    return std::exchange(rest_, rest_.substr(count)).substr(0, count);
+  }
+
+  template <typename T>
+  T next() {
+    T value = {};
+    get(value);
+    return value;
+  }
+
+  template <typename T>
+  void get(T& value) {
+    if constexpr (Scalar<T>) {
+      take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    } else {
+      transfer(*this, value);
+    }
+  }
+
+  template <typename T>
+  void get(std::vector<T>& list) {
+    for (auto count = next<uint32_t>(); count > 0; --count) get(list.emplace_back());
+  }
+
+  template <typename T>
+  void get(std::optional<T>& value) {
+    if (next<uint8_t>() != 0) value = next<T>();
+  }
+
+  void get(std::string& text) { text = take(next<uint32_t>()); }
+
+  template <typename T>
+  void get(std::map<std::string, T>& map) {
+    for (auto count = next<uint32_t>(); count > 0; --count) get(map[next<std::string>()]);
+  }
+
+  template <typename... Kinds>
+  void get(std::variant<Kinds...>& attribute) {
+    const auto kind = next<uint8_t>();
+    require_known(kind < sizeof...(Kinds), "kind of attribute", kind);
+    attribute = std::array{std::variant<Kinds...>(std::in_place_type<Kinds>)...}[kind];
+    std::visit([this](auto& value) { this->get(value); }, attribute);
+  }
+
+  std::string_view rest_;
+};
+
+/// Calls `visit` with each section that holds records, and its fields.
+void for_each_section(Is<Program> auto& program, auto& placements, auto visit) {
+  visit(Section::Target, program.arch, program.features);
+  visit(Section::Signature, program.signature);
+  visit(Section::Functions, program.functions);
+  visit(Section::Sites, program.sites);
+  visit(Section::Kernels, program.kernels);
+  visit(Section::Constants, placements);
+  visit(Section::Work, program.work);
+}
+
+}  // namespace
+
+void save_program(const Program& program, const FileSink& sink) {
+  SectionPieces sections = {{Section::Library, {program.library}}};
+  if (!program.ptx.empty()) sections[Section::Ptx] = {program.ptx};
+  if (!program.report.empty()) sections[Section::Report] = {program.report};
+  std::vector<std::string_view>& weights = sections[Section::Weights];
+  std::vector<Placement> placements;
+  uint64_t offset = 0;
+  for (const Constant& constant : program.constants) {
+    const int64_t size = byte_size(constant.type, constant.shape);
+    placements.push_back({constant.type, constant.shape, offset});
+    weights.emplace_back(reinterpret_cast<const char*>(constant.data.get()), size);
+    weights.push_back(zeros(round_up(size, kAlignment) - size));
+    offset += round_up(size, kAlignment);
+  }
+  weights.push_back(zeros(kPadding));
+
+  std::map<Section, Writer> writers;
+  const auto write = [&](Section section, const auto&... fields) {
+    writers[section](fields...);
+    sections[section] = {writers[section].bytes};
+  };
+  for_each_section(program, placements, write);
+  if (!program.custom_calls.empty()) write(Section::CustomCalls, program.custom_calls);
+  if (program.rooms) write(Section::Rooms, *program.rooms);
+  write_sections(sections, sink);
+}
+
+Program load_program(const FileContent& file) {
+  const std::map<Section, std::string_view> sections = read_sections(file.bytes);
+  Program program;
+  program.library = sections.at(Section::Library);
+  if (sections.contains(Section::Ptx)) program.ptx = sections.at(Section::Ptx);
+  if (sections.contains(Section::Report)) program.report = sections.at(Section::Report);
+  std::vector<Placement> placements;
+  const auto read = [&](Section section, auto&... fields) {
+    Reader(sections.at(section))(fields...);
+  };
+  for_each_section(program, placements, read);
+  if (sections.contains(Section::CustomCalls)) read(Section::CustomCalls, program.custom_calls);
+  if (sections.contains(Section::Rooms)) read(Section::Rooms, program.rooms.emplace());
+
+  const std::string_view weights = sections.at(Section::Weights);
+  for (auto& [type, shape, offset] : placements) {
+    const uint64_t size = byte_size(type, shape);
+    if (offset > weights.size() || size + kPadding > weights.size() - offset) {
+      throw Error("the file is damaged: a constant lies outside the weights");
+    }
+    const auto* data = reinterpret_cast<const std::byte*>(weights.data() + offset);
+    program.constants.push_back({type, std::move(shape), {file.owner, data}});
+  }
+  return program;
+}
+
+}  // namespace supple::vm

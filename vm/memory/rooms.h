@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "format/program.h"
+#include "vm/memory/heap.h"
+
+namespace supple::vm {
+
+/// The memory that a VM has reserved for a program's intermediate tensors. What it is given must
+/// outlive it, and it must outlive the storages that it makes.
+class Rooms {
+ public:
+  /// Takes the memory and touches it, so that no run waits for the system. Throws `Error` if the
+  /// program's peak has no bound.
+  Rooms(const Program& program, Heap& heap);
+  Rooms(const Rooms&) = delete;
+  Rooms& operator=(const Rooms&) = delete;
+  ~Rooms();
+
+  /// Storage for the allocation at `site`. It has no owner if no room awaits that.
+  Register make_storage(int32_t site, int64_t bytes);
+
+ private:
+  struct Place {
+    int64_t offset, bytes;
+    bool is_taken = false;
+  };
+
+  Heap& heap_;
+  Block block_;
+  std::vector<Place> places_;
+  std::vector<Place*> place_of_site_;
+};
+
+}  // namespace supple::vm
