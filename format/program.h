@@ -35,7 +35,7 @@ struct Work {
 };
 
 /// Memory for allocations that are never alive together, large enough for each at any input.
-struct Room {
+struct Reservation {
   int64_t bytes = 0;
   std::vector<int32_t> sites;  ///< Of the allocations.
 };
@@ -55,8 +55,8 @@ struct Program {
   std::string library;               ///< An ELF shared object; empty if there are no kernels.
   std::string ptx;  ///< The module whose entries the kernels launch; empty unless it is for a GPU.
   std::vector<CustomCall> custom_calls;
-  std::string report;                      ///< JSON for `supple inspect`; may be empty.
-  std::optional<std::vector<Room>> rooms;  ///< If the peak memory has a bound.
+  std::string report;  ///< JSON for `supple inspect`; may be empty.
+  std::optional<std::vector<Reservation>> reservations;  ///< If the peak memory has a bound.
 };
 
 /// Of the oldest GPU that runs the program: 90 for sm_90.

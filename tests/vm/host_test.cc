@@ -8,7 +8,7 @@
 #include "vm/interpreter/services.h"
 #include "vm/programs.h"
 #include "vm/threads/affinity.h"
-#include "vm/threads/crew.h"
+#include "vm/threads/thread_config.h"
 
 namespace supple::vm::test {
 namespace {
@@ -123,7 +123,7 @@ TEST(Host, StateSharesNothingWithTheCaller) {
 TEST(Host, WorkersRunWhereTheyArePinned) {
   const int processor = allowed_processors().back();
   MemoryPool memory;
-  Services services(memory, Crew{.threads = 2, .worker_processors = {processor}});
+  Services services(memory, ThreadConfig{.threads = 2, .worker_processors = {processor}});
   struct Meeting {
     std::latch both{2};
     Numbers allowed;
@@ -153,44 +153,47 @@ class MadeUpSystem : public testing::Test {
     fs::create_directories((root_ / path).parent_path());
     std::ofstream(root_ / path) << content;
   }
-  Crew crew(const VMOptions& options) const { return plan_crew(options, all_, root_); }
+  ThreadConfig config(const VMOptions& options) const {
+    return configure_threads(options, all_, root_);
+  }
 
   Numbers all_ = {0, 1, 2, 3, 4, 5, 6, 7};
   fs::path root_ = fs::path(testing::TempDir()) / str("supple-system-", getpid());
 };
 
 TEST_F(MadeUpSystem, PinningFillsCoresBeforeTheirSiblings) {
-  EXPECT_EQ(crew({}).threads, 8);
-  EXPECT_EQ(crew({}).worker_processors, Numbers{});
-  EXPECT_EQ(crew({.pin_cores = 2}).worker_processors, (Numbers{1, 4, 5}));
-  EXPECT_EQ(crew({.pin_one_per_core = true}).worker_processors, (Numbers{1, 2, 3}));
-  EXPECT_EQ(crew({.threads = 2, .pin_cores = 2}).caller_processors, (Numbers{0, 4, 5}));
-  const Crew each = crew({.mode = Mode::Throughput, .pin_cores = 3, .pin_one_per_core = true});
+  EXPECT_EQ(config({}).threads, 8);
+  EXPECT_EQ(config({}).worker_processors, Numbers{});
+  EXPECT_EQ(config({.pin_cores = 2}).worker_processors, (Numbers{1, 4, 5}));
+  EXPECT_EQ(config({.pin_one_per_core = true}).worker_processors, (Numbers{1, 2, 3}));
+  EXPECT_EQ(config({.threads = 2, .pin_cores = 2}).caller_processors, (Numbers{0, 4, 5}));
+  const ThreadConfig each =
+      config({.mode = Mode::Throughput, .pin_cores = 3, .pin_one_per_core = true});
   EXPECT_EQ(each.caller_processors, (Numbers{0, 1, 2}));
   all_ = {2, 5, 6};
-  EXPECT_EQ(crew({.pin_cores = 1}).worker_processors, Numbers{6});
-  EXPECT_EQ(error_of([&] { crew({.pin_cores = 3}); }),
+  EXPECT_EQ(config({.pin_cores = 1}).worker_processors, Numbers{6});
+  EXPECT_EQ(error_of([&] { config({.pin_cores = 3}); }),
             "cannot pin to 3 cores: this thread may run on only 2");
 }
 
 TEST_F(MadeUpSystem, TheTightestQuotaOfVersion2Counts) {
   write("proc/self/cgroup", "0::/pod/app\n");
   write("sys/fs/cgroup/pod/app/cpu.max", "max 100000\n");
-  EXPECT_EQ(crew({}).threads, 8);
+  EXPECT_EQ(config({}).threads, 8);
   write("sys/fs/cgroup/pod/cpu.max", "350000 100000\n");
-  EXPECT_EQ(crew({}).threads, 3);
+  EXPECT_EQ(config({}).threads, 3);
   write("sys/fs/cgroup/pod/app/cpu.max", "50000 100000\n");
-  EXPECT_EQ(crew({}).threads, 1);
-  EXPECT_EQ(crew({.threads = 5}).threads, 5);
+  EXPECT_EQ(config({}).threads, 1);
+  EXPECT_EQ(config({.threads = 5}).threads, 5);
 }
 
 TEST_F(MadeUpSystem, AContainerFindsItsQuotaOfVersion1AtTheTop) {
   write("proc/self/cgroup", "4:cpuset:/other\n3:cpu,cpuacct:/docker/12ab\n");
   write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(crew({}).threads, 8);
+  EXPECT_EQ(config({}).threads, 8);
   write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000\n");
-  EXPECT_EQ(crew({}).threads, 2);
+  EXPECT_EQ(config({}).threads, 2);
 }
 
 }  // namespace

@@ -28,8 +28,8 @@ class Model {
   MemoryPool pool;
 
  private:
-  Demand arena_;
-  Demand output_;
+  AllocationHint arena_;
+  AllocationHint output_;
   std::shared_ptr<std::byte> last_output_;
 };
 
@@ -64,7 +64,7 @@ TEST(MemoryPool, GrowthReplacesOutgrownBlocks) {
 
 TEST(MemoryPool, ASmallBufferLeavesTheArenaItsBlock) {
   MemoryPool pool;
-  Demand arena;
+  AllocationHint arena;
   const Block large = pool.allocate(64 * kMiB, &arena);
   pool.release(large);
   const Block small = pool.allocate(kMiB);

@@ -107,8 +107,8 @@ Register Device::constant(int32_t number) {
   return heap_.make_device_storage({}, module_.constant(number));
 }
 
-Register Device::make_storage(int64_t bytes, Demand* demand) {
-  const Block block = pool_.allocate(bytes, demand);
+Register Device::make_storage(int64_t bytes, AllocationHint* hint) {
+  const Block block = pool_.allocate(bytes, hint);
   // A checked pool has queued a fill.
   is_busy_ = true;
   try {

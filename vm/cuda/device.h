@@ -38,7 +38,7 @@ class Device {
   void wait();
 
   Register constant(int32_t number);
-  Register make_storage(int64_t bytes, Demand* demand = nullptr);
+  Register make_storage(int64_t bytes, AllocationHint* hint = nullptr);
   /// The first `bytes` of `buffer` where a kernel can read them: a copy, unless they are there.
   Register to_device(Register buffer, int64_t bytes);
   /// The same for the host, which has to wait for a copy.

@@ -52,28 +52,28 @@ Pool::~Pool() {
   context_.clean_up([&] { trim(); });
 }
 
-Block Pool::allocate(int64_t bytes, Demand* demand) {
+Block Pool::allocate(int64_t bytes, AllocationHint* hint) {
   if (bytes == 0) return {};
   if (bytes < 0 || bytes > kLargestBlock) refuse_allocation(context_, bytes);
-  Demand first_time;
-  if (demand == nullptr) demand = &first_time;
-  const Demand updated = bytes > demand->largest ? Demand{bytes, run_} : *demand;
+  AllocationHint first_time;
+  if (hint == nullptr) hint = &first_time;
+  const AllocationHint updated = bytes > hint->largest ? AllocationHint{bytes, run_} : *hint;
   Block block = take_cached(bytes, updated);
   if (block.data == nullptr) block = allocate_from_driver(bytes);
-  *demand = updated;
+  *hint = updated;
   if (checked_) driver().fill.attempt(address_of(block.data), 0xff, bytes, stream_);
   return block;
 }
 
-Block Pool::take_cached(int64_t bytes, const Demand& demand) {
+Block Pool::take_cached(int64_t bytes, const AllocationHint& hint) {
   const auto take = [&](auto place) {
     const auto entry = cached_.extract(place);
     return Block{entry.mapped(), entry.key()};
   };
   const auto fit = cached_.lower_bound(bytes);
-  if (fit != cached_.end() && fit->first <= 2 * capacity_for(demand.largest)) return take(fit);
+  if (fit != cached_.end() && fit->first <= 2 * capacity_for(hint.largest)) return take(fit);
   // A miss without growth only means that the caller still holds an earlier output.
-  const bool replaces = demand.grew_in_run == run_ && run_ > 1 && fit != cached_.begin();
+  const bool replaces = hint.grew_in_run == run_ && run_ > 1 && fit != cached_.begin();
   if (replaces && std::prev(fit)->first > kLargestSmallBlock)
     retired_.push_back(take(std::prev(fit)));
   return {};

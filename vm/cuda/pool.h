@@ -24,8 +24,8 @@ class Pool {
   Pool& operator=(const Pool&) = delete;
   ~Pool();
 
-  /// A block of 0 bytes has no address. `demand` may be null.
-  Block allocate(int64_t bytes, Demand* demand);
+  /// A block of 0 bytes has no address. `hint` may be null.
+  Block allocate(int64_t bytes, AllocationHint* hint);
   /// Needs no context.
   void release(Block block);
 
@@ -47,7 +47,7 @@ class Pool {
  private:
   struct Returns;
 
-  Block take_cached(int64_t bytes, const Demand& demand);
+  Block take_cached(int64_t bytes, const AllocationHint& hint);
   Block allocate_from_driver(int64_t bytes);
   void take_returns(bool callers_too);
 

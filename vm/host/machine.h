@@ -14,11 +14,12 @@ namespace supple::vm {
 struct Machine {
   /// `module` is null unless the program is for a GPU.
   Machine(const Program& program, const Code& code, const cuda::Module* module,
-          const VMOptions& options, const Crew& crew, RandomSeries& random)
+          const VMOptions& options, const ThreadConfig& thread_config, RandomSeries& random)
       : profiler(options.profile ? std::make_unique<Profiler>() : nullptr),
         heap(options.checked, options.allocator),
         device(module ? std::make_unique<cuda::Device>(*module, program, heap, options) : nullptr),
-        interpreter(program, code, heap, crew, profiler.get(), options.custom_operators, random) {
+        interpreter(program, code, heap, thread_config, profiler.get(), options.custom_operators,
+                    random) {
     heap.report_to(profiler.get());
     if (!options.reserve) return;
     if (options.memory_limit > 0) heap.memory().set_limit(options.memory_limit, 0);

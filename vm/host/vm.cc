@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "vm/host/boundary.h"
-#include "vm/host/lanes.h"
 #include "vm/host/output_buffers.h"
+#include "vm/host/request_slots.h"
 #include "vm/loading/image.h"
 #include "vm/routines/random_series.h"
 #include "vm/threads/affinity.h"
@@ -13,7 +13,7 @@ namespace supple {
 namespace {
 
 /// The most requests that run side by side. More wait for their turn.
-constexpr int kMostLanes = 512;
+constexpr int kMostRequestSlots = 512;
 
 VMOptions checked(VMOptions options, const vm::Program& program) {
   if (program.ptx.empty() && (options.device != 0 || options.stream || options.device_outputs)) {
@@ -26,15 +26,15 @@ VMOptions checked(VMOptions options, const vm::Program& program) {
                     options.profile ? "profile" : "state", ": use a VM with one thread for each ",
                     "stream of requests"));
   }
-  if (options.concurrent_runs < 0 || options.concurrent_runs > kMostLanes) {
-    throw Error(str("concurrent_runs must be from 0 to ", kMostLanes));
+  if (options.concurrent_runs < 0 || options.concurrent_runs > kMostRequestSlots) {
+    throw Error(str("concurrent_runs must be from 0 to ", kMostRequestSlots));
   }
   if (options.concurrent_runs > 1 && (options.profile || !options.state.empty())) {
     throw Error(str("with concurrent_runs there is no last run, so the VM takes no ",
                     options.profile ? "profile" : "state"));
   }
   if (options.concurrent_runs == 0) {
-    options.concurrent_runs = options.mode == Mode::Throughput ? kMostLanes : 1;
+    options.concurrent_runs = options.mode == Mode::Throughput ? kMostRequestSlots : 1;
   }
   return options;
 }
@@ -48,46 +48,50 @@ struct [[gnu::visibility("hidden")]] VM::State {
         code(executable->image_->code()),
         options(checked(asked, program)),
         module(executable->image_->module(options.device)),
-        crew(vm::plan_crew(options, vm::allowed_processors())),
+        thread_config(vm::configure_threads(options, vm::allowed_processors())),
         carried(program.signature, options.state),
         random(program, options),
-        lanes(options.concurrent_runs) {
-    if (!crew.caller_processors.empty()) caller_mask.emplace(crew.caller_processors);
-    machine_of(lanes[0].machine);
+        request_slots(options.concurrent_runs) {
+    if (!thread_config.caller_processors.empty())
+      caller_mask.emplace(thread_config.caller_processors);
+    machine_of(request_slots[0].machine);
   }
 
   vm::Machine& machine_of(std::unique_ptr<vm::Machine>& machine) {
     if (!machine)
-      machine = std::make_unique<vm::Machine>(program, code, module, options, crew, random);
+      machine =
+          std::make_unique<vm::Machine>(program, code, module, options, thread_config, random);
     return *machine;
   }
 
-  /// Calls `action` with what each lane holds, between its runs.
+  /// Calls `action` with what each request slot holds, between its runs.
   void between_runs(const std::function<void(std::unique_ptr<vm::Machine>&)>& action) {
     const std::atomic<uint32_t> never = 0;
     const RunOptions patient;
-    vm::Watch watch(never, patient);
-    for (vm::Lane& lane : lanes) action(vm::Turn({&lane, 1}, watch)->machine);
+    vm::StopCheck stop(never, patient);
+    for (vm::RequestSlot& slot : request_slots)
+      action(vm::RequestSlotGuard({&slot, 1}, stop)->machine);
   }
 
   std::vector<Value> run(vm::Machine& machine, const std::map<std::string, Value>& inputs,
-                         const RunOptions& request, vm::Watch& watch);
+                         const RunOptions& request, vm::StopCheck& stop);
 
   const std::shared_ptr<const Executable> executable;
   const vm::Program& program;
   const vm::Code& code;
   const VMOptions options;
   const vm::cuda::Module* const module;
-  const vm::Crew crew;
+  const vm::ThreadConfig thread_config;
   std::optional<vm::Mask> caller_mask;
-  vm::CarriedState carried;  ///< It binds nothing unless there is one lane, which then guards it.
+  /// It binds nothing unless there is one request slot, which then guards it.
+  vm::CarriedState carried;
   vm::RandomSeries random;
-  std::vector<vm::Lane> lanes;
+  std::vector<vm::RequestSlot> request_slots;
   std::atomic<uint32_t> cancellations = 0;
 };
 
 std::vector<Value> VM::State::run(vm::Machine& machine, const std::map<std::string, Value>& inputs,
-                                  const RunOptions& request, vm::Watch& watch) {
+                                  const RunOptions& request, vm::StopCheck& stop) {
   auto& [profiler, heap, device, interpreter] = machine;
   if (profiler) profiler->begin_run();
   heap.memory().begin_run();
@@ -100,7 +104,7 @@ std::vector<Value> VM::State::run(vm::Machine& machine, const std::map<std::stri
   vm::HeldList held(heap);
   vm::import_inputs(signature, inputs, carried, interpreter.constants(), heap, held);
   const auto work = [&] {
-    held.push(interpreter.run(held.values(), buffers, watch));
+    held.push(interpreter.run(held.values(), buffers, stop));
     outputs = vm::export_outputs(signature, held.values().back(), buffers, carried, heap);
   };
   device ? device->run(carried.bytes(true), work) : work();
@@ -123,14 +127,14 @@ std::vector<Value> VM::run(const std::map<std::string, Value>& inputs) { return 
 
 std::vector<Value> VM::run(const std::map<std::string, Value>& inputs,
                            const RunOptions& options) try {
-  vm::Watch watch(state_->cancellations, options);
-  const vm::Turn turn(state_->lanes, watch);
-  watch.check_now();
+  vm::StopCheck stop(state_->cancellations, options);
+  const vm::RequestSlotGuard slot(state_->request_slots, stop);
+  stop.check_now();
   const vm::Confinement pinned(state_->caller_mask);
-  vm::Machine& machine = state_->machine_of(turn->machine);
+  vm::Machine& machine = state_->machine_of(slot->machine);
   std::vector<Value> outputs;
   try {
-    outputs = state_->run(machine, inputs, options, watch);
+    outputs = state_->run(machine, inputs, options, stop);
   } catch (...) {
     if (options.trim) machine.interpreter.trim();
     throw;
@@ -185,7 +189,7 @@ int64_t VM::held_bytes() const {
   return total;
 }
 
-int VM::threads() const { return state_->crew.threads; }
+int VM::threads() const { return state_->thread_config.threads; }
 
 std::optional<int> VM::device() const {
   return state_->module ? std::optional(state_->options.device) : std::nullopt;

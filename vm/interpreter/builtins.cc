@@ -167,9 +167,8 @@ Register Builtins::stack(const SequenceObject& sequence, Register element, int64
   return heap_.append(sequence, copy.get());
 }
 
-Register Builtins::make_storage(bool on_device, int64_t bytes, Demand& demand) {
-  return on_device ? heap_.device()->make_storage(bytes, &demand)
-                   : heap_.make_storage(bytes, &demand);
+Register Builtins::make_storage(bool on_device, int64_t bytes, AllocationHint& hint) {
+  return on_device ? heap_.device()->make_storage(bytes, &hint) : heap_.make_storage(bytes, &hint);
 }
 
 Register Builtins::scalar(int64_t value) {

@@ -23,12 +23,12 @@ class Builtins {
   Register concat(int32_t site, const SequenceObject& sequence, int64_t axis, bool new_axis);
   Register stack(const SequenceObject& sequence, Register element, int64_t expected);
   Register scalar(int64_t value);
-  Register make_storage(bool on_device, int64_t bytes, Demand& demand);
+  Register make_storage(bool on_device, int64_t bytes, AllocationHint& hint);
 
   const Program& program_;
   Heap& heap_;
-  Demand joined_;
-  Demand stacked_;
+  AllocationHint joined_;
+  AllocationHint stacked_;
   // Kept between calls, so that they allocate nothing.
   std::vector<Register> elements_;
   std::vector<int64_t> shape_;

@@ -106,7 +106,7 @@ Register CustomCaller::run(std::string_view origin, std::span<const Register> op
 }
 
 void CustomCaller::trim() {
-  for (Output& output : outputs_) output.demand = {};
+  for (Output& output : outputs_) output.hint = {};
 }
 
 void CustomCaller::take_operands(std::span<const Register> operands) {
@@ -136,7 +136,7 @@ void CustomCaller::release_outputs() {
 void CustomCaller::allocate(size_t position, std::span<const int64_t> shape) {
   const DType type = call_.outputs[position].type;
   Output& output = outputs_[position];
-  const Register made = heap_.make_tensor(type, shape, &output.demand);
+  const Register made = heap_.make_tensor(type, shape, &output.hint);
   output.room = byte_size(type, shape);
   heap_.release(std::exchange(results_[position], made));
 }

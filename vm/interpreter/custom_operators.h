@@ -45,7 +45,7 @@ class CustomCaller final : public OperatorCall {
     std::span<const int64_t> sizes;  ///< As the shape function gave them.
     int64_t room = 0;                ///< The bytes of its storage.
     bool is_settled = false;         ///< Whether it has its true shape.
-    Demand demand;
+    AllocationHint hint;
   };
 
   void take_operands(std::span<const Register> operands);

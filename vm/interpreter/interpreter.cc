@@ -70,9 +70,9 @@ int32_t constructor_of(Register value, int32_t cases) {
 
 }  // namespace
 
-Interpreter::Interpreter(const Program& program, const Code& code, Heap& heap, const Crew& crew,
-                         Profiler* profiler, std::span<const CustomOperator> operators,
-                         RandomSeries& random)
+Interpreter::Interpreter(const Program& program, const Code& code, Heap& heap,
+                         const ThreadConfig& thread_config, Profiler* profiler,
+                         std::span<const CustomOperator> operators, RandomSeries& random)
     : program_(program),
       code_(code),
       heap_(heap),
@@ -80,10 +80,10 @@ Interpreter::Interpreter(const Program& program, const Code& code, Heap& heap, c
       constants_(heap),
       stack_(heap),
       builtins_(program, heap),
-      demands_(code.allocations()),
+      hints_(code.allocations()),
       values_(code.most_operands()),
       scalars_(code.most_operands()),
-      services_(heap.memory(), crew) {
+      services_(heap.memory(), thread_config) {
   services_.use_device(heap.device());
   services_.random = &random;
   check_operators(program.custom_calls, operators);
@@ -99,19 +99,19 @@ Interpreter::Interpreter(const Program& program, const Code& code, Heap& heap, c
 void Interpreter::trim() {
   services_.release_scratch();
   stack_.trim();
-  std::ranges::fill(demands_, Demand{});
+  std::ranges::fill(hints_, AllocationHint{});
   for (CustomCaller& caller : custom_callers_) caller.trim();
   heap_.memory().trim();
   if (heap_.device() != nullptr) heap_.device()->trim();
 }
 
 Register Interpreter::run(std::span<const Register> inputs, std::span<const Tensor* const> buffers,
-                          Watch& watch) {
+                          StopCheck& stop) {
   buffers_ = buffers;
   try {
     const Procedure& entry = code_.procedure(0);
     stack_.push(entry, inputs, {}, nullptr);
-    const Register result = execute(entry.entry, watch);
+    const Register result = execute(entry.entry, stop);
     stack_.clear();
     return result;
   } catch (...) {
@@ -162,10 +162,11 @@ inline Register Interpreter::allocate(const Op& op, int64_t bytes) {
     }
   }
   try {
-    if (rooms_) [[unlikely]] {
-      if (const Register room = rooms_->make_storage(op.site, bytes); room.owner) return room;
+    if (reserved_) [[unlikely]] {
+      if (const Register storage = reserved_->make_storage(op.site, bytes); storage.owner)
+        return storage;
     }
-    return heap_.make_storage(bytes, &demands_[op.index]);
+    return heap_.make_storage(bytes, &hints_[op.index]);
   } catch (const Error& error) {
     fail_at(origin_of(program_, op.site), error);
   }
@@ -177,7 +178,7 @@ Register Interpreter::place(const Op& op, const Register* r, const int64_t* s) {
   // Any other error is that of an earlier kernel, which names its own node.
   try {
     if (op.opcode == Opcode::AllocDeviceStorage)
-      return device.make_storage(s[op.operands[0]], &demands_[op.index]);
+      return device.make_storage(s[op.operands[0]], &hints_[op.index]);
     const Register buffer = r[op.operands[0]];
     const int64_t bytes = byte_size(static_cast<DType>(op.index), scalars(op, s));
     return op.opcode == Opcode::ToDevice ? device.to_device(buffer, bytes)
@@ -231,7 +232,7 @@ void Interpreter::fail_kernel(const Op& op) {
 
 /// A case that ends in `break` goes on to the next instruction, and one that ends in `continue`
 /// has set `op` itself. Every reference is in a frame whenever something can throw.
-Register Interpreter::execute(const Op* op, Watch& watch) {
+Register Interpreter::execute(const Op* op, StopCheck& stop) {
   services_.status = 0;
   Register* r = stack_.top().registers();
   int64_t* s = stack_.top().slots();
@@ -284,16 +285,16 @@ Register Interpreter::execute(const Op* op, Watch& watch) {
         heap_.device()->begin_call(op->site);
         [[fallthrough]];
       case Opcode::CallKernel:
-        watch.check();
+        stop.check();
         call_kernel(*op, r, s);
         break;
       case Opcode::CallRoutine:
-        watch.check();
+        stop.check();
         services_.routine_site = op->site;
         call_kernel(*op, r, s);
         break;
       case Opcode::CallCustom:
-        watch.check_now();
+        stop.check_now();
         define(call_custom(*op, r, s));
         break;
       case Opcode::CallBuiltin:
@@ -302,7 +303,7 @@ Register Interpreter::execute(const Op* op, Watch& watch) {
         break;
       case Opcode::Call:
       case Opcode::CallClosure: {
-        watch.check();
+        stop.check();
         const Call call =
             op->opcode == Opcode::Call ? direct_call(*op, r, s) : closure_call(*op, r);
         stack_.push(call.callee, call.values, call.scalars, op);
@@ -311,7 +312,7 @@ Register Interpreter::execute(const Op* op, Watch& watch) {
       }
       case Opcode::TailCall:
       case Opcode::TailCallClosure: {
-        watch.check();
+        stop.check();
         const Call call =
             op->opcode == Opcode::TailCall ? direct_call(*op, r, s) : closure_call(*op, r);
         stack_.replace(call.callee, call.values, call.scalars);

@@ -9,10 +9,10 @@
 #include "vm/interpreter/profiler.h"
 #include "vm/interpreter/services.h"
 #include "vm/interpreter/stack.h"
-#include "vm/interpreter/watch.h"
+#include "vm/interpreter/stop_check.h"
 #include "vm/loading/code.h"
 #include "vm/memory/heap.h"
-#include "vm/memory/rooms.h"
+#include "vm/memory/reserved_memory.h"
 
 namespace supple::vm {
 
@@ -20,17 +20,18 @@ namespace supple::vm {
 class Interpreter {
  public:
   /// `profiler` may be null.
-  Interpreter(const Program& program, const Code& code, Heap& heap, const Crew& crew,
-              Profiler* profiler, std::span<const CustomOperator> operators, RandomSeries& random);
+  Interpreter(const Program& program, const Code& code, Heap& heap,
+              const ThreadConfig& thread_config, Profiler* profiler,
+              std::span<const CustomOperator> operators, RandomSeries& random);
 
   /// Calls the entry function. The caller owns the result. After an exception, no frame is left.
   /// `buffers` is empty, or has the caller's memory or null for each output. Kernels write there
   /// where they can.
   Register run(std::span<const Register> inputs, std::span<const Tensor* const> buffers,
-               Watch& watch);
+               StopCheck& stop);
 
   /// Sets aside the memory for intermediate tensors, for as long as the interpreter lives.
-  void reserve() { rooms_.emplace(program_, heap_); }
+  void reserve() { reserved_.emplace(program_, heap_); }
 
   /// Frees all the memory that the next run can do without.
   void trim();
@@ -45,7 +46,7 @@ class Interpreter {
     std::span<const int64_t> scalars;
   };
 
-  Register execute(const Op* op, Watch& watch);
+  Register execute(const Op* op, StopCheck& stop);
   // These copy an instruction's operands out of the frame. The next use overwrites the result.
   std::span<const Register> values(std::span<const int32_t> numbers, const Register* r);
   std::span<const int64_t> scalars(const Op& op, const int64_t* s);
@@ -65,12 +66,12 @@ class Interpreter {
   Heap& heap_;
   Profiler* profiler_;
   std::span<const Tensor* const> buffers_;
-  std::optional<Rooms> rooms_;
+  std::optional<ReservedMemory> reserved_;
   HeldList constants_;
   Stack stack_;
   Builtins builtins_;
   std::vector<CustomCaller> custom_callers_;  ///< For each of the program's custom calls.
-  std::vector<Demand> demands_;               ///< Of each instruction that allocates storage.
+  std::vector<AllocationHint> hints_;         ///< Of each instruction that allocates storage.
   std::vector<Register> values_;
   std::vector<int64_t> scalars_;
   Services services_;

@@ -15,11 +15,11 @@ void Services::attempt(const auto& service) {
   }
 }
 
-Services::Services(MemoryPool& memory, const Crew& crew)
-    : Context{.size = sizeof(Context), .threads = crew.threads},
+Services::Services(MemoryPool& memory, const ThreadConfig& thread_config)
+    : Context{.size = sizeof(Context), .threads = thread_config.threads},
       memory_(memory),
-      scratch_(crew.threads),
-      pool_(crew) {
+      scratch_(thread_config.threads),
+      pool_(thread_config) {
   parallel_for = [](Context* context, Task task, void* closure, int64_t count, int64_t bytes) {
     auto& self = *static_cast<Services*>(context);
     if (count <= 0) return;

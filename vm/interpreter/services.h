@@ -25,8 +25,8 @@ class Services : public Context {
   static constexpr int64_t kFailedCheck = 1;
   static constexpr int64_t kFailedLoop = 2;
 
-  Services(MemoryPool& memory, const Crew& crew);
-  Services(MemoryPool& memory, int thread_count) : Services(memory, Crew{thread_count}) {}
+  Services(MemoryPool& memory, const ThreadConfig& thread_config);
+  Services(MemoryPool& memory, int thread_count) : Services(memory, ThreadConfig{thread_count}) {}
   Services(const Services&) = delete;
   Services& operator=(const Services&) = delete;
   ~Services() { release_scratch(); }

@@ -106,7 +106,9 @@ void transfer(auto& io, Is<CustomCall> auto& call) {
 /// Such an attribute is an operand of its call.
 void transfer(auto&, Is<TensorView> auto&) {}
 
-void transfer(auto& io, Is<Room> auto& room) { io(room.bytes, room.sites); }
+void transfer(auto& io, Is<Reservation> auto& reservation) {
+  io(reservation.bytes, reservation.sites);
+}
 
 void transfer(auto& io, Is<Placement> auto& placement) {
   io(placement.type, placement.shape, placement.offset);
@@ -246,7 +248,7 @@ void save_program(const Program& program, const FileSink& sink) {
   };
   for_each_section(program, placements, write);
   if (!program.custom_calls.empty()) write(Section::CustomCalls, program.custom_calls);
-  if (program.rooms) write(Section::Rooms, *program.rooms);
+  if (program.reservations) write(Section::Reservations, *program.reservations);
   write_sections(sections, sink);
 }
 
@@ -262,7 +264,8 @@ Program load_program(const FileContent& file) {
   };
   for_each_section(program, placements, read);
   if (sections.contains(Section::CustomCalls)) read(Section::CustomCalls, program.custom_calls);
-  if (sections.contains(Section::Rooms)) read(Section::Rooms, program.rooms.emplace());
+  if (sections.contains(Section::Reservations))
+    read(Section::Reservations, program.reservations.emplace());
 
   const std::string_view weights = sections.at(Section::Weights);
   for (auto& [type, shape, offset] : placements) {

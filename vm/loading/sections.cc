@@ -22,7 +22,7 @@ constexpr uint64_t kSectionAlignment = 64;
 /// In the order of `Section`.
 constexpr auto kSectionNames = std::to_array<std::string_view>(
     {"target", "signature", "functions", "sites", "kernels", "library", "constants", "weights",
-     "work", "ptx", "custom calls", "report", "rooms"});
+     "work", "ptx", "custom calls", "report", "reservations"});
 
 struct Header {
   std::array<char, 8> magic;
@@ -104,7 +104,7 @@ void write_sections(const SectionPieces& sections, const FileSink& sink) {
   Header header = {.version = kVersion, .file_size = table.size()};
   kMagic.copy(header.magic.data(), header.magic.size());
   for (const auto& [kind, pieces] : sections) {
-    const bool is_needed = kind != Section::Report && kind != Section::Rooms;
+    const bool is_needed = kind != Section::Report && kind != Section::Reservations;
     Entry entry = {static_cast<uint32_t>(kind), is_needed ? kRequired : 0, header.file_size};
     for (const std::string_view piece : pieces) entry.size += piece.size();
     file.insert(file.end(), pieces.begin(), pieces.end());

@@ -26,7 +26,7 @@ enum class Section : uint32_t {
   Ptx,
   CustomCalls,
   Report,
-  Rooms,
+  Reservations,
 };
 
 /// The content of each section, in pieces so that weights need no copy.

@@ -177,8 +177,8 @@ void verify(const Program& program) {
   verify_signature(program);
   for (const Constant& constant : program.constants) verify_constant(constant);
   if (!program.kernels.empty() && program.library.empty()) throw Error("kernels have no library");
-  for (const Room& room : program.rooms.value_or(std::vector<Room>{})) {
-    for (const int32_t site : room.sites) require_below("site", site, program.sites.size());
+  for (const Reservation& reservation : program.reservations.value_or(std::vector<Reservation>{})) {
+    for (const int32_t site : reservation.sites) require_below("site", site, program.sites.size());
   }
   if (program.functions.empty()) throw Error("there is no entry function");
   for (const Function& function : program.functions) verify_function(program, function);

@@ -26,10 +26,10 @@ Register attach(Held& held, Elements& elements, int64_t length) {
 
 }  // namespace
 
-Register Heap::make_storage(int64_t bytes, Demand* demand) {
+Register Heap::make_storage(int64_t bytes, AllocationHint* hint) {
   auto& storage = make<StorageObject>();
   Held held(*this, {&storage});
-  storage.block = memory_.allocate_storage(bytes, demand);
+  storage.block = memory_.allocate_storage(bytes, hint);
   if (profiler_ != nullptr) storage.number = profiler_->record_storage(bytes);
   return {held.take().owner, storage.block.data};
 }
@@ -67,8 +67,8 @@ Register Heap::make_tensor(Register buffer, DType type, std::span<const int64_t>
   return {&tensor, buffer.data};
 }
 
-Register Heap::make_tensor(DType type, std::span<const int64_t> shape, Demand* demand) {
-  const Held storage(*this, make_storage(byte_size(type, shape), demand));
+Register Heap::make_tensor(DType type, std::span<const int64_t> shape, AllocationHint* hint) {
+  const Held storage(*this, make_storage(byte_size(type, shape), hint));
   return make_tensor(storage.get(), type, shape);
 }
 

@@ -35,7 +35,7 @@ class Heap {
     if (value.owner != nullptr && --value.owner->references == 0) destroy(value.owner);
   }
 
-  Register make_storage(int64_t bytes, Demand* demand = nullptr);
+  Register make_storage(int64_t bytes, AllocationHint* hint = nullptr);
   /// Storage for `memory`, which belongs to the VM's state and must outlive the result.
   Register lend_storage(const std::shared_ptr<std::byte>& memory);
   /// Storage on the device that starts at `data`. It takes over `block`, which holds `bytes`, if
@@ -45,7 +45,7 @@ class Heap {
   Register occupy(std::byte* data, int64_t bytes, bool& is_taken);
   Register make_tensor(Register buffer, DType type, std::span<const int64_t> shape);
   /// A tensor with uninitialized storage of its own.
-  Register make_tensor(DType type, std::span<const int64_t> shape, Demand* demand = nullptr);
+  Register make_tensor(DType type, std::span<const int64_t> shape, AllocationHint* hint = nullptr);
   Register make_data(int32_t constructor, std::span<const Register> fields);
   Register make_closure(int32_t function, std::span<const Register> captured,
                         std::span<const int64_t> slots);

@@ -103,10 +103,10 @@ Block MemoryPool::allocate_small(int64_t bytes) {
   return allocate_from_system(bytes);
 }
 
-Block MemoryPool::allocate_large(int64_t bytes, Demand* demand) {
-  Demand first_time;
-  if (demand == nullptr) demand = &first_time;
-  const Demand updated = bytes > demand->largest ? Demand{bytes, run_} : *demand;
+Block MemoryPool::allocate_large(int64_t bytes, AllocationHint* hint) {
+  AllocationHint first_time;
+  if (hint == nullptr) hint = &first_time;
+  const AllocationHint updated = bytes > hint->largest ? AllocationHint{bytes, run_} : *hint;
 
   FreeBlock** smaller = nullptr;
   FreeBlock** fit = &large_;
@@ -121,7 +121,7 @@ Block MemoryPool::allocate_large(int64_t bytes, Demand* demand) {
     block = allocate_from_system(bytes);
   }
   // A request that fails must not count, or its place would take any block ever after.
-  *demand = updated;
+  *hint = updated;
   return block;
 }
 

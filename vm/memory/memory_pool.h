@@ -10,8 +10,8 @@
 
 namespace supple::vm {
 
-/// What one place in a program has asked for so far.
-struct Demand {
+/// What one place in a program has asked for so far, which tells the pool which blocks suit it.
+struct AllocationHint {
   int64_t largest = 0;
   int64_t grew_in_run = -1;
 };
@@ -32,9 +32,9 @@ class MemoryPool {
   ~MemoryPool();
 
   /// At least `bytes`, which must be positive, aligned to `kAlignment`.
-  Block allocate(int64_t bytes, Demand* demand = nullptr) {
+  Block allocate(int64_t bytes, AllocationHint* hint = nullptr) {
     const SizeClass size = size_class(bytes);
-    if (size.capacity > kLargestSmallBlock) return allocate_large(bytes, demand);
+    if (size.capacity > kLargestSmallBlock) return allocate_large(bytes, hint);
     FreeBlock*& first = small_[size.number];
     if (first == nullptr) return allocate_small(bytes);
     const Block block = {reinterpret_cast<std::byte*>(first), size.capacity};
@@ -51,8 +51,8 @@ class MemoryPool {
   }
 
   /// Memory that kernels see: padded, or guarded and poisoned in a checked pool.
-  Block allocate_storage(int64_t bytes, Demand* demand = nullptr) {
-    return checked_ ? allocate_checked(bytes) : allocate(padded(bytes), demand);
+  Block allocate_storage(int64_t bytes, AllocationHint* hint = nullptr) {
+    return checked_ ? allocate_checked(bytes) : allocate(padded(bytes), hint);
   }
 
   void release_storage(Block block) { checked_ ? free_checked(block) : release(block); }
@@ -103,7 +103,7 @@ class MemoryPool {
   }
 
   Block allocate_small(int64_t bytes);
-  Block allocate_large(int64_t bytes, Demand* demand);
+  Block allocate_large(int64_t bytes, AllocationHint* hint);
   Block allocate_from_system(int64_t bytes);
   Block allocate_checked(int64_t bytes);
   void free_checked(Block block);

@@ -42,7 +42,7 @@ struct StorageObject : Object {
   size_t number;         ///< That a profiler gave it, from 1; else 0.
   /// What owns the bytes in place of `block`, if they are part of the VM's state.
   const std::shared_ptr<std::byte>* state;
-  bool* occupies;  ///< The flag of the reserved room that has the bytes in place of `block`.
+  bool* occupies;  ///< The flag of the reservation that has the bytes in place of `block`.
 };
 
 struct TensorObject : Object {

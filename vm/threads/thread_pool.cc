@@ -51,9 +51,9 @@ bool spin(Done done, Clock::duration patience) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(Crew crew) : crew_(std::move(crew)), shares_(crew_.threads) {
+ThreadPool::ThreadPool(ThreadConfig config) : config_(std::move(config)), shares_(config_.threads) {
   for (Share& share : shares_) share.pool = this;
-  workers_.reserve(crew_.threads - 1);
+  workers_.reserve(config_.threads - 1);
 }
 
 ThreadPool::~ThreadPool() {
@@ -69,7 +69,7 @@ void ThreadPool::run(Context::Task task, void* closure, int64_t count, const Blo
     for (int64_t index = 0; index < count; ++index) task(closure, index, scratch[0].data);
     return;
   }
-  if (!crew_.host && started_in_ != fork_generation()) start_workers();
+  if (!config_.host && started_in_ != fork_generation()) start_workers();
 
   const int64_t chunk_size = (count - 1) / (threads * kChunksPerThread) + 1;
   const int64_t chunks = (count - 1) / chunk_size + 1;
@@ -82,15 +82,15 @@ void ThreadPool::run(Context::Task task, void* closure, int64_t count, const Blo
     shares_[thread].range.store({boundary(thread), boundary(thread + 1)},
                                 std::memory_order_release);
   }
-  if (crew_.host) return run_on_host(chunks);
+  if (config_.host) return run_on_host(chunks);
   announce();
   take_part(0);
   spin([&] { return unfinished_.load(std::memory_order_acquire) == 0; }, Clock::duration::max());
 }
 
 void ThreadPool::run_on_host(int64_t chunks) {
-  crew_.host(static_cast<int>(std::min<int64_t>(crew_.threads, chunks)),
-             [this](int thread) { take_part(thread); });
+  config_.host(static_cast<int>(std::min<int64_t>(config_.threads, chunks)),
+               [this](int thread) { take_part(thread); });
   if (unfinished_.load(std::memory_order_acquire) != 0) {
     throw Error("the host's parallel_for returned before its tasks were done");
   }
@@ -118,8 +118,8 @@ void ThreadPool::announce() {
 }
 
 void ThreadPool::serve(size_t thread) {
-  if (!crew_.worker_processors.empty()) {
-    Mask({&crew_.worker_processors[thread - 1], 1}).apply_to_this_thread();
+  if (!config_.worker_processors.empty()) {
+    Mask({&config_.worker_processors[thread - 1], 1}).apply_to_this_thread();
   }
   for (uint32_t seen = epoch_ & ~kAsleep; !stopping_; seen = await_epoch(seen)) take_part(thread);
 }

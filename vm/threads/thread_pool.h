@@ -9,7 +9,7 @@
 
 #include "format/abi.h"
 #include "vm/memory/system_memory.h"
-#include "vm/threads/crew.h"
+#include "vm/threads/thread_config.h"
 
 namespace supple::vm {
 
@@ -24,7 +24,7 @@ namespace supple::vm {
 /// One thread at a time uses a pool, and tasks do not call it. It works in a forked child.
 class ThreadPool {
  public:
-  explicit ThreadPool(Crew crew);
+  explicit ThreadPool(ThreadConfig config);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -60,7 +60,7 @@ class ThreadPool {
   void take_part(size_t thread);
   int64_t drain(Share& share, size_t thread);
 
-  Crew crew_;
+  ThreadConfig config_;
   std::vector<Share> shares_;
   std::vector<pthread_t> workers_;
   std::optional<int64_t> started_in_;  ///< The fork generation that the workers belong to.

@@ -45,7 +45,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned
     const bool is_opaque = kind == Section::Library || kind == Section::Report;
     sections[kind] = {is_opaque ? bytes.substr(0, 1) : bytes};
   }
-  const auto drawn = static_cast<Section>(1 + random() % static_cast<uint32_t>(Section::Rooms));
+  const auto drawn =
+      static_cast<Section>(1 + random() % static_cast<uint32_t>(Section::Reservations));
   std::vector<std::string_view>& pieces = sections[random() % 3 == 0 ? Section::Functions : drawn];
   // Fields have fixed widths, so a change in place gets furthest.
   const std::string changed =

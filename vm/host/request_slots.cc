@@ -1,4 +1,4 @@
-#include "vm/host/lanes.h"
+#include "vm/host/request_slots.h"
 
 #include <tuple>
 
@@ -9,28 +9,29 @@ namespace supple::vm {
 namespace {
 
 constexpr uint32_t kWaiters = 1;
-/// How often a waiting run looks at its watch.
+/// How often a waiting run checks whether it must stop.
 constexpr timespec kNap = {.tv_nsec = 2'000'000};
 
-Lane& take_one(std::span<Lane> lanes, Watch& watch) {
-  if (lanes.size() == 1) {
-    lanes[0].lock(watch);
-    return lanes[0];
+RequestSlot& take_one(std::span<RequestSlot> slots, StopCheck& stop) {
+  if (slots.size() == 1) {
+    slots[0].lock(stop);
+    return slots[0];
   }
   thread_local size_t last = 0;
-  if (lanes[last % lanes.size()].try_lock()) return lanes[last % lanes.size()];
-  // Searching from the start keeps the lanes in use, and so the memory, to the fewest.
-  for (size_t number = 0; number < lanes.size(); ++number) {
-    if (lanes[number].try_lock()) return lanes[last = number];
+  if (slots[last % slots.size()].try_lock()) return slots[last % slots.size()];
+  // Searching from the start keeps the slots in use, and so the memory, to the fewest.
+  for (size_t number = 0; number < slots.size(); ++number) {
+    if (slots[number].try_lock()) return slots[last = number];
   }
-  Lane& lane = lanes[std::hash<std::thread::id>()(std::this_thread::get_id()) % lanes.size()];
-  lane.lock(watch);
-  return lane;
+  RequestSlot& slot =
+      slots[std::hash<std::thread::id>()(std::this_thread::get_id()) % slots.size()];
+  slot.lock(stop);
+  return slot;
 }
 
 }  // namespace
 
-bool Lane::try_lock(uint32_t flags) {
+bool RequestSlot::try_lock(uint32_t flags) {
   const auto held = static_cast<uint32_t>(2 * (fork_generation() + 1));
   uint32_t seen = word_.load(std::memory_order_relaxed);
   if ((seen & ~kWaiters) == held) return false;
@@ -41,13 +42,13 @@ bool Lane::try_lock(uint32_t flags) {
   return true;
 }
 
-void Lane::lock(Watch& watch) {
+void RequestSlot::lock(StopCheck& stop) {
   // One who has waited cannot know whether others still do.
   for (uint32_t flags = 0; !try_lock(flags); flags = kWaiters) {
     if (holder_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
       throw Error("the VM was called from within one of its own runs");
     }
-    watch.check_now();
+    stop.check_now();
     uint32_t seen = word_.load(std::memory_order_relaxed);
     if (seen != 0 && word_.compare_exchange_strong(seen, seen | kWaiters)) {
       sleep_on(word_, seen | kWaiters, &kNap);
@@ -55,11 +56,12 @@ void Lane::lock(Watch& watch) {
   }
 }
 
-void Lane::unlock() {
+void RequestSlot::unlock() {
   holder_.store({}, std::memory_order_relaxed);
   if ((word_.exchange(0, std::memory_order_release) & kWaiters) != 0) wake(word_, 1);
 }
 
-Turn::Turn(std::span<Lane> lanes, Watch& watch) : lane_(&take_one(lanes, watch)) {}
+RequestSlotGuard::RequestSlotGuard(std::span<RequestSlot> slots, StopCheck& stop)
+    : slot_(&take_one(slots, stop)) {}
 
 }  // namespace supple::vm

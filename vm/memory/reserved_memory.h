@@ -10,16 +10,16 @@ namespace supple::vm {
 
 /// The memory that a VM has reserved for a program's intermediate tensors. What it is given must
 /// outlive it, and it must outlive the storages that it makes.
-class Rooms {
+class ReservedMemory {
  public:
   /// Takes the memory and touches it, so that no run waits for the system. Throws `Error` if the
   /// program's peak has no bound.
-  Rooms(const Program& program, Heap& heap);
-  Rooms(const Rooms&) = delete;
-  Rooms& operator=(const Rooms&) = delete;
-  ~Rooms();
+  ReservedMemory(const Program& program, Heap& heap);
+  ReservedMemory(const ReservedMemory&) = delete;
+  ReservedMemory& operator=(const ReservedMemory&) = delete;
+  ~ReservedMemory();
 
-  /// Storage for the allocation at `site`. It has no owner if no room awaits that.
+  /// Storage for the allocation at `site`. It has no owner if no free reservation fits that.
   Register make_storage(int32_t site, int64_t bytes);
 
  private:

@@ -1,4 +1,4 @@
-#include "vm/interpreter/watch.h"
+#include "vm/interpreter/stop_check.h"
 
 #include <algorithm>
 #include <ctime>
@@ -6,7 +6,7 @@
 namespace supple::vm {
 namespace {
 
-/// Bounds how many long kernels can pass unwatched after a stretch of short ones.
+/// Bounds how many long kernels can pass unchecked after a stretch of short ones.
 constexpr int64_t kLongestStride = 16;
 
 /// Changes every few milliseconds, and is several times cheaper to read than the precise clock.
@@ -18,10 +18,10 @@ int64_t tick() {
 
 }  // namespace
 
-Watch::Watch(const std::atomic<uint32_t>& cancellations, const RunOptions& options)
+StopCheck::StopCheck(const std::atomic<uint32_t>& cancellations, const RunOptions& options)
     : cancellations_(cancellations), options_(options), at_start_(cancellations.load()) {}
 
-void Watch::check_now() {
+void StopCheck::check_now() {
   if (is_cancelled()) throw Cancelled("the run was cancelled");
   if (options_.deadline && std::chrono::steady_clock::now() >= *options_.deadline) {
     throw DeadlineExceeded("the run did not finish before its deadline");

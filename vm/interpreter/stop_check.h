@@ -8,10 +8,10 @@
 namespace supple::vm {
 
 /// Decides whether one run must stop. Only the thread of that run uses it.
-class Watch {
+class StopCheck {
  public:
-  /// The run is cancelled once `cancellations` changes. Both arguments must outlive the watch.
-  Watch(const std::atomic<uint32_t>& cancellations, const RunOptions& options);
+  /// The run is cancelled once `cancellations` changes. Both arguments must outlive this.
+  StopCheck(const std::atomic<uint32_t>& cancellations, const RunOptions& options);
 
   /// Throws `Cancelled` or `DeadlineExceeded`. It is cheap enough for every trip of a loop.
   void check() {

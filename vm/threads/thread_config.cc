@@ -1,4 +1,4 @@
-#include "vm/threads/crew.h"
+#include "vm/threads/thread_config.h"
 
 #include <algorithm>
 
@@ -45,27 +45,28 @@ std::vector<int> pinned_processors(const VMOptions& options, std::span<const int
 
 }  // namespace
 
-Crew plan_crew(const VMOptions& options, std::span<const int> allowed,
-               const std::filesystem::path& root) {
+ThreadConfig configure_threads(const VMOptions& options, std::span<const int> allowed,
+                               const std::filesystem::path& root) {
   check(options);
   const std::vector<int> usable = pins(options) ? pinned_processors(options, allowed, root)
                                                 : std::vector(allowed.begin(), allowed.end());
-  Crew crew = {options.mode == Mode::Throughput ? 1 : options.threads, options.parallel_for};
-  if (crew.threads == 0) {
+  ThreadConfig config = {options.mode == Mode::Throughput ? 1 : options.threads,
+                         options.parallel_for};
+  if (config.threads == 0) {
     const int most = std::min(processor_quota(root).value_or(kMostThreads), kMostThreads);
-    crew.threads = std::clamp(static_cast<int>(usable.size()), 1, most);
+    config.threads = std::clamp(static_cast<int>(usable.size()), 1, most);
   }
-  if (!pins(options) || usable.empty()) return crew;
+  if (!pins(options) || usable.empty()) return config;
 
-  for (int worker = 1; worker < crew.threads; ++worker) {
-    crew.worker_processors.push_back(usable[worker % usable.size()]);
+  for (int worker = 1; worker < config.threads; ++worker) {
+    config.worker_processors.push_back(usable[worker % usable.size()]);
   }
   // The caller gets all that the workers leave, so that those of several VMs can spread out.
-  crew.caller_processors = {usable[0]};
-  for (size_t spare = crew.threads; spare < usable.size(); ++spare) {
-    crew.caller_processors.push_back(usable[spare]);
+  config.caller_processors = {usable[0]};
+  for (size_t spare = config.threads; spare < usable.size(); ++spare) {
+    config.caller_processors.push_back(usable[spare]);
   }
-  return crew;
+  return config;
 }
 
 }  // namespace supple::vm
