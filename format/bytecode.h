@@ -116,7 +116,7 @@ struct Function {
 
 /// A place where a run can fail. The error reads "ORIGIN: MESSAGE", each "{}" in the message
 /// replaced by the next of the check's values.
-struct Site {
+struct FailureSite {
   std::string origin;  ///< As "node 'add_sides' (Add)".
   std::string message;
 };

@@ -88,7 +88,7 @@ std::string disassemble(const Program& program) {
   }
   if (!program.sites.empty()) out << "\n";
   for (size_t number = 0; number < program.sites.size(); ++number) {
-    const Site& site = program.sites[number];
+    const FailureSite& site = program.sites[number];
     if (!site.message.empty()) out << "site " << number << ": " << site.message << "\n";
   }
   return out.str();

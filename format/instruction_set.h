@@ -37,7 +37,7 @@ enum class Index : uint8_t {
 struct OpcodeInfo {
   enum Flag : uint8_t {
     Result = 1,   ///< It writes register `result`.
-    Site = 2,     ///< `site` is a site.
+    HasSite = 2,  ///< `site` is a site.
     Checks = 4,   ///< `site` starts a range of sites, which may be empty.
     Leaves = 8,   ///< Control never simply goes on to the next instruction.
     Device = 16,  ///< Only a program with PTX may have it.
@@ -51,7 +51,7 @@ struct OpcodeInfo {
   unsigned flags = 0;
 
   constexpr bool has_result() const { return (flags & Result) != 0; }
-  constexpr bool has_site() const { return (flags & (Site | Checks)) != 0; }
+  constexpr bool has_site() const { return (flags & (HasSite | Checks)) != 0; }
 };
 
 inline constexpr auto kOpcodes = [] {
@@ -60,10 +60,10 @@ inline constexpr auto kOpcodes = [] {
   return std::to_array<OpcodeInfo>({
       {Move, "move", Index::None, {1}, {0}, Result},
       {LoadConstant, "load_constant", Index::Constant, {0}, {0}, Result},
-      {AllocStorage, "alloc_storage", Index::None, {0}, {1}, Result | Site},
+      {AllocStorage, "alloc_storage", Index::None, {0}, {1}, Result | HasSite},
       {View, "view", Index::None, {1}, {1}, Result},
       {MakeTensor, "make_tensor", Index::ElementType, {1}, kAny, Result},
-      {MatchShape, "match_shape", Index::None, {1}, kAny, Site},
+      {MatchShape, "match_shape", Index::None, {1}, kAny, HasSite},
       {MatchValues, "match_values", Index::ElementType, {1}, kAny},
       {CallShapes, "call_shapes", Index::Kernel, {0}, {0}, Checks},
       {CallKernel, "call_kernel", Index::Kernel, kAny, kAny, Checks},
@@ -81,13 +81,18 @@ inline constexpr auto kOpcodes = [] {
       {Jump, "jump", Index::Instruction, {0}, {0}, Leaves},
       {Return, "return", Index::None, {1}, {0}, Leaves},
       {Kill, "kill", Index::None, kAny, {0}},
-      {Fail, "fail", Index::None, {0}, kAny, Site | Leaves},
+      {Fail, "fail", Index::None, {0}, kAny, HasSite | Leaves},
       {LoadDeviceConstant, "load_device_constant", Index::Constant, {0}, {0}, Result | Device},
-      {AllocDeviceStorage, "alloc_device_storage", Index::None, {0}, {1}, Result | Site | Device},
-      {ToDevice, "to_device", Index::ElementType, {1}, kAny, Result | Site | Device},
-      {ToHost, "to_host", Index::ElementType, {1}, kAny, Result | Site | Device},
+      {AllocDeviceStorage,
+       "alloc_device_storage",
+       Index::None,
+       {0},
+       {1},
+       Result | HasSite | Device},
+      {ToDevice, "to_device", Index::ElementType, {1}, kAny, Result | HasSite | Device},
+      {ToHost, "to_host", Index::ElementType, {1}, kAny, Result | HasSite | Device},
       {CallDeviceKernel, "call_device_kernel", Index::Kernel, kAny, kAny, Checks | Device},
-      {CallCustom, "call_custom", Index::CustomCall, kAny, kAny, Result | Site},
+      {CallCustom, "call_custom", Index::CustomCall, kAny, kAny, Result | HasSite},
   });
 }();
 

@@ -48,7 +48,7 @@ struct Program {
   /// The first is the entry. It takes the inputs and returns a tuple of the outputs, and every
   /// tensor among them carries its shape.
   std::vector<Function> functions;
-  std::vector<Site> sites;
+  std::vector<FailureSite> sites;
   std::vector<Work> work;
   std::vector<Constant> constants;
   std::vector<std::string> kernels;  ///< Symbols of `library`.

@@ -22,7 +22,7 @@ void fail_check(const Program& program, int64_t number, std::span<const int64_t>
   if (number < 0 || number >= std::ssize(program.sites)) {
     fail_internally("a failed check has no site");
   }
-  const Site& site = program.sites[number];
+  const FailureSite& site = program.sites[number];
   std::string message = site.message;
   size_t place = 0;
   for (const int64_t value : values) {

@@ -16,8 +16,8 @@ class Model {
  public:
   void run(int64_t arena_bytes) {
     pool.begin_run();
-    const Block output = pool.allocate_storage(arena_bytes / 50, &output_);
-    const Block arena = pool.allocate_storage(arena_bytes, &arena_);
+    const MemoryBlock output = pool.allocate_storage(arena_bytes / 50, &output_);
+    const MemoryBlock arena = pool.allocate_storage(arena_bytes, &arena_);
     for (const int64_t divisor : {10'000, 1'000'000}) {
       pool.release_storage(pool.allocate_storage(arena_bytes / divisor));
     }
@@ -36,7 +36,7 @@ class Model {
 TEST(MemoryPool, StorageIsAlignedAndPadded) {
   MemoryPool pool;
   for (int64_t bytes = 0; bytes < 40 * kMiB; bytes += bytes / 7 + 1) {
-    const Block block = pool.allocate_storage(bytes);
+    const MemoryBlock block = pool.allocate_storage(bytes);
     ASSERT_EQ(reinterpret_cast<uintptr_t>(block.data) % 64, 0);
     ASSERT_GE(block.capacity, bytes + 64);
     ASSERT_LE(block.capacity, (bytes + 128) * 5 / 4);
@@ -65,10 +65,10 @@ TEST(MemoryPool, GrowthReplacesOutgrownBlocks) {
 TEST(MemoryPool, ASmallBufferLeavesTheArenaItsBlock) {
   MemoryPool pool;
   AllocationHint arena;
-  const Block large = pool.allocate(64 * kMiB, &arena);
+  const MemoryBlock large = pool.allocate(64 * kMiB, &arena);
   pool.release(large);
-  const Block small = pool.allocate(kMiB);
-  const Block again = pool.allocate(2 * kMiB, &arena);
+  const MemoryBlock small = pool.allocate(kMiB);
+  const MemoryBlock again = pool.allocate(2 * kMiB, &arena);
   EXPECT_NE(small.data, large.data);
   EXPECT_EQ(again.data, large.data);
   pool.release(small);
@@ -78,9 +78,9 @@ TEST(MemoryPool, ASmallBufferLeavesTheArenaItsBlock) {
 TEST(MemoryPool, DriftingSmallBuffersDoNotPileUp) {
   MemoryPool pool;
   for (int64_t bytes = 1000; bytes <= 100'000; bytes += 1000) {
-    std::vector<Block> blocks(500);
-    for (Block& block : blocks) block = pool.allocate(bytes);
-    for (const Block block : blocks) pool.release(block);
+    std::vector<MemoryBlock> blocks(500);
+    for (MemoryBlock& block : blocks) block = pool.allocate(bytes);
+    for (const MemoryBlock block : blocks) pool.release(block);
   }
   EXPECT_LT(pool.held_bytes(), 4 * 500 * 100'000);
 }

@@ -108,7 +108,7 @@ Register Device::constant(int32_t number) {
 }
 
 Register Device::make_storage(int64_t bytes, AllocationHint* hint) {
-  const Block block = pool_.allocate(bytes, hint);
+  const MemoryBlock block = pool_.allocate(bytes, hint);
   // A checked pool has queued a fill.
   is_busy_ = true;
   try {
@@ -183,7 +183,7 @@ void Device::begin_call(int32_t site) {
 }
 
 void Device::release_scratch() {
-  for (const Block block : scratch_) pool_.release(block);
+  for (const MemoryBlock block : scratch_) pool_.release(block);
   scratch_.clear();
 }
 

@@ -91,7 +91,7 @@ class Device {
   std::vector<std::shared_ptr<std::byte>> destinations_;
 
   int64_t tag_ = 0;
-  std::vector<Block> scratch_;
+  std::vector<MemoryBlock> scratch_;
   std::vector<void*> parameters_;
 };
 

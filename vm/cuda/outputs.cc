@@ -35,7 +35,7 @@ std::shared_ptr<std::byte> Outputs::take_or_copy(Register buffer, int64_t bytes,
   Pool& pool = device_.pool();
   if (is_on_device(buffer)) {
     auto& storage = as<StorageObject>(buffer);
-    Block& block = storage.block;
+    MemoryBlock& block = storage.block;
     if (is_state && block.data != nullptr)
       storage.state = &taken_.emplace_front(pool.hand_over(std::exchange(block, {}), false));
     if (is_state && storage.state != nullptr) return {*storage.state, buffer.data};

@@ -27,7 +27,7 @@ int64_t capacity_for(int64_t bytes) {
 
 /// Blocks on their way back. They are bounded, so a caller who drops a hoard gets the memory back.
 struct Pool::Returns {
-  bool accept(Block block, bool is_callers) try {
+  bool accept(MemoryBlock block, bool is_callers) try {
     const std::scoped_lock lock(mutex);
     if (bytes + block.capacity > allowed) return false;
     blocks[is_callers].push_back(block);
@@ -38,7 +38,7 @@ struct Pool::Returns {
   }
 
   std::mutex mutex;
-  std::array<std::vector<Block>, 2> blocks;  ///< The VM's own, and the caller's.
+  std::array<std::vector<MemoryBlock>, 2> blocks;  ///< The VM's own, and the caller's.
   int64_t bytes = 0, allowed = 0;
 };
 
@@ -52,23 +52,23 @@ Pool::~Pool() {
   context_.clean_up([&] { trim(); });
 }
 
-Block Pool::allocate(int64_t bytes, AllocationHint* hint) {
+MemoryBlock Pool::allocate(int64_t bytes, AllocationHint* hint) {
   if (bytes == 0) return {};
   if (bytes < 0 || bytes > kLargestBlock) refuse_allocation(context_, bytes);
   AllocationHint first_time;
   if (hint == nullptr) hint = &first_time;
   const AllocationHint updated = bytes > hint->largest ? AllocationHint{bytes, run_} : *hint;
-  Block block = take_cached(bytes, updated);
+  MemoryBlock block = take_cached(bytes, updated);
   if (block.data == nullptr) block = allocate_from_driver(bytes);
   *hint = updated;
   if (checked_) driver().fill.attempt(address_of(block.data), 0xff, bytes, stream_);
   return block;
 }
 
-Block Pool::take_cached(int64_t bytes, const AllocationHint& hint) {
+MemoryBlock Pool::take_cached(int64_t bytes, const AllocationHint& hint) {
   const auto take = [&](auto place) {
     const auto entry = cached_.extract(place);
-    return Block{entry.mapped(), entry.key()};
+    return MemoryBlock{entry.mapped(), entry.key()};
   };
   const auto fit = cached_.lower_bound(bytes);
   if (fit != cached_.end() && fit->first <= 2 * capacity_for(hint.largest)) return take(fit);
@@ -79,7 +79,7 @@ Block Pool::take_cached(int64_t bytes, const AllocationHint& hint) {
   return {};
 }
 
-Block Pool::allocate_from_driver(int64_t bytes) {
+MemoryBlock Pool::allocate_from_driver(int64_t bytes) {
   const int64_t capacity = checked_ ? bytes : capacity_for(bytes);
   const auto fits = [&] { return !limit_ || capacity <= *limit_ - taken_ - held_bytes(); };
   has_failed_ = true;
@@ -102,7 +102,7 @@ Block Pool::allocate_from_driver(int64_t bytes) {
   return {pointer_to(address), capacity};
 }
 
-void Pool::release(Block block) try {
+void Pool::release(MemoryBlock block) try {
   if (block.data == nullptr) return;
   if (checked_) return retired_.push_back(block);
   cached_.emplace(block.capacity, block.data);
@@ -112,7 +112,7 @@ void Pool::release(Block block) try {
   context_.free_when_idle(block.data);
 }
 
-std::shared_ptr<std::byte> Pool::hand_over(Block block, bool is_callers) {
+std::shared_ptr<std::byte> Pool::hand_over(MemoryBlock block, bool is_callers) {
   if (block.data == nullptr) return {};
   held_ -= block.capacity;
   handed_over_in_run_ += block.capacity;
@@ -126,7 +126,7 @@ std::shared_ptr<std::byte> Pool::hand_over(Block block, bool is_callers) {
 }
 
 void Pool::take_returns(bool callers_too) {
-  std::vector<Block> taken;
+  std::vector<MemoryBlock> taken;
   {
     const std::scoped_lock lock(returns_->mutex);
     auto& [own, callers] = returns_->blocks;
@@ -134,9 +134,9 @@ void Pool::take_returns(bool callers_too) {
     if (callers_too) taken.swap(callers);
     taken.insert(taken.end(), own.begin(), own.end());
     own.clear();
-    for (const Block block : taken) returns_->bytes -= block.capacity;
+    for (const MemoryBlock block : taken) returns_->bytes -= block.capacity;
   }
-  for (const Block block : taken) {
+  for (const MemoryBlock block : taken) {
     held_ += block.capacity;
     release(block);
   }
@@ -153,7 +153,7 @@ void Pool::begin_run(std::optional<int64_t> limit, int64_t taken) {
 }
 
 void Pool::stream_is_idle() {
-  for (const Block block : std::exchange(retired_, {})) {
+  for (const MemoryBlock block : std::exchange(retired_, {})) {
     held_ -= block.capacity;
     driver().free.attempt(address_of(block.data));
   }

@@ -25,14 +25,14 @@ class Pool {
   ~Pool();
 
   /// A block of 0 bytes has no address. `hint` may be null.
-  Block allocate(int64_t bytes, AllocationHint* hint);
+  MemoryBlock allocate(int64_t bytes, AllocationHint* hint);
   /// Needs no context.
-  void release(Block block);
+  void release(MemoryBlock block);
 
   /// Gives away a block. Any thread may drop the result, at any time. One that `is_callers` may
   /// then still be read by any stream, so it is not used again until the whole device has been
   /// idle.
-  std::shared_ptr<std::byte> hand_over(Block block, bool is_callers);
+  std::shared_ptr<std::byte> hand_over(MemoryBlock block, bool is_callers);
 
   /// `limit` is on the bytes that it holds; `taken` of them are in use elsewhere.
   void begin_run(std::optional<int64_t> limit, int64_t taken);
@@ -47,8 +47,8 @@ class Pool {
  private:
   struct Returns;
 
-  Block take_cached(int64_t bytes, const AllocationHint& hint);
-  Block allocate_from_driver(int64_t bytes);
+  MemoryBlock take_cached(int64_t bytes, const AllocationHint& hint);
+  MemoryBlock allocate_from_driver(int64_t bytes);
   void take_returns(bool callers_too);
 
   const Context& context_;
@@ -56,7 +56,7 @@ class Pool {
   bool checked_;
   bool has_failed_ = false;                    ///< Whether the last request to the driver did.
   std::multimap<int64_t, std::byte*> cached_;  ///< By capacity.
-  std::vector<Block> retired_;
+  std::vector<MemoryBlock> retired_;
   std::shared_ptr<Returns> returns_;
   int64_t held_ = 0;
   std::optional<int64_t> limit_;

@@ -12,19 +12,21 @@ namespace {
 using Kind = ValueType::Kind;
 
 /// Whether the caller may keep all of `block` for the sake of `bytes` of it.
-bool is_worth_keeping(Block block, int64_t bytes) { return block.capacity <= 3 * bytes + 1024; }
+bool is_worth_keeping(MemoryBlock block, int64_t bytes) {
+  return block.capacity <= 3 * bytes + 1024;
+}
 
 /// The run is over, so the first output in a block may take it. All later ones are copied before
 /// the caller can write to any.
 std::shared_ptr<std::byte> take_or_copy(Register buffer, int64_t bytes, MemoryPool& memory) {
   if (holds<StorageObject>(buffer) && !memory.checked()) {
-    Block& block = as<StorageObject>(buffer).block;
+    MemoryBlock& block = as<StorageObject>(buffer).block;
     const bool aligned = reinterpret_cast<uintptr_t>(buffer.data) % kAlignment == 0;
     if (block.data != nullptr && aligned && is_worth_keeping(block, bytes)) {
       return {memory.hand_over(std::exchange(block, {})), buffer.data};
     }
   }
-  const Block copy = memory.allocate(padded(bytes));
+  const MemoryBlock copy = memory.allocate(padded(bytes));
   std::copy_n(buffer.data, bytes, copy.data);
   return memory.hand_over(copy);
 }

@@ -21,7 +21,7 @@ Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<std::byt
 }
 
 Tensor Tensor::empty(DType dtype, std::vector<int64_t> shape) {
-  const vm::Block block = vm::allocate_block(vm::padded(vm::byte_size(dtype, shape)));
+  const vm::MemoryBlock block = vm::allocate_block(vm::padded(vm::byte_size(dtype, shape)));
   return {dtype, std::move(shape), {block.data, [block](std::byte*) { vm::free_block(block); }}};
 }
 

@@ -53,7 +53,7 @@ Services::Services(MemoryPool& memory, const ThreadConfig& thread_config)
 }
 
 void Services::release_scratch() {
-  for (Block& block : scratch_) {
+  for (MemoryBlock& block : scratch_) {
     if (block.data != nullptr) memory_.release_storage(std::exchange(block, {}));
   }
 }
@@ -77,7 +77,7 @@ void Services::throw_loop_failure() const {
 }
 
 void Services::run(Task task, void* closure, int64_t count, int64_t scratch_bytes) {
-  for (Block& block : std::span(scratch_).first(count == 1 ? 1 : scratch_.size())) {
+  for (MemoryBlock& block : std::span(scratch_).first(count == 1 ? 1 : scratch_.size())) {
     prepare_scratch(block, scratch_bytes);
   }
   in_loop_ = true;
@@ -86,12 +86,12 @@ void Services::run(Task task, void* closure, int64_t count, int64_t scratch_byte
 
 /// A loop inside a task stays on the task's thread, which may touch neither pool.
 void Services::run_nested(Task task, void* closure, int64_t count, int64_t scratch_bytes) {
-  const Block scratch = allocate_block(padded(scratch_bytes), memory_.host());
+  const MemoryBlock scratch = allocate_block(padded(scratch_bytes), memory_.host());
   for (int64_t index = 0; index < count; ++index) task(closure, index, scratch.data);
   free_block(scratch, memory_.host());
 }
 
-void Services::prepare_scratch(Block& block, int64_t bytes) {
+void Services::prepare_scratch(MemoryBlock& block, int64_t bytes) {
   if (!memory_.checked() && block.capacity >= padded(bytes)) return;
   if (block.data != nullptr) memory_.release_storage(block);
   block = {};

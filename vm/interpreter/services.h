@@ -47,12 +47,12 @@ class Services : public Context {
   void run_nested(Task task, void* closure, int64_t count, int64_t scratch_bytes);
   /// Calls `service`, unless the kernel has failed, and records what it throws.
   void attempt(const auto& service);
-  void prepare_scratch(Block& block, int64_t bytes);
+  void prepare_scratch(MemoryBlock& block, int64_t bytes);
   bool record(int64_t cause, int64_t check, std::span<const int64_t> values);
 
   MemoryPool& memory_;
   cuda::Device* device_ = nullptr;
-  std::vector<Block> scratch_;  ///< For each thread.
+  std::vector<MemoryBlock> scratch_;  ///< For each thread.
   bool in_loop_ = false;
   int64_t check_ = 0;
   std::array<int64_t, 128> values_ = {};

@@ -83,7 +83,7 @@ void transfer(auto& io, Is<Function> auto& function) {
      function.slots, function.code);
 }
 
-void transfer(auto& io, Is<Site> auto& site) { io(site.origin, site.message); }
+void transfer(auto& io, Is<FailureSite> auto& site) { io(site.origin, site.message); }
 
 void transfer(auto& io, Is<Term> auto& term) { io(term.coefficient, term.scalars); }
 

@@ -40,7 +40,7 @@ Register Heap::lend_storage(const std::shared_ptr<std::byte>& memory) {
   return {&storage, memory.get()};
 }
 
-Register Heap::make_device_storage(Block block, std::byte* data, int64_t bytes) {
+Register Heap::make_device_storage(MemoryBlock block, std::byte* data, int64_t bytes) {
   auto& storage = make<StorageObject>();
   Held held(*this, {&storage});
   if (profiler_ != nullptr && bytes > 0) storage.number = profiler_->record_storage(bytes);

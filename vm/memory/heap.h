@@ -40,7 +40,7 @@ class Heap {
   Register lend_storage(const std::shared_ptr<std::byte>& memory);
   /// Storage on the device that starts at `data`. It takes over `block`, which holds `bytes`, if
   /// that is not empty; else the memory must outlive it.
-  Register make_device_storage(Block block, std::byte* data, int64_t bytes = 0);
+  Register make_device_storage(MemoryBlock block, std::byte* data, int64_t bytes = 0);
   /// Storage for `bytes` at `data`, which must outlive it. It keeps `is_taken` set while it lives.
   Register occupy(std::byte* data, int64_t bytes, bool& is_taken);
   Register make_tensor(Register buffer, DType type, std::span<const int64_t> shape);
@@ -58,7 +58,7 @@ class Heap {
  private:
   template <typename T>
   T& make(size_t trailing_bytes = 0) {
-    const Block block = memory_.allocate(static_cast<int64_t>(sizeof(T) + trailing_bytes));
+    const MemoryBlock block = memory_.allocate(static_cast<int64_t>(sizeof(T) + trailing_bytes));
     T& object = *new (block.data) T();
     object.references = 1;
     object.capacity = block.capacity;

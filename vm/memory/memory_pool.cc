@@ -22,7 +22,7 @@ class MemoryPool::Returns {
   Returns& operator=(const Returns&) = delete;
   ~Returns() { close(); }
 
-  void put(Block block) {
+  void put(MemoryBlock block) {
     if (waiting_.fetch_add(block.capacity) + block.capacity > limit_) {
       waiting_ -= block.capacity;
       return free_block(block, host_.get());
@@ -35,7 +35,7 @@ class MemoryPool::Returns {
   template <typename Take>
   void drain(Take take) {
     for (FreeBlock* entry = first_.exchange(nullptr); entry != nullptr;) {
-      const Block block = std::exchange(entry, entry->next)->block();
+      const MemoryBlock block = std::exchange(entry, entry->next)->block();
       waiting_ -= block.capacity;
       take(block);
     }
@@ -47,7 +47,7 @@ class MemoryPool::Returns {
 
   void close() {
     limit_ = 0;
-    drain([this](Block block) { free_block(block, host_.get()); });
+    drain([this](MemoryBlock block) { free_block(block, host_.get()); });
   }
 
  private:
@@ -76,7 +76,7 @@ void MemoryPool::trim() {
   free_cached();
 }
 
-std::shared_ptr<std::byte> MemoryPool::hand_over(Block block) {
+std::shared_ptr<std::byte> MemoryPool::hand_over(MemoryBlock block) {
   held(block) -= block.capacity;
   handed_over_in_run_ += block.capacity;
   returns_->allow(kNegligible + 4 * handed_over_in_run_);
@@ -90,20 +90,20 @@ void MemoryPool::begin_run() {
 }
 
 void MemoryPool::take_returns() {
-  returns_->drain([this](Block block) {
+  returns_->drain([this](MemoryBlock block) {
     held(block) += block.capacity;
     release(block);
   });
 }
 
-Block MemoryPool::allocate_small(int64_t bytes) {
+MemoryBlock MemoryPool::allocate_small(int64_t bytes) {
   // Many buffers whose size drifts would otherwise leave a full set in every class.
   small_peak_ = std::max(small_peak_, small_held_ - small_cached_);
   if (small_cached_ > kNegligible + 2 * small_peak_) free_small();
   return allocate_from_system(bytes);
 }
 
-Block MemoryPool::allocate_large(int64_t bytes, AllocationHint* hint) {
+MemoryBlock MemoryPool::allocate_large(int64_t bytes, AllocationHint* hint) {
   AllocationHint first_time;
   if (hint == nullptr) hint = &first_time;
   const AllocationHint updated = bytes > hint->largest ? AllocationHint{bytes, run_} : *hint;
@@ -112,7 +112,7 @@ Block MemoryPool::allocate_large(int64_t bytes, AllocationHint* hint) {
   FreeBlock** fit = &large_;
   while (*fit != nullptr && (*fit)->capacity < bytes) smaller = std::exchange(fit, &(*fit)->next);
 
-  Block block;
+  MemoryBlock block;
   if (*fit != nullptr && (*fit)->capacity <= 2 * updated.largest) {
     block = std::exchange(*fit, (*fit)->next)->block();
   } else {
@@ -125,10 +125,10 @@ Block MemoryPool::allocate_large(int64_t bytes, AllocationHint* hint) {
   return block;
 }
 
-Block MemoryPool::allocate_from_system(int64_t bytes) {
+MemoryBlock MemoryPool::allocate_from_system(int64_t bytes) {
   const int64_t capacity = size_class(bytes).capacity;
   make_room(capacity, bytes);
-  Block block = try_allocate_block(capacity, host());
+  MemoryBlock block = try_allocate_block(capacity, host());
   if (block.data == nullptr) {
     free_cached();
     block = try_allocate_block(capacity, host());
@@ -139,14 +139,14 @@ Block MemoryPool::allocate_from_system(int64_t bytes) {
   return block;
 }
 
-Block MemoryPool::allocate_checked(int64_t bytes) {
+MemoryBlock MemoryPool::allocate_checked(int64_t bytes) {
   make_room(bytes, bytes);
-  const Block block = allocate_guarded(bytes);
+  const MemoryBlock block = allocate_guarded(bytes);
   guarded_ += block.capacity;
   return block;
 }
 
-void MemoryPool::free_checked(Block block) {
+void MemoryPool::free_checked(MemoryBlock block) {
   guarded_ -= block.capacity;
   free_guarded(block);
 }
@@ -160,13 +160,13 @@ void MemoryPool::make_room(int64_t capacity, int64_t bytes) {
                         " bytes, and ", taken_ + held_bytes(), " are in use"));
 }
 
-void MemoryPool::release_large(Block block) {
+void MemoryPool::release_large(MemoryBlock block) {
   FreeBlock** place = &large_;
   while (*place != nullptr && (*place)->capacity < block.capacity) place = &(*place)->next;
   *place = new (block.data) FreeBlock{*place, block.capacity};
 }
 
-void MemoryPool::discard(Block block) {
+void MemoryPool::discard(MemoryBlock block) {
   held(block) -= block.capacity;
   free_block(block, host());
 }

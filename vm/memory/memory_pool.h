@@ -32,18 +32,18 @@ class MemoryPool {
   ~MemoryPool();
 
   /// At least `bytes`, which must be positive, aligned to `kAlignment`.
-  Block allocate(int64_t bytes, AllocationHint* hint = nullptr) {
+  MemoryBlock allocate(int64_t bytes, AllocationHint* hint = nullptr) {
     const SizeClass size = size_class(bytes);
     if (size.capacity > kLargestSmallBlock) return allocate_large(bytes, hint);
     FreeBlock*& first = small_[size.number];
     if (first == nullptr) return allocate_small(bytes);
-    const Block block = {reinterpret_cast<std::byte*>(first), size.capacity};
+    const MemoryBlock block = {reinterpret_cast<std::byte*>(first), size.capacity};
     first = first->next;
     small_cached_ -= size.capacity;
     return block;
   }
 
-  void release(Block block) {
+  void release(MemoryBlock block) {
     if (block.capacity > kLargestSmallBlock) return release_large(block);
     FreeBlock*& first = small_[size_class(block.capacity).number];
     first = new (block.data) FreeBlock{first, block.capacity};
@@ -51,18 +51,18 @@ class MemoryPool {
   }
 
   /// Memory that kernels see: padded, or guarded and poisoned in a checked pool.
-  Block allocate_storage(int64_t bytes, AllocationHint* hint = nullptr) {
+  MemoryBlock allocate_storage(int64_t bytes, AllocationHint* hint = nullptr) {
     return checked_ ? allocate_checked(bytes) : allocate(padded(bytes), hint);
   }
 
-  void release_storage(Block block) { checked_ ? free_checked(block) : release(block); }
+  void release_storage(MemoryBlock block) { checked_ ? free_checked(block) : release(block); }
 
   /// Frees a block from `allocate`, where `release` would keep it.
-  void discard(Block block);
+  void discard(MemoryBlock block);
 
   /// Gives away a block from `allocate`, also when it throws. Any thread may drop the result, at
   /// any time: the block then comes back to the pool, or to the system if the pool is gone.
-  std::shared_ptr<std::byte> hand_over(Block block);
+  std::shared_ptr<std::byte> hand_over(MemoryBlock block);
 
   /// Takes back the blocks that were handed over and have been dropped since.
   void take_returns();
@@ -87,7 +87,7 @@ class MemoryPool {
     FreeBlock* next;
     int64_t capacity;
 
-    Block block() { return {reinterpret_cast<std::byte*>(this), capacity}; }
+    MemoryBlock block() { return {reinterpret_cast<std::byte*>(this), capacity}; }
   };
   struct SizeClass {
     int number;
@@ -102,17 +102,17 @@ class MemoryPool {
     return {steps + 4 * shift, (int64_t{steps + 1} << shift) * kAlignment};
   }
 
-  Block allocate_small(int64_t bytes);
-  Block allocate_large(int64_t bytes, AllocationHint* hint);
-  Block allocate_from_system(int64_t bytes);
-  Block allocate_checked(int64_t bytes);
-  void free_checked(Block block);
+  MemoryBlock allocate_small(int64_t bytes);
+  MemoryBlock allocate_large(int64_t bytes, AllocationHint* hint);
+  MemoryBlock allocate_from_system(int64_t bytes);
+  MemoryBlock allocate_checked(int64_t bytes);
+  void free_checked(MemoryBlock block);
   void make_room(int64_t capacity, int64_t bytes);
-  void release_large(Block block);
+  void release_large(MemoryBlock block);
   void free_first(FreeBlock*& list);
   void free_small();
   void free_cached();
-  int64_t& held(Block block) {
+  int64_t& held(MemoryBlock block) {
     return block.capacity > kLargestSmallBlock ? large_held_ : small_held_;
   }
 

@@ -37,7 +37,7 @@ struct StorageObject : Object {
   static constexpr Kind kKind = Kind::Storage;
 
   bool on_device;
-  Block block;           ///< Without data once it is handed over to the caller.
+  MemoryBlock block;     ///< Without data once it is handed over to the caller.
   int64_t filled, room;  ///< Bytes that `SequenceStack` has used, and may still use.
   size_t number;         ///< That a profiler gave it, from 1; else 0.
   /// What owns the bytes in place of `block`, if they are part of the VM's state.

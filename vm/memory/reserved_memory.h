@@ -29,7 +29,7 @@ class ReservedMemory {
   };
 
   Heap& heap_;
-  Block block_;
+  MemoryBlock block_;
   std::vector<Place> places_;
   std::vector<Place*> place_of_site_;
 };

@@ -40,7 +40,7 @@ void refuse_allocation(int64_t bytes) {
   throw OutOfMemory(refusal + "out of memory");
 }
 
-Block try_allocate_block(int64_t capacity, std::pmr::memory_resource* host) {
+MemoryBlock try_allocate_block(int64_t capacity, std::pmr::memory_resource* host) {
   if (host != nullptr) {
     try {
       return {static_cast<std::byte*>(host->allocate(capacity, kAlignment)), capacity};
@@ -56,13 +56,13 @@ Block try_allocate_block(int64_t capacity, std::pmr::memory_resource* host) {
   return {map_huge(round_up(capacity, page_size())), capacity};
 }
 
-Block allocate_block(int64_t capacity, std::pmr::memory_resource* host) {
-  const Block block = try_allocate_block(capacity, host);
+MemoryBlock allocate_block(int64_t capacity, std::pmr::memory_resource* host) {
+  const MemoryBlock block = try_allocate_block(capacity, host);
   if (block.data == nullptr) refuse_allocation(capacity);
   return block;
 }
 
-void free_block(Block block, std::pmr::memory_resource* host) {
+void free_block(MemoryBlock block, std::pmr::memory_resource* host) {
   if (host != nullptr) {
     host->deallocate(block.data, block.capacity, kAlignment);
   } else if (block.capacity <= kLargestSmallBlock) {
@@ -72,7 +72,7 @@ void free_block(Block block, std::pmr::memory_resource* host) {
   }
 }
 
-Block allocate_guarded(int64_t bytes) {
+MemoryBlock allocate_guarded(int64_t bytes) {
   if (bytes < 0 || bytes > kLargestBlock) refuse_allocation(bytes);
   const int64_t usable = round_up(bytes, page_size());
   std::byte* start = map(usable + page_size());
@@ -85,7 +85,7 @@ Block allocate_guarded(int64_t bytes) {
   return {start + usable - bytes, bytes};
 }
 
-void free_guarded(Block block) {
+void free_guarded(MemoryBlock block) {
   const int64_t usable = round_up(block.capacity, page_size());
   munmap(block.data + block.capacity - usable, usable + page_size());
 }

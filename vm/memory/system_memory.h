@@ -15,7 +15,7 @@ inline constexpr int64_t kLargestSmallBlock = int64_t{128} << 10;
 /// More than any address space holds, and far from overflowing.
 inline constexpr int64_t kLargestBlock = int64_t{1} << 48;
 
-struct Block {
+struct MemoryBlock {
   std::byte* data = nullptr;
   int64_t capacity = 0;
 };
@@ -32,12 +32,12 @@ inline int64_t padded(int64_t bytes) {
 
 /// A block aligned to `kAlignment`, or one without data if there is no memory. It comes from `host`
 /// in place of the system, unless that is null.
-Block try_allocate_block(int64_t capacity, std::pmr::memory_resource* host = nullptr);
-Block allocate_block(int64_t capacity, std::pmr::memory_resource* host = nullptr);
-void free_block(Block block, std::pmr::memory_resource* host = nullptr);
+MemoryBlock try_allocate_block(int64_t capacity, std::pmr::memory_resource* host = nullptr);
+MemoryBlock allocate_block(int64_t capacity, std::pmr::memory_resource* host = nullptr);
+void free_block(MemoryBlock block, std::pmr::memory_resource* host = nullptr);
 
 /// Exactly `bytes` of 0xFF, which end where an inaccessible page starts.
-Block allocate_guarded(int64_t bytes);
-void free_guarded(Block block);
+MemoryBlock allocate_guarded(int64_t bytes);
+void free_guarded(MemoryBlock block);
 
 }  // namespace supple::vm

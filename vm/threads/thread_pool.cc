@@ -63,7 +63,7 @@ ThreadPool::~ThreadPool() {
   for (const pthread_t worker : workers_) pthread_join(worker, nullptr);
 }
 
-void ThreadPool::run(Context::Task task, void* closure, int64_t count, const Block* scratch) {
+void ThreadPool::run(Context::Task task, void* closure, int64_t count, const MemoryBlock* scratch) {
   const auto threads = static_cast<int64_t>(shares_.size());
   if (count <= 1 || threads == 1) {
     for (int64_t index = 0; index < count; ++index) task(closure, index, scratch[0].data);

@@ -30,7 +30,7 @@ class ThreadPool {
   ~ThreadPool();
 
   /// Runs `task` for 0 <= index < count. `scratch` has a block for each thread, the caller's first.
-  void run(Context::Task task, void* closure, int64_t count, const Block* scratch);
+  void run(Context::Task task, void* closure, int64_t count, const MemoryBlock* scratch);
 
  private:
   /// Chunks `begin` to `end` are not claimed yet.
@@ -49,7 +49,7 @@ class ThreadPool {
     void* closure;
     int64_t count;
     int64_t chunk_size;
-    const Block* scratch;
+    const MemoryBlock* scratch;
   };
 
   void run_on_host(int64_t chunks);
