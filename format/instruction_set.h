@@ -37,10 +37,9 @@ enum class Index : uint8_t {
 struct OpcodeInfo {
   enum Flag : uint8_t {
     Result = 1,   ///< It writes register `result`.
-    HasSite = 2,  ///< `site` is a site.
-    Checks = 4,   ///< `site` starts a range of sites, which may be empty.
-    Leaves = 8,   ///< Control never simply goes on to the next instruction.
-    Device = 16,  ///< Only a program with PTX may have it.
+    HasSite = 2,  ///< `site` is a site, or the first of those for its checks.
+    Leaves = 4,   ///< Control never simply goes on to the next instruction.
+    Device = 8,   ///< Only a program with PTX may have it.
   };
 
   Opcode opcode;
@@ -51,7 +50,7 @@ struct OpcodeInfo {
   unsigned flags = 0;
 
   constexpr bool has_result() const { return (flags & Result) != 0; }
-  constexpr bool has_site() const { return (flags & (HasSite | Checks)) != 0; }
+  constexpr bool has_site() const { return (flags & HasSite) != 0; }
 };
 
 inline constexpr auto kOpcodes = [] {
@@ -65,10 +64,10 @@ inline constexpr auto kOpcodes = [] {
       {MakeTensor, "make_tensor", Index::ElementType, {1}, kAny, Result},
       {MatchShape, "match_shape", Index::None, {1}, kAny, HasSite},
       {MatchValues, "match_values", Index::ElementType, {1}, kAny},
-      {CallShapes, "call_shapes", Index::Kernel, {0}, {0}, Checks},
-      {CallKernel, "call_kernel", Index::Kernel, kAny, kAny, Checks},
-      {CallRoutine, "call_routine", Index::Routine, kAny, kAny, Checks},
-      {CallBuiltin, "call_builtin", Index::Builtin, kAny, kAny, Result | Checks},
+      {CallShapes, "call_shapes", Index::Kernel, {0}, {0}, HasSite},
+      {CallKernel, "call_kernel", Index::Kernel, kAny, kAny, HasSite},
+      {CallRoutine, "call_routine", Index::Routine, kAny, kAny, HasSite},
+      {CallBuiltin, "call_builtin", Index::Builtin, kAny, kAny, Result | HasSite},
       {Call, "call", Index::Function, kAny, kAny, Result},
       {TailCall, "tail_call", Index::Function, kAny, kAny, Leaves},
       {MakeClosure, "make_closure", Index::Function, kAny, kAny, Result},
@@ -91,7 +90,7 @@ inline constexpr auto kOpcodes = [] {
        Result | HasSite | Device},
       {ToDevice, "to_device", Index::ElementType, {1}, kAny, Result | HasSite | Device},
       {ToHost, "to_host", Index::ElementType, {1}, kAny, Result | HasSite | Device},
-      {CallDeviceKernel, "call_device_kernel", Index::Kernel, kAny, kAny, Checks | Device},
+      {CallDeviceKernel, "call_device_kernel", Index::Kernel, kAny, kAny, HasSite | Device},
       {CallCustom, "call_custom", Index::CustomCall, kAny, kAny, Result | HasSite},
   });
 }();

@@ -4,11 +4,6 @@
 
 namespace supple::vm {
 
-std::string_view origin_of(const Program& program, int64_t number) {
-  if (number >= std::ssize(program.sites)) return "";
-  return program.sites[number].origin;
-}
-
 void fail_at(std::string_view origin, std::string_view message) {
   throw Error(str(origin, origin.empty() ? "" : ": ", message));
 }

@@ -10,9 +10,6 @@
 /// How a run reports that it cannot go on. All of these throw `Error`.
 namespace supple::vm {
 
-/// The origin of site `number`, which is empty if a call without checks points past the last.
-std::string_view origin_of(const Program& program, int64_t number);
-
 /// Fails with "ORIGIN: MESSAGE".
 [[noreturn]] void fail_at(std::string_view origin, std::string_view message);
 

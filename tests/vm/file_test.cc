@@ -6,6 +6,7 @@
 
 #include "vm/assembler.h"
 #include "vm/loading/files.h"
+#include "vm/loading/program_file.h"
 #include "vm/loading/sections.h"
 
 namespace supple::vm::test {
@@ -164,6 +165,24 @@ TEST_F(File, NativeCodeGoesWithItsExecutable) {
   EXPECT_EQ(entries("/proc/self/fd"), before);
   EXPECT_EQ(str(std::ifstream("/proc/self/maps").rdbuf()).find("supple-kernels"),
             std::string::npos);
+}
+
+TEST_F(File, OfFormat1MayHaveACallWhoseSiteIsPastTheLast) {
+  const auto load_with = [](size_t position, int32_t site) {
+    Program program = adder(10);
+    program.functions[0].code[position].site = site;
+    std::string bytes;
+    save_program(program, [&](auto pieces) {
+      for (const std::string_view piece : pieces) bytes += piece;
+    });
+    return Executable::from_bytes(bytes);
+  };
+  constexpr size_t kAllocation = 2, kCall = 3;
+  VM vm(load_with(kCall, 3), {.profile = true});
+  EXPECT_EQ(values_of(vm.run({{"a", tensor({1}, {1})}})[0]), Ints{11});
+  EXPECT_EQ(vm.profile().calls.at(0).origin, "");
+  EXPECT_TRUE(error_of([&] { load_with(kCall, 4); }).ends_with("site 4 is out of range"));
+  EXPECT_TRUE(error_of([&] { load_with(kAllocation, 3); }).ends_with("site 3 is out of range"));
 }
 
 TEST_F(File, AnotherProcessorsExecutableLoadsButDoesNotRun) {

@@ -29,6 +29,7 @@ TEST(Verifier, RefusesBadInstructions) {
            {"jump 2", "target 2 is out of range"},
            {"switch 2 r0", "control runs off the end"},
            {"fail !3", "site 3 is out of range"},
+           {"call_shapes product !3", "site 3 is out of range"},
            {"call_shapes product !4", "site 4 is out of range"},
        }) {
     const Program program = assemble({}, {}, text + "\nreturn r0\ndef 1 1\nreturn r0");

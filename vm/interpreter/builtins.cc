@@ -82,7 +82,7 @@ Register Builtins::concat(int32_t site, const SequenceObject& sequence, int64_t 
   auto& first = as<TensorObject>(sequence[0]);
   const int64_t rank = std::ssize(first.shape()) + (new_axis ? 1 : 0);
   if (axis < -rank || axis >= rank) {
-    fail_at(origin_of(program_, site), str("axis ", axis, " is out of range for rank ", rank));
+    fail_at(program_.sites[site].origin, str("axis ", axis, " is out of range for rank ", rank));
   }
   if (axis < 0) axis += rank;
   const auto extent = [&](TensorObject& part) { return new_axis ? 1 : part.shape()[axis]; };
@@ -101,7 +101,7 @@ Register Builtins::concat(int32_t site, const SequenceObject& sequence, int64_t 
       fail_check(program_, site + 1, {&position, 1});
     }
     if (extent(part) > kLongestAxis - shape_[axis]) {
-      fail_at(origin_of(program_, site), str("axis ", axis, " of the result is too long"));
+      fail_at(program_.sites[site].origin, str("axis ", axis, " of the result is too long"));
     }
     shape_[axis] += extent(part);
     on_device = on_device || is_on_device(sequence[position]);
@@ -114,7 +114,7 @@ Register Builtins::concat(int32_t site, const SequenceObject& sequence, int64_t 
   try {
     storage = make_storage(on_device, byte_size(first.type, shape_), joined_);
   } catch (const Error& error) {
-    fail_at(origin_of(program_, site), error);
+    fail_at(program_.sites[site].origin, error);
   }
   const Held result(heap_, storage);
   const int64_t bytes = byte_size(first.type, shape_);

@@ -168,7 +168,7 @@ inline Register Interpreter::allocate(const Op& op, int64_t bytes) {
     }
     return heap_.make_storage(bytes, &hints_[op.index]);
   } catch (const Error& error) {
-    fail_at(origin_of(program_, op.site), error);
+    fail_at(program_.sites[op.site].origin, error);
   }
 }
 
@@ -184,7 +184,7 @@ Register Interpreter::place(const Op& op, const Register* r, const int64_t* s) {
     return op.opcode == Opcode::ToDevice ? device.to_device(buffer, bytes)
                                          : device.to_host(buffer, bytes);
   } catch (const OutOfMemory& error) {
-    fail_at(origin_of(program_, op.site), error);
+    fail_at(program_.sites[op.site].origin, error);
   }
 }
 
@@ -215,7 +215,7 @@ inline void Interpreter::call_kernel(const Op& op, const Register* r, const int6
 Register Interpreter::call_custom(const Op& op, const Register* r, const int64_t* s) {
   const auto start = profiler_ != nullptr ? Profiler::Clock::now() : Profiler::Clock::time_point();
   const std::span<const int64_t> sizes = scalars(op, s);
-  Held outputs(heap_, custom_callers_[op.index].run(origin_of(program_, op.site),
+  Held outputs(heap_, custom_callers_[op.index].run(program_.sites[op.site].origin,
                                                     values(op.registers(), r), sizes));
   if (profiler_ != nullptr) profiler_->record(op, sizes, start);
   return outputs.take();
@@ -225,7 +225,7 @@ void Interpreter::fail_kernel(const Op& op) {
   try {
     if (services_.status == Services::kFailedLoop) services_.throw_loop_failure();
   } catch (const Error& error) {
-    fail_at(origin_of(program_, op.site), error);
+    fail_at(program_.sites[op.site].origin, error);
   }
   fail_check(program_, op.site + services_.failed_check(), services_.failed_values());
 }

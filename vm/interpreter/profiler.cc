@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "format/instruction_set.h"
-#include "vm/failure.h"
 
 namespace supple::vm {
 
@@ -76,7 +75,7 @@ Profile Profiler::report(const Program& program) const {
   for (const auto& [op, start, end] : calls_) {
     profile.calls.push_back({
         .kernel = callee_of(program, *op),
-        .origin = std::string(origin_of(program, op->site)),
+        .origin = program.sites[op->site].origin,
         .scalars = {scalars, scalars + op->slot_count},
         .start = start - start_,
         .duration = end - start,

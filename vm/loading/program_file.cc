@@ -3,6 +3,7 @@
 
 #include "vm/loading/program_file.h"
 
+#include <algorithm>
 #include <concepts>
 #include <ranges>
 #include <type_traits>
@@ -223,6 +224,25 @@ void for_each_section(Is<Program> auto& program, auto& placements, auto visit) {
   visit(Section::Work, program.work);
 }
 
+/// Makes a program of format 1 into what the rest of the VM expects. All that is done for the sake
+/// of old files belongs here.
+///
+/// In such a file, a call without checks may have the site just past the last. It gets an empty
+/// one.
+void migrate_format_1(Program& program) {
+  const auto lacks_site = [end = std::ssize(program.sites)](const Instruction& call) {
+    const OpcodeInfo& info = info_of(call.opcode);
+    const bool has_checks =
+        info.index == Index::Kernel || info.index == Index::Routine || info.index == Index::Builtin;
+    return has_checks && call.site == end;
+  };
+  for (const Function& function : program.functions) {
+    if (std::ranges::none_of(function.code, lacks_site)) continue;
+    program.sites.emplace_back();
+    return;
+  }
+}
+
 }  // namespace
 
 void save_program(const Program& program, const FileSink& sink) {
@@ -276,6 +296,7 @@ Program load_program(const FileContent& file) {
     const auto* data = reinterpret_cast<const std::byte*>(weights.data() + offset);
     program.constants.push_back({type, std::move(shape), {file.owner, data}});
   }
+  migrate_format_1(program);
   return program;
 }
 

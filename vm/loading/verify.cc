@@ -103,10 +103,7 @@ void verify_instruction(const Program& program, const Function& function, size_t
   for (const int32_t r : instruction.registers) require_below("register", r, function.registers);
   for (const int32_t s : instruction.slots) require_below("slot", s, function.slots);
   if (info.has_result()) require_below("register", instruction.result, function.registers);
-  if (info.has_site()) {
-    const bool may_be_empty = (info.flags & OpcodeInfo::Checks) != 0;
-    require_below("site", instruction.site, program.sites.size() + (may_be_empty ? 1 : 0));
-  }
+  if (info.has_site()) require_below("site", instruction.site, program.sites.size());
   verify_index(program, function, instruction);
   if ((info.flags & OpcodeInfo::Device) != 0 && program.ptx.empty()) throw Error("there is no PTX");
 

@@ -5,8 +5,6 @@
 #include <chrono>
 #include <string_view>
 
-#include "vm/failure.h"
-
 namespace supple::vm {
 namespace {
 
@@ -34,7 +32,7 @@ std::unordered_map<int32_t, size_t> number_random_nodes(const Program& program) 
           static_cast<Routine>(instruction.index) != Routine::RandomKey) {
         continue;
       }
-      const std::string_view origin = origin_of(program, instruction.site);
+      const std::string_view origin = program.sites[instruction.site].origin;
       by_site[instruction.site] = by_origin.try_emplace(origin, by_origin.size()).first->second;
     }
   }
