@@ -2,52 +2,73 @@
 
 #include <sys/auxv.h>
 
-#include <map>
-
 #include "supple/error.h"
 
-namespace supple::vm {
-namespace {
-
-/// Whether the processor and the kernel support each feature, by LLVM's name for it.
-std::map<std::string_view, bool> host_features() {
+// Each gives a feature's name and whether it is present. The built-in takes only literals, and
+// each architecture's test exists only there.
 #ifdef __x86_64__
-  // The builtin takes only literals.
-#define SUPPLE_FEATURE(name) {name, __builtin_cpu_supports(name) != 0}
-  return {
-      SUPPLE_FEATURE("cmov"),       SUPPLE_FEATURE("mmx"),        SUPPLE_FEATURE("sse"),
-      SUPPLE_FEATURE("sse2"),       SUPPLE_FEATURE("sse3"),       SUPPLE_FEATURE("ssse3"),
-      SUPPLE_FEATURE("sse4.1"),     SUPPLE_FEATURE("sse4.2"),     SUPPLE_FEATURE("popcnt"),
-      SUPPLE_FEATURE("avx"),        SUPPLE_FEATURE("avx2"),       SUPPLE_FEATURE("fma"),
-      SUPPLE_FEATURE("f16c"),       SUPPLE_FEATURE("bmi"),        SUPPLE_FEATURE("bmi2"),
-      SUPPLE_FEATURE("lzcnt"),      SUPPLE_FEATURE("movbe"),      SUPPLE_FEATURE("xsave"),
-      SUPPLE_FEATURE("avxvnni"),    SUPPLE_FEATURE("avx512f"),    SUPPLE_FEATURE("avx512bw"),
-      SUPPLE_FEATURE("avx512cd"),   SUPPLE_FEATURE("avx512dq"),   SUPPLE_FEATURE("avx512vl"),
-      SUPPLE_FEATURE("avx512vbmi"), SUPPLE_FEATURE("avx512vnni"), SUPPLE_FEATURE("avx512bf16"),
-      SUPPLE_FEATURE("avx512fp16"),
-  };
-#undef SUPPLE_FEATURE
+#define SUPPLE_X86(name) name, __builtin_cpu_supports(name) != 0
+#define SUPPLE_ARM(name, bit) name, false
 #else
-  const auto has = [](unsigned long bit) { return (getauxval(AT_HWCAP) & bit) != 0; };
-  return {
-      {"fp-armv8", has(HWCAP_FP)},
-      {"neon", has(HWCAP_ASIMD)},
-      {"fullfp16", has(HWCAP_ASIMDHP)},
-      {"dotprod", has(HWCAP_ASIMDDP)},
-  };
+#define SUPPLE_X86(name) name, false
+#define SUPPLE_ARM(name, bit) name, (getauxval(AT_HWCAP) & (bit)) != 0
 #endif
+
+namespace supple::vm {
+
+std::vector<ProcessorFeature> processor_features() {
+  return {
+      {SUPPLE_X86("sse4.2"), 2},
+      {SUPPLE_X86("popcnt"), 2},
+      {SUPPLE_X86("avx"), 3},
+      {SUPPLE_X86("avx2"), 3},
+      {SUPPLE_X86("fma"), 3},
+      {SUPPLE_X86("f16c"), 3},
+      {SUPPLE_X86("bmi"), 3},
+      {SUPPLE_X86("bmi2"), 3},
+      {SUPPLE_X86("avx512f"), 4},
+      {SUPPLE_X86("avx512vl"), 4},
+      {SUPPLE_X86("avx512bw"), 4},
+      {SUPPLE_X86("avx512dq"), 4},
+      {SUPPLE_X86("avx512vnni"), 0, {{DType::U8, "avx512bw"}}},
+      {SUPPLE_X86("avxvnni"), 0, {{DType::U8, "avx2"}}},
+      {SUPPLE_ARM("neon", HWCAP_ASIMD)},
+      {SUPPLE_ARM("dotprod", HWCAP_ASIMDDP), 0, {{DType::I8, "neon"}}},
+      // No target asks for the rest. They let this VM run the code of a later compiler that does.
+      {SUPPLE_X86("cmov")},
+      {SUPPLE_X86("mmx")},
+      {SUPPLE_X86("sse")},
+      {SUPPLE_X86("sse2")},
+      {SUPPLE_X86("sse3")},
+      {SUPPLE_X86("ssse3")},
+      {SUPPLE_X86("sse4.1")},
+      {SUPPLE_X86("lzcnt")},
+      {SUPPLE_X86("movbe")},
+      {SUPPLE_X86("xsave")},
+      {SUPPLE_X86("avx512cd")},
+      {SUPPLE_X86("avx512vbmi")},
+      {SUPPLE_X86("avx512bf16")},
+      {SUPPLE_X86("avx512fp16")},
+      {SUPPLE_ARM("fp-armv8", HWCAP_FP)},
+      {SUPPLE_ARM("fullfp16", HWCAP_ASIMDHP)},
+  };
 }
 
-}  // namespace
+std::optional<ProcessorFeature> find_feature(std::string_view name) {
+  for (const ProcessorFeature& feature : processor_features()) {
+    if (feature.name == name) return feature;
+  }
+  return std::nullopt;
+}
 
 void require_processor(std::string_view arch, std::span<const std::string> features) {
   if (arch != kHostArch) {
     throw Error(str("the executable is for ", arch, ", and this processor is ", kHostArch));
   }
-  std::map<std::string_view, bool> supported = host_features();
   std::string missing;
-  for (const std::string& feature : features) {
-    if (!supported[feature]) missing += (missing.empty() ? "" : ", ") + feature;
+  for (const std::string& name : features) {
+    const std::optional<ProcessorFeature> feature = find_feature(name);
+    if (!feature || !feature->is_present) missing += (missing.empty() ? "" : ", ") + name;
   }
   if (!missing.empty()) {
     throw Error("the executable needs features that this processor lacks: " + missing);

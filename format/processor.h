@@ -1,16 +1,46 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "supple/dtype.h"
+
+/// The processors that native code can be for. The compiler picks features from this one list, and
+/// the VM checks an executable's against it.
 namespace supple::vm {
 
+inline constexpr std::string_view kX86Arch = "x86-64";
+inline constexpr std::string_view kArmArch = "aarch64";
 #ifdef __x86_64__
-inline constexpr std::string_view kHostArch = "x86-64";
+inline constexpr std::string_view kHostArch = kX86Arch;
 #else
-inline constexpr std::string_view kHostArch = "aarch64";
+inline constexpr std::string_view kHostArch = kArmArch;
 #endif
+
+/// An extension of an instruction set.
+struct ProcessorFeature {
+  /// How an extension sums products of 8-bit integers.
+  struct ByteProduct {
+    DType part;              ///< What it multiplies int8 by.
+    std::string_view needs;  ///< The feature that it builds on.
+  };
+
+  std::string_view name;  ///< In LLVM's spelling.
+  /// Whether this processor has it, and the operating system saves the registers that it uses.
+  bool is_present;
+  /// The first level of the x86-64 ABI at which kernels use it; 0 if no level brings it.
+  int level = 0;
+  std::optional<ByteProduct> byte_product = {};
+};
+
+/// Of all architectures. Executables list theirs in this order.
+std::vector<ProcessorFeature> processor_features();
+
+/// Nothing if this version does not know `name`.
+std::optional<ProcessorFeature> find_feature(std::string_view name);
 
 /// Throws `Error`, naming what is missing, unless this processor runs code for `arch` with
 /// `features`. A feature that this version does not know counts as missing.

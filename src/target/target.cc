@@ -7,56 +7,29 @@
 #include <bit>
 #include <charconv>
 
+#include "format/processor.h"
 #include "supple/error.h"
 
 namespace supple::target {
 namespace {
 
-/// An extension, and the first level of the x86-64 ABI that includes it.
-struct Feature {
-  std::string_view name;
-  int level;
-};
-
-constexpr auto kX86Features = std::to_array<Feature>({{"sse4.2", 2},
-                                                      {"popcnt", 2},
-                                                      {"avx", 3},
-                                                      {"avx2", 3},
-                                                      {"fma", 3},
-                                                      {"f16c", 3},
-                                                      {"bmi", 3},
-                                                      {"bmi2", 3},
-                                                      {"avx512f", 4},
-                                                      {"avx512vl", 4},
-                                                      {"avx512bw", 4},
-                                                      {"avx512dq", 4}});
+using vm::ProcessorFeature;
 
 constexpr auto kX86Levels =
     std::to_array<std::string_view>({"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"});
 
-/// An extension that sums products of 8-bit integers. No level includes one.
-struct ByteProduct {
-  std::string_view name;
-  std::string_view needs;
-  DType part;
-};
-
-constexpr auto kByteProducts = std::to_array<ByteProduct>({{"avx512vnni", "avx512bw", DType::U8},
-                                                           {"avxvnni", "avx2", DType::U8},
-                                                           {"dotprod", "neon", DType::I8}});
-
 constexpr int kMaxLanes = 32;
 
-void add(Target& target, const ByteProduct& product) {
-  if (!target.has(product.name)) target.features.emplace_back(product.name);
-  target.dot_part = product.part;
+void add_byte_product(Target& target, const ProcessorFeature& feature) {
+  if (!target.has(feature.name)) target.features.emplace_back(feature.name);
+  target.dot_part = feature.byte_product->part;
 }
 
 template <typename Predicate>
 Target x86(const Predicate& available) {
   Target target;
-  for (const Feature& feature : kX86Features) {
-    if (available(feature)) target.features.emplace_back(feature.name);
+  for (const ProcessorFeature& feature : vm::processor_features()) {
+    if (feature.level > 0 && available(feature)) target.features.emplace_back(feature.name);
   }
   if (target.has("avx")) target.vector_bytes = 32;
   if (target.has("avx512f")) {
@@ -69,34 +42,16 @@ Target x86(const Predicate& available) {
 
 Target aarch64() { return {.arch = Arch::AArch64, .features = {"neon"}, .vector_registers = 32}; }
 
-#ifdef __x86_64__
-/// Whether the processor has `feature`, and the operating system saves the registers that it uses.
-bool is_supported(const Feature& feature) {
-  // The built-in takes only literals.
-  const auto present = std::to_array<std::pair<std::string_view, bool>>({
-      {"sse4.2", __builtin_cpu_supports("sse4.2")},
-      {"popcnt", __builtin_cpu_supports("popcnt")},
-      {"avx", __builtin_cpu_supports("avx")},
-      {"avx2", __builtin_cpu_supports("avx2")},
-      {"fma", __builtin_cpu_supports("fma")},
-      {"f16c", __builtin_cpu_supports("f16c")},
-      {"bmi", __builtin_cpu_supports("bmi")},
-      {"bmi2", __builtin_cpu_supports("bmi2")},
-      {"avx512f", __builtin_cpu_supports("avx512f")},
-      {"avx512vl", __builtin_cpu_supports("avx512vl")},
-      {"avx512bw", __builtin_cpu_supports("avx512bw")},
-      {"avx512dq", __builtin_cpu_supports("avx512dq")},
-  });
-  return std::ranges::find(present, std::pair(feature.name, true)) != present.end();
-}
-#endif
-
 [[noreturn]] void reject(std::string_view text) {
+  std::string suffixes;
+  for (const ProcessorFeature& feature : vm::processor_features()) {
+    if (feature.byte_product) suffixes += str(suffixes.empty() ? "," : " or ,", feature.name);
+  }
   throw Error(str("unknown target '", text,
                   "': expected cpu, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4 or "
-                  "cpu:aarch64, optionally followed by ,avx512vnni or ,avxvnni or ,dotprod, and by "
-                  ",lanes=N with N a power of two from 2 to ",
-                  kMaxLanes, "; or cuda or cuda:sm_NN, alone or after one of those and a +"));
+                  "cpu:aarch64, optionally followed by ",
+                  suffixes, ", and by ,lanes=N with N a power of two from 2 to ", kMaxLanes,
+                  "; or cuda or cuda:sm_NN, alone or after one of those and a +"));
 }
 
 Target level_named(std::string_view name, std::string_view text) {
@@ -106,16 +61,16 @@ Target level_named(std::string_view name, std::string_view text) {
   const auto* found = std::ranges::find(kX86Levels, name.substr(name.find(':') + 1));
   if (found == kX86Levels.end()) reject(text);
   const auto level = found - kX86Levels.begin() + 1;
-  return x86([&](const Feature& feature) { return feature.level <= level; });
+  return x86([&](const ProcessorFeature& feature) { return feature.level <= level; });
 }
 
 void apply_suffix(Target& target, std::string_view suffix, std::string_view text) {
-  const auto* product = std::ranges::find(kByteProducts, suffix, &ByteProduct::name);
-  if (product != kByteProducts.end()) {
-    if (!target.has(product->needs)) {
-      throw Error(str("target '", text, "': ", suffix, " needs a level with ", product->needs));
+  if (const auto feature = vm::find_feature(suffix); feature && feature->byte_product) {
+    const std::string_view needs = feature->byte_product->needs;
+    if (!target.has(needs)) {
+      throw Error(str("target '", text, "': ", suffix, " needs a level with ", needs));
     }
-    return add(target, *product);
+    return add_byte_product(target, *feature);
   }
   constexpr std::string_view kLanes = "lanes=";
   if (!suffix.starts_with(kLanes)) reject(text);
@@ -160,13 +115,27 @@ bool Target::has(std::string_view feature) const {
   return std::ranges::find(features, feature) != features.end();
 }
 
+std::string_view Target::arch_name() const {
+  return arch == Arch::X86_64 ? vm::kX86Arch : vm::kArmArch;
+}
+
+std::string to_string(const Target& target) {
+  std::string text(target.arch_name());
+  for (const std::string& feature : target.features) text += " +" + feature;
+  text += str(" vectors=", target.vector_registers, "x", target.vector_bytes,
+              " l1=", target.l1_bytes, " l2=", target.l2_bytes);
+  if (target.gpu) text += str(" sm_", target.gpu->sm, target.gpu->tf32 ? " tf32" : "");
+  return text;
+}
+
 Target host() {
 #ifdef __x86_64__
-  Target target = x86(is_supported);
-  if (__builtin_cpu_supports("avx512vnni")) {
-    add(target, kByteProducts[0]);
-  } else if (__builtin_cpu_supports("avxvnni") && !target.has("avx512f")) {
-    add(target, kByteProducts[1]);
+  Target target = x86([](const ProcessorFeature& feature) { return feature.is_present; });
+  if (const auto wide = vm::find_feature("avx512vnni"); wide->is_present) {
+    add_byte_product(target, *wide);
+  } else if (const auto narrow = vm::find_feature("avxvnni");
+             narrow->is_present && !target.has("avx512f")) {
+    add_byte_product(target, *narrow);
   }
 #else
   // Arm's dot product has not run on real hardware, so it must be asked for.
@@ -179,7 +148,9 @@ Target host() {
 }
 
 Target without_byte_products(Target target) {
-  for (const ByteProduct& product : kByteProducts) std::erase(target.features, product.name);
+  for (const ProcessorFeature& feature : vm::processor_features()) {
+    if (feature.byte_product) std::erase(target.features, feature.name);
+  }
   target.dot_part = DType::I16;
   return target;
 }

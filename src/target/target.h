@@ -23,7 +23,7 @@ struct Gpu {
 /// What a machine offers. Schedules read only this, never the name of an instruction set.
 struct Target {
   Arch arch = Arch::X86_64;
-  /// Instruction-set extensions that kernels may use, in LLVM's spelling ("avx2", "fma").
+  /// Instruction-set extensions that kernels may use, from `vm::processor_features`.
   std::vector<std::string> features;
   int vector_bytes = 16;
   int vector_registers = 16;
@@ -35,6 +35,8 @@ struct Target {
 
   /// For the code generator, which alone knows instruction sets by name.
   bool has(std::string_view feature) const;
+  /// As an executable records it.
+  std::string_view arch_name() const;
 
   /// Elements of `type`, as it is computed, in one vector.
   int lanes(DType type) const {
@@ -47,6 +49,9 @@ struct Target {
   int tile_rows() const { return 6; }
   int tile_panels() const { return vector_registers >= 32 ? 2 : 1; }
 };
+
+/// All of `target` that decides what the compiler makes for it, so a cache can have it in its key.
+std::string to_string(const Target& target);
 
 /// This processor.
 Target host();

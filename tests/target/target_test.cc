@@ -6,6 +6,7 @@
 #include <iterator>
 #include <set>
 
+#include "format/processor.h"
 #include "supple/error.h"
 
 namespace supple::target {
@@ -60,6 +61,22 @@ TEST(Target, HasAHostAndPerhapsAGpu) {
                            "cuda+cpu", "cpu+", "+cuda", "cpu+cuda+cuda"}) {
     EXPECT_THROW(parse(text), Error) << text;
   }
+}
+
+TEST(Target, AsksOnlyForFeaturesThatTheVmCanCheck) {
+  for (const char* text : {"cpu:x86-64-v4,avx512vnni,avxvnni", "cpu:aarch64,dotprod"}) {
+    for (const std::string& name : parse(text).features)
+      EXPECT_TRUE(vm::find_feature(name)) << name;
+  }
+  EXPECT_NO_THROW(vm::require_processor(host().arch_name(), host().features));
+  EXPECT_THROW(parse("cpu:x86-64-v2,avx2"), Error);
+}
+
+TEST(Target, PrintsAllThatDecidesTheCode) {
+  EXPECT_EQ(to_string(parse("cpu:x86-64-v2")),
+            "x86-64 +sse4.2 +popcnt vectors=16x16 l1=32768 l2=524288");
+  EXPECT_EQ(to_string(parse("cpu:aarch64,dotprod,lanes=8+cuda:sm_87")),
+            "aarch64 +neon +dotprod vectors=32x32 l1=32768 l2=524288 sm_87");
 }
 
 TEST(Target, RejectsOtherNames) {
