@@ -10,44 +10,37 @@
 /// and shape, and serves wherever a buffer does. All enumerations here are append-only.
 namespace supple::vm {
 
-/// Below, r is `registers`, s is `slots`, and a value that is computed goes to `result`.
+/// format/instruction_set.h has the operands and the effect of each.
 enum class Opcode : uint8_t {
-  Move,             ///< r[0].
-  LoadConstant,     ///< Constant number `index`, as a tensor.
-  AllocStorage,     ///< A buffer of s[0] bytes. `site` names the node, should there be no memory.
-  View,             ///< The buffer that starts s[0] bytes into r[0].
-  MakeTensor,       ///< Buffer r[0] as a tensor of element type `index` and shape s.
-  MatchShape,       ///< Writes the shape of tensor r[0] to s. Another rank fails with `site`.
-  MatchValues,      ///< Writes the first elements of buffer r[0], of element type `index`, to s.
-  CallShapes,       ///< Runs kernel `index` over the slots. Its check c fails with `site` + c.
-  CallKernel,       ///< Runs kernel `index` on buffers r and scalars s. Checks fail likewise.
-  CallRoutine,      ///< The same for `Routine` number `index`.
-  CallBuiltin,      ///< `Builtin` number `index` of values r and scalars s. Checks fail likewise.
-  Call,             ///< Function `index`; r and s fill its first registers and slots.
-  TailCall,         ///< The same in place of this frame.
-  MakeClosure,      ///< Function `index` with its slots and its *last* parameters, r, supplied.
-  CallClosure,      ///< Closure r[0] of the other registers.
-  TailCallClosure,  ///< The same in place of this frame.
-  MakeData,         ///< Constructor number `index` with fields r. A tuple's is 0.
-  GetField,         ///< Field number `index` of r[0].
-  BranchIfZero,     ///< Goes to instruction `index` if s[0] is 0.
-  Switch,           ///< Skips as many instructions as the constructor number of r[0], < `index`.
-  Jump,             ///< Goes to instruction `index`.
-  Return,           ///< Returns r[0].
-  Kill,             ///< Empties r.
-  Fail,             ///< Fails with `site` and the values s.
-  // These need a device. A buffer is in its memory or in the host's, and knows which.
-  LoadDeviceConstant,  ///< Constant number `index`, as a buffer on the device.
-  AllocDeviceStorage,  ///< As `AllocStorage`, on the device.
-  /// Buffer r[0], of element type `index` and shape s, on the device and aligned to 16 bytes: a
-  /// copy, unless it is so already. `site` names the node, should there be no memory.
+  Move,
+  LoadConstant,
+  AllocStorage,
+  View,
+  MakeTensor,
+  MatchShape,
+  MatchValues,
+  CallShapes,
+  CallKernel,
+  CallRoutine,
+  CallBuiltin,
+  Call,
+  TailCall,
+  MakeClosure,
+  CallClosure,
+  TailCallClosure,
+  MakeData,
+  GetField,
+  BranchIfZero,
+  Switch,
+  Jump,
+  Return,
+  Kill,
+  Fail,
+  LoadDeviceConstant,
+  AllocDeviceStorage,
   ToDevice,
-  ToHost,  ///< The same in the host's memory. A copy waits for the device.
-  /// As `CallKernel`, for a kernel that queues work on the device. Its checks fail at the next
-  /// wait.
+  ToHost,
   CallDeviceKernel,
-  /// Custom call number `index`, of tensors r on the host, with the sizes s for its outputs. It
-  /// needs no device, and gives a tuple. `site` names the node.
   CallCustom,
 };
 

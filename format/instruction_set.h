@@ -6,7 +6,8 @@
 
 #include "format/bytecode.h"
 
-/// The operands of every instruction, for the encoder, the verifier and the disassembler.
+/// The one table of instructions. The encoder, the verifier and the disassembler read it, and
+/// tests/vm/documentation_test.cc writes it into docs/bytecode.md.
 namespace supple::vm {
 
 /// How many registers or slots an instruction takes.
@@ -17,6 +18,8 @@ struct Arity {
   constexpr bool admits(size_t count) const { return or_more ? count >= least : count == least; }
 };
 
+inline constexpr Arity kNone = {0};
+inline constexpr Arity kOne = {1};
 inline constexpr Arity kAny = {0, true};
 inline constexpr Arity kOneOrMore = {1, true};
 
@@ -47,7 +50,10 @@ struct OpcodeInfo {
   Index index;
   Arity registers;
   Arity slots;
-  unsigned flags = 0;
+  unsigned flags;
+  /// Markdown, in which r is `registers` and s is `slots`. A value that is computed goes to
+  /// `result`.
+  std::string_view effect;
 
   constexpr bool has_result() const { return (flags & Result) != 0; }
   constexpr bool has_site() const { return (flags & HasSite) != 0; }
@@ -57,41 +63,64 @@ inline constexpr auto kOpcodes = [] {
   using enum Opcode;
   using enum OpcodeInfo::Flag;
   return std::to_array<OpcodeInfo>({
-      {Move, "move", Index::None, {1}, {0}, Result},
-      {LoadConstant, "load_constant", Index::Constant, {0}, {0}, Result},
-      {AllocStorage, "alloc_storage", Index::None, {0}, {1}, Result | HasSite},
-      {View, "view", Index::None, {1}, {1}, Result},
-      {MakeTensor, "make_tensor", Index::ElementType, {1}, kAny, Result},
-      {MatchShape, "match_shape", Index::None, {1}, kAny, HasSite},
-      {MatchValues, "match_values", Index::ElementType, {1}, kAny},
-      {CallShapes, "call_shapes", Index::Kernel, {0}, {0}, HasSite},
-      {CallKernel, "call_kernel", Index::Kernel, kAny, kAny, HasSite},
-      {CallRoutine, "call_routine", Index::Routine, kAny, kAny, HasSite},
-      {CallBuiltin, "call_builtin", Index::Builtin, kAny, kAny, Result | HasSite},
-      {Call, "call", Index::Function, kAny, kAny, Result},
-      {TailCall, "tail_call", Index::Function, kAny, kAny, Leaves},
-      {MakeClosure, "make_closure", Index::Function, kAny, kAny, Result},
-      {CallClosure, "call_closure", Index::None, kOneOrMore, {0}, Result},
-      {TailCallClosure, "tail_call_closure", Index::None, kOneOrMore, {0}, Leaves},
-      {MakeData, "make_data", Index::Number, kAny, {0}, Result},
-      {GetField, "get_field", Index::Number, {1}, {0}, Result},
-      {BranchIfZero, "branch_if_zero", Index::Instruction, {0}, {1}},
-      {Switch, "switch", Index::Number, {1}, {0}, Leaves},
-      {Jump, "jump", Index::Instruction, {0}, {0}, Leaves},
-      {Return, "return", Index::None, {1}, {0}, Leaves},
-      {Kill, "kill", Index::None, kAny, {0}},
-      {Fail, "fail", Index::None, {0}, kAny, HasSite | Leaves},
-      {LoadDeviceConstant, "load_device_constant", Index::Constant, {0}, {0}, Result | Device},
-      {AllocDeviceStorage,
-       "alloc_device_storage",
-       Index::None,
-       {0},
-       {1},
-       Result | HasSite | Device},
-      {ToDevice, "to_device", Index::ElementType, {1}, kAny, Result | HasSite | Device},
-      {ToHost, "to_host", Index::ElementType, {1}, kAny, Result | HasSite | Device},
-      {CallDeviceKernel, "call_device_kernel", Index::Kernel, kAny, kAny, HasSite | Device},
-      {CallCustom, "call_custom", Index::CustomCall, kAny, kAny, Result | HasSite},
+      {Move, "move", Index::None, kOne, kNone, Result, "Copies a value."},
+      {LoadConstant, "load_constant", Index::Constant, kNone, kNone, Result,
+       "The constant, as a tensor."},
+      {AllocStorage, "alloc_storage", Index::None, kNone, kOne, Result | HasSite,
+       "An uninitialized buffer of s0 bytes."},
+      {View, "view", Index::None, kOne, kOne, Result, "The buffer that starts s0 bytes into r0."},
+      {MakeTensor, "make_tensor", Index::ElementType, kOne, kAny, Result,
+       "Buffer r0 as a tensor of shape s."},
+      {MatchShape, "match_shape", Index::None, kOne, kAny, HasSite,
+       "Writes the tensor's shape to s. Another rank fails, with the actual and the expected "
+       "rank."},
+      {MatchValues, "match_values", Index::ElementType, kOne, kAny, 0,
+       "Writes the buffer's first integers or bools to s. A uint64 keeps its bits, and any bool "
+       "but 0 is 1."},
+      {CallShapes, "call_shapes", Index::Kernel, kNone, kNone, HasSite,
+       "Runs a shape function over the frame's slots."},
+      {CallKernel, "call_kernel", Index::Kernel, kAny, kAny, HasSite,
+       "Runs a kernel on buffers r and scalars s."},
+      {CallRoutine, "call_routine", Index::Routine, kAny, kAny, HasSite,
+       "The same for a kernel that is part of the VM."},
+      {CallBuiltin, "call_builtin", Index::Builtin, kAny, kAny, Result | HasSite,
+       "An operation on values."},
+      {Call, "call", Index::Function, kAny, kAny, Result, "Calls a function."},
+      {TailCall, "tail_call", Index::Function, kAny, kAny, Leaves,
+       "The same in place of this frame."},
+      {MakeClosure, "make_closure", Index::Function, kAny, kAny, Result,
+       "Supplies all of its slots and its last parameters."},
+      {CallClosure, "call_closure", Index::None, kOneOrMore, kNone, Result,
+       "Calls closure r0 with the other registers."},
+      {TailCallClosure, "tail_call_closure", Index::None, kOneOrMore, kNone, Leaves,
+       "The same in place of this frame."},
+      {MakeData, "make_data", Index::Number, kAny, kNone, Result,
+       "A data value with constructor `index`. A tuple's is 0."},
+      {GetField, "get_field", Index::Number, kOne, kNone, Result, "Field `index` of a data value."},
+      {BranchIfZero, "branch_if_zero", Index::Instruction, kNone, kOne, 0,
+       "Goes to the target if s0 is 0."},
+      {Switch, "switch", Index::Number, kOne, kNone, Leaves,
+       "Skips as many instructions as r0's constructor number, which is below `index`."},
+      {Jump, "jump", Index::Instruction, kNone, kNone, Leaves, "Goes to the target."},
+      {Return, "return", Index::None, kOne, kNone, Leaves, "Returns a value."},
+      {Kill, "kill", Index::None, kAny, kNone, 0, "Empties the registers."},
+      {Fail, "fail", Index::None, kNone, kAny, HasSite | Leaves, "Fails with the values s."},
+      {LoadDeviceConstant, "load_device_constant", Index::Constant, kNone, kNone, Result | Device,
+       "The constant, as a buffer on the device."},
+      {AllocDeviceStorage, "alloc_device_storage", Index::None, kNone, kOne,
+       Result | HasSite | Device, "An uninitialized buffer of s0 bytes on the device."},
+      {ToDevice, "to_device", Index::ElementType, kOne, kAny, Result | HasSite | Device,
+       "Buffer r0, of shape s, on the device and aligned to 16 bytes. A copy is queued unless it "
+       "is so already."},
+      {ToHost, "to_host", Index::ElementType, kOne, kAny, Result | HasSite | Device,
+       "The same in the host's memory. A copy waits for the device."},
+      {CallDeviceKernel, "call_device_kernel", Index::Kernel, kAny, kAny, HasSite | Device,
+       "As `call_kernel`, for native code that picks entries of the PTX module and queues them. "
+       "Their checks fail at the next wait."},
+      {CallCustom, "call_custom", Index::CustomCall, kAny, kAny, Result | HasSite,
+       "Runs [the host's operator](custom-operators.md), and gives a tuple. r are the inputs that "
+       "are present, and then the attributes that are tensors, by name. s has a size for each axis "
+       "of each output."},
   });
 }();
 
