@@ -195,7 +195,8 @@ typedef enum {
   SUPPLE_THROUGHPUT = 1,
 } supple_mode;
 
-/// The output that becomes an input of the next run. It stays in the VM without a copy.
+/// The output that becomes an input of the next run. It stays in the VM, and is never changed in
+/// place: a run that extends it copies it.
 typedef struct {
   const char* input;
   const char* output;

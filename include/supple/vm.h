@@ -75,7 +75,8 @@ struct VMOptions {
   /// returned, but not weights.
   int64_t memory_limit = 0;
   /// For an input's name, that of the output which becomes that input of the next run. Such an
-  /// output stays in the VM without a copy. An input that `run` is given overrides its state.
+  /// output stays in the VM, and is never changed in place: a run that extends it copies it. An
+  /// input that `run` is given overrides its state.
   std::map<std::string, std::string> state = {};
 
   // The next three are for an executable that was compiled for CUDA. `memory_limit` then holds for

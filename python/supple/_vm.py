@@ -38,7 +38,7 @@ class VM:
         reserve: Takes the memory for intermediate tensors now, and keeps it. The model must have
             been compiled with bounds on all dims.
         state: For an input's name, that of the output which becomes that input of the next run.
-            Such an output stays in the VM without a copy, and `run` does not return it.
+            Such an output stays in the VM, and `run` does not return it.
         seed: That of the random operators that have none. By default they use the system's entropy.
         series_per_node: Each random operator draws from a series of its own, so two with one seed
             give the same numbers, as in ONNX Runtime. Otherwise all draw from one.
