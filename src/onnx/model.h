@@ -9,17 +9,13 @@
 #include <vector>
 
 #include "ir/ir.h"
+#include "nn/unsupported.h"
 #include "supple/signature.h"
 
 /// An ONNX model as plain values. Only the files that read one include protobuf.
 namespace supple::importer {
 
-/// A valid model needs something that Supple lacks. Unlike other errors, this one never becomes a
-/// run-time failure of the branch that it arises in.
-class Unsupported : public Error {
- public:
-  using Error::Error;
-};
+using nn::Unsupported;
 
 struct Graph;
 

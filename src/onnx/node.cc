@@ -214,12 +214,16 @@ std::vector<int64_t> Node::integers(std::string_view name, std::vector<int64_t> 
 
 std::string Node::option(std::string_view name,
                          std::initializer_list<std::string_view> options) const {
-  if (!has(name) || attribute<std::string>(name).empty()) return std::string(*options.begin());
-  const auto& given = attribute<std::string>(name);
+  return std::string(options.begin()[option_index(name, options)]);
+}
+
+size_t Node::option_index(std::string_view name, std::span<const std::string_view> options) const {
+  if (!has(name) || text(name).empty()) return 0;
+  const std::string& given = text(name);
   std::string list;
-  for (const std::string_view each : options) {
-    if (each == given) return given;
-    list += str(list.empty() ? "" : ", ", each);
+  for (size_t i = 0; i < options.size(); ++i) {
+    if (options[i] == given) return i;
+    list += str(list.empty() ? "" : ", ", options[i]);
   }
   throw Error(str("the attribute '", name, "' is '", given, "', but must be one of ", list));
 }

@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -97,6 +98,14 @@ class Node {
   std::vector<int64_t> integers(std::string_view name, std::vector<int64_t> fallback) const;
   /// A string that must be one of `options`. The first is the fallback.
   std::string option(std::string_view name, std::initializer_list<std::string_view> options) const;
+  /// The same, with the value that each string stands for.
+  template <typename T>
+  T option_as(std::string_view name,
+              std::initializer_list<std::pair<std::string_view, T>> options) const {
+    std::vector<std::string_view> names;
+    for (const auto& each : options) names.push_back(each.first);
+    return options.begin()[option_index(name, names)].second;
+  }
   /// An axis of a tensor of `rank`, counted from the front.
   int64_t axis(std::string_view name, int64_t rank, std::optional<int64_t> fallback = {}) const;
   DType dtype(std::string_view name, std::optional<DType> fallback = {}) const;
@@ -114,6 +123,7 @@ class Node {
  private:
   template <typename T>
   const T& attribute(std::string_view name) const;
+  size_t option_index(std::string_view name, std::span<const std::string_view> options) const;
   /// "input 1 ('shape')".
   std::string input_name(int index) const;
 

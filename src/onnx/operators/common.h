@@ -3,32 +3,19 @@
 #include <string>
 #include <vector>
 
+#include "nn/tensors.h"
 #include "onnx/table.h"
 
 /// What several families of importers share.
 namespace supple::importer {
 
 using ir::message;
+using nn::axis_range, nn::bounded, nn::broadcastable_to, nn::extent, nn::flipped, nn::joined,
+    nn::narrowed, nn::number, nn::part, nn::rounded, nn::row, nn::widened, nn::widened_float,
+    nn::with_shape;
 
-/// `x` in the type that arithmetic on it is done in, so that a formula rounds only once.
-Tensor widened(const Tensor& x);
-/// The same for an `x` that must hold floats.
-Tensor widened_float(const Tensor& x);
-/// The result `x` of such arithmetic in the node's `type`. A chain of 16-bit operators is rounded
-/// only where it ends: see passes/widen_halves.cc.
-Tensor narrowed(const Tensor& x, DType type);
-/// `x` rounded to `type` wherever it stands, and widened again.
-Tensor rounded(const Tensor& x, DType type);
-/// `value` as a scalar of the type of `x`.
-Tensor number(const Tensor& x, const Dim& value);
 /// The elements of `x`, as a vector.
 Tensor flattened(const Tensor& x);
-/// `x` in reverse order along `axis`.
-Tensor flipped(const Tensor& x, int64_t axis);
-/// `x`, after a check that it has `shape`. `what` names it in the error.
-Tensor with_shape(const Tensor& x, const Shape& shape, const std::string& what);
-/// `x`, after a check that it broadcasts to `shape`.
-Tensor broadcastable_to(const Tensor& x, const Shape& shape);
 /// Input `index`, or what `view` makes of it, which must broadcast to `shape`. No rank is chosen.
 Tensor broadcast_input(const Node& node, int index, const Shape& shape,
                        const std::function<Tensor(const Tensor&)>& view = std::identity());
@@ -36,19 +23,8 @@ Tensor broadcast_input(const Node& node, int index, const Shape& shape,
 Tensor channels_last(const Tensor& x);
 Tensor channels_first(const Tensor& x);
 
-/// `first`, `first` + 1, ... `end` - 1.
-Axes axis_range(int64_t first, int64_t end);
-/// shape[first:end].
-Shape part(const Shape& shape, int64_t first, int64_t end);
-Shape joined(std::initializer_list<Shape> parts);
-
-/// `value` as the length of an axis, after a check that it is one.
-Dim extent(ir::Builder& builder, const Dim& value, const ir::Message& otherwise);
-/// The same for each of `given`.
+/// `given`, after a check that each of its dims is the length of an axis.
 Shape valid_shape(const Node& node, const Shape& given);
-
-/// `value`, limited to where sums of a few such cannot overflow.
-Dim bounded(const Dim& value);
 
 /// Some of the axes of a tensor. They may be known only at run time; where they are constant, all
 /// that is computed from them is too.
@@ -74,6 +50,8 @@ Shape without(const Shape& shape, const Shape& mask, int64_t count);
 
 /// Input `index`, or null if the node leaves it out.
 ir::Var optional_input(const Node& node, int index);
+/// The first output that the importer of the operator `name` gives for `node`.
+Tensor first_result(const std::string& name, const Node& node);
 /// The importer of the operator `name`, for one whose attributes and whose first `inputs` mean the
 /// same. Any further input stays unread.
 Importer same_as(const std::string& name, int inputs);

@@ -1,16 +1,12 @@
 // ONNX Runtime's forerunners and variants of standard operators.
 
+#include "nn/interpolate.h"
 #include "onnx/operators/casts.h"
 #include "onnx/operators/common.h"
-#include "onnx/operators/interpolate.h"
 #include "onnx/operators/products.h"
 
 namespace supple::importer {
 namespace {
-
-Tensor first_result(const std::string& name, const Node& node) {
-  return {node.builder(), importers().at(name)(node).values.front()};
-}
 
 /// The differences are summed as they are. Expanding the square would cancel for nearby points.
 Results import_cdist(const Node& node) {
@@ -62,18 +58,18 @@ Results import_crop_and_resize(const Node& node) {
   const bool is_nearest = node.option("mode", {"bilinear", "nearest"}) == "nearest";
   // A negative index does not count from the end here, so it is moved out of range.
   const Tensor listed = unsqueeze(cast(node.input(2), DType::I64), {1, 2, 3});
-  std::vector<Taps> axes = {{{where(listed < 0, listed - number(listed, x.dim(0)), listed)}}};
+  std::vector<nn::Taps> axes = {{{where(listed < 0, listed - number(listed, x.dim(0)), listed)}}};
   Tensor is_inside = ops::from_dim(node.builder(), 1, DType::Bool);
   for (const int64_t axis : {0, 1}) {
     const Tensor wanted = box_positions(boxes, axis, size[axis], x.dim(1 + axis));
     const Tensor fits = (wanted >= 0) & (wanted <= number(wanted, x.dim(1 + axis) - 1));
     const Tensor position = where(fits, wanted, like(wanted, 0));
-    axes.push_back(is_nearest ? Taps{{to_index(round_half_away(position))}}
-                              : linear_taps(position));
+    axes.push_back(is_nearest ? nn::Taps{{nn::to_index(round_half_away(position))}}
+                              : nn::linear_taps(position));
     is_inside = is_inside & fits;
   }
   axes.push_back({{int64_t{3}}});
-  const Tensor y = interpolate(x, axes, {count, size[0], size[1], x.dim(3)});
+  const Tensor y = nn::interpolate(x, axes, {count, size[0], size[1], x.dim(3)});
   const Tensor outside = like(y, node.real("extrapolation_value", 0));
   return channels_first(cast(where(is_inside, y, outside), given.dtype()));
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "onnx/loop.h"
+#include "nn/loop.h"
 #include "onnx/operators/common.h"
 #include "onnx/ranks.h"
 
@@ -72,7 +72,7 @@ void expect_outputs(const Graph& body, size_t least) {
 Results import_loop(const Node& node) {
   ir::Builder& builder = node.builder();
   const Graph& body = node.graph("body");
-  Loop loop{.initial = node.values(2)};
+  nn::Loop loop{.initial = node.values(2)};
   if (node.has_input(0)) {
     const Tensor count = only_element(builder, node.value(0), "the number of trips");
     if (is_float(count.dtype())) throw Error(str("the number of trips is ", count.dtype()));
@@ -91,15 +91,15 @@ Results import_loop(const Node& node) {
     const bool is_vector = type && type->shape && type->shape->size() == 1;
     return (is_vector ? unsqueeze(scalar, {0}) : scalar).var();
   };
-  LoopResult result = run_loop(builder, loop, [&](const Dim& number, const Values& carried) {
+  auto result = nn::run_loop(builder, loop, [&](const Dim& number, const Values& carried) {
     Values arguments = {declared(0, ops::from_dim(builder, number)),
                         declared(1, ops::from_dim(builder, 1, DType::Bool))};
     arguments.insert(arguments.end(), carried.begin(), carried.end());
     const Values outputs = run_body(node, body, arguments);
     const auto first_scanned = outputs.begin() + 1 + carried_count;
-    Trip trip{{outputs.begin() + 1, first_scanned},
-              {first_scanned, outputs.end()},
-              truth(builder, outputs.front())};
+    nn::Trip trip{{outputs.begin() + 1, first_scanned},
+                  {first_scanned, outputs.end()},
+                  truth(builder, outputs.front())};
     for (size_t i = 0; i < carried.size(); ++i) {
       ir::Var& next = trip.carried[i];
       if (is_optional(next) == is_optional(carried[i])) continue;
@@ -112,13 +112,13 @@ Results import_loop(const Node& node) {
 }
 
 /// Runs the body over the first `length` rows of `inputs`, each forward or backward.
-LoopResult scan(const Node& node, const Values& state, const Values& inputs, const Axes& directions,
-                const Dim& length) {
+nn::LoopResult scan(const Node& node, const Values& state, const Values& inputs,
+                    const Axes& directions, const Dim& length) {
   const Graph& body = node.graph("body");
   expect_outputs(body, state.size());
-  const Loop loop{
+  const nn::Loop loop{
       .limit = length, .initial = state, .fallback_shapes = declared_shapes(body, state.size())};
-  return run_loop(node.builder(), loop, [&](const Dim& number, Values arguments) {
+  return nn::run_loop(node.builder(), loop, [&](const Dim& number, Values arguments) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Dim position = directions[i] == 0 ? number : length - 1 - number;
       const auto take_row = [&](const Tensor& x) { return Values{row(x, position).var()}; };
@@ -127,7 +127,7 @@ LoopResult scan(const Node& node, const Values& state, const Values& inputs, con
     }
     const Values outputs = run_body(node, body, arguments);
     const auto first_scanned = outputs.begin() + std::ssize(state);
-    return Trip{{outputs.begin(), first_scanned}, {first_scanned, outputs.end()}};
+    return nn::Trip{{outputs.begin(), first_scanned}, {first_scanned, outputs.end()}};
   });
 }
 
@@ -174,16 +174,16 @@ Results import_batched_scan(const Node& node) {
     const Dim given = lengths ? bounded(read_values(row(*lengths, number)).front()) : longest;
     builder.require(both(ge(given, 0), le(given, longest)),
                     message("a length of ", given, " is not from 0 to ", longest));
-    LoopResult result = scan(node, state, inputs, directions, max(given, 0));
+    nn::LoopResult result = scan(node, state, inputs, directions, max(given, 0));
     for (const ir::Var& stacked : result.stacked) {
       const Tensor y(builder, stacked);
       Shape after(y.rank(), 0);
       after[0] = longest - y.dim(0);
       result.carried.push_back(pad(y, Shape(y.rank(), 0), after, like(y, 0)).var());
     }
-    return Trip{{}, result.carried};
+    return nn::Trip{{}, result.carried};
   };
-  return run_loop(builder, {.limit = batch}, scan_row).stacked;
+  return nn::run_loop(builder, {.limit = batch}, scan_row).stacked;
 }
 
 Results import_scan(const Node& node) {
@@ -213,7 +213,7 @@ Results import_scan(const Node& node) {
   Values state = node.values();
   state.resize(state_count);
 
-  LoopResult result =
+  nn::LoopResult result =
       scan(node, state, inputs, node.integers("scan_input_directions", Axes(scanned, 0)),
            builder.simplify(lengths.front()));
   const Axes zeros(result.stacked.size(), 0);

@@ -1,4 +1,4 @@
-// Einsum. Operands are contracted in pairs from the left, each pair by one batched matrix product.
+// Einsum. Operands are contracted in pairs from the left, each pair by one batched GEMM.
 
 #include <algorithm>
 #include <cctype>

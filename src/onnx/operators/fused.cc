@@ -7,11 +7,6 @@
 namespace supple::importer {
 namespace {
 
-/// What the standard operator `name` gives for the node.
-Tensor standard(const Node& node, const std::string& name) {
-  return {node.builder(), importers().at(name)(node).values.front()};
-}
-
 /// `given` after the node's activation.
 Tensor activated(const Node& node, const Tensor& given, const std::vector<double>& parameters) {
   if (!node.has("activation")) return given;
@@ -40,7 +35,7 @@ Tensor activated(const Node& node, const Tensor& given, const std::vector<double
 }
 
 Results import_fused_conv(const Node& node) {
-  Tensor y = standard(node, "Conv");
+  Tensor y = first_result("Conv", node);
   if (node.has_input(3)) y = y + with_shape(node.input(3), y.shape(), "the addend");
   const bool has_parameters = node.has("activation_params");
   return activated(node, y,
@@ -48,7 +43,7 @@ Results import_fused_conv(const Node& node) {
 }
 
 Results import_fused_gemm(const Node& node) {
-  return activated(node, standard(node, "Gemm"),
+  return activated(node, first_result("Gemm", node),
                    {node.real("activation_alpha", 0), node.real("activation_beta", 0),
                     node.real("activation_gamma", 0)});
 }

@@ -1,6 +1,8 @@
 // ONNX Runtime's attention operators.
 
-#include "onnx/operators/attention.h"
+#include "nn/attention.h"
+#include "nn/norms.h"
+#include "nn/softmax.h"
 #include "onnx/operators/common.h"
 
 namespace supple::importer {
@@ -9,7 +11,7 @@ namespace {
 /// A scale of 0 stands for the usual one.
 Tensor scaled_scores(const Node& node, const Tensor& query, const Tensor& key) {
   const double scale = node.real("scale", 0);
-  return attention_scores(query, key, scale == 0 ? std::nullopt : std::optional(scale));
+  return nn::attention_scores(query, key, scale == 0 ? std::nullopt : std::optional(scale));
 }
 
 /// Which keys the mask at `index` admits. A vector has each sample's end, and then perhaps its
@@ -23,7 +25,7 @@ Tensor admitted_keys(const Node& node, int index, const Tensor& scores) {
       either(eq(mask.dim(0), batch), eq(mask.dim(0), 2 * batch)),
       message("a mask of ", mask.shape(), " is not supported for a batch of ", batch));
   const Tensor limits = pad(mask, {0}, {2 * batch - mask.dim(0)}, like(mask, 0));
-  const Tensor key = key_position(scores);
+  const Tensor key = nn::key_position(scores);
   const Tensor is_before_end = key < unsqueeze(slice(limits, 0, 0, batch), {1, 2, 3});
   return is_before_end & (key >= unsqueeze(slice(limits, 0, batch, batch), {1, 2, 3}));
 }
@@ -32,17 +34,17 @@ Tensor admitted_keys(const Node& node, int index, const Tensor& scores) {
 Tensor attend(const Node& node, const Tensor& query, const Tensor& key, const Tensor& value,
               int mask, const Dim& past) {
   Tensor scores = scaled_scores(node, query, key);
-  if (node.has_input(5)) scores = biased(scores, node.input(5, 4));
+  if (node.has_input(5)) scores = nn::biased(scores, node.input(5, 4));
   const double filter = node.real("mask_filter_value", -10000);
   if (node.has_input(mask)) {
     const Tensor penalty = like(scores, filter);
-    scores = biased(scores, where(admitted_keys(node, mask, scores), like(scores, 0), penalty));
+    scores = nn::biased(scores, where(admitted_keys(node, mask, scores), like(scores, 0), penalty));
   }
   // A single query sees every key.
   if (node.flag("unidirectional")) {
-    scores = causal(scores, select(eq(query.dim(2), 1), key.dim(2), past));
+    scores = nn::causal(scores, select(eq(query.dim(2), 1), key.dim(2), past));
   }
-  return merge_heads(weighted_values(attention_weights(scores), value));
+  return nn::merge_heads(nn::weighted_values(nn::attention_weights(scores), value));
 }
 
 void refuse_flags(const Node& node, std::initializer_list<const char*> names) {
@@ -69,7 +71,7 @@ Results import_packed_attention(const Node& node) {
     if (node.has_input(2)) {
       y = y + slice(with_shape(node.input(2), {weights.dim(1)}, "the bias"), 0, start, width);
     }
-    parts.push_back(split_heads(y, node.integer("num_heads")));
+    parts.push_back(nn::split_heads(y, node.integer("num_heads")));
     start = start + width;
   }
   const Dim past = node.has_input(4) ? node.input(4, 5).dim(3) : 0;
@@ -96,9 +98,10 @@ Results import_multi_head_attention(const Node& node) {
     // Keys and values that are split already have had their bias.
     if (node.input(index).rank() == 4) return node.input(index);
     const Tensor x = node.input(index, 3);
-    if (!node.has_input(3)) return split_heads(x, heads);
+    if (!node.has_input(3)) return nn::split_heads(x, heads);
     const Tensor bias = with_shape(node.input(3), {2 * width + value_width}, "the bias");
-    return split_heads(x + slice(bias, 0, index * width, index == 2 ? value_width : width), heads);
+    return nn::split_heads(x + slice(bias, 0, index * width, index == 2 ? value_width : width),
+                           heads);
   };
   const Tensor query = part(0);
   Tensor key = part(1);
@@ -132,9 +135,8 @@ Tensor normalized_heads(const Node& node, const Tensor& x, int index, const char
   const double epsilon = node.real(own_epsilon, node.real("qk_norm_epsilon", 1e-6));
   if (!node.has_input(14) && !node.has_input(15)) return x;
   const Tensor weights = with_shape(node.input(index), {x.dim(3)}, str("input ", index));
-  const Tensor wide = widened_float(x);
-  const Tensor inverse = 1 / sqrt(mean(wide * wide, {3}) + epsilon);
-  return cast(wide * inverse * widened(weights), x.dtype());
+  const Tensor normalized = nn::rms_norm(widened_float(x), {3}, epsilon).value;
+  return cast(normalized * widened(weights), x.dtype());
 }
 
 Results import_group_query_attention(const Node& node) {
@@ -148,8 +150,8 @@ Results import_group_query_attention(const Node& node) {
   const int64_t shared = node.integer("kv_num_heads");
   if (heads < 1 || shared < 1) throw Error("the numbers of heads must be positive");
   const auto part = [&](int index, int64_t first, int64_t count) {
-    if (node.has_input(1)) return split_heads(node.input(index, 3), count);
-    return slice(split_heads(node.input(0, 3), heads + 2 * shared), 1, first, count);
+    if (node.has_input(1)) return nn::split_heads(node.input(index, 3), count);
+    return slice(nn::split_heads(node.input(0, 3), heads + 2 * shared), 1, first, count);
   };
   Tensor query = part(0, 0, heads);
   Tensor key = with_shape(part(1, heads, shared),
@@ -191,15 +193,16 @@ Results import_group_query_attention(const Node& node) {
     }
     const Tensor cosine = take(node.input(7, 2), 0, angle);
     const Tensor sine = take(node.input(8, 2), 0, angle);
-    query = rotate(query, cosine, sine, node.flag("rotary_interleaved"));
-    key = rotate(key, cosine, sine, node.flag("rotary_interleaved"));
+    query = nn::rotate(query, cosine, sine, node.flag("rotary_interleaved"));
+    key = nn::rotate(key, cosine, sine, node.flag("rotary_interleaved"));
   }
   key = appended(node, 3, key, kept, max(total, held));
   value = appended(node, 4, value, kept, max(total, held));
 
-  Tensor scores = soft_capped(node, scaled_scores(node, query, slice(key, 2, 0, total)));
-  if (node.has_input(10)) scores = biased(scores, node.input(10, 4));
-  const Tensor seen = key_position(scores);
+  Tensor scores = scaled_scores(node, query, slice(key, 2, 0, total));
+  scores = nn::soft_capped(scores, node.real("softcap", 0));
+  if (node.has_input(10)) scores = nn::biased(scores, node.input(10, 4));
+  const Tensor seen = nn::key_position(scores);
   Tensor is_seen = seen <= (node.flag("causal", true) ? min(position, length - 1) : length - 1);
   if (const int64_t window = node.integer("local_window_size", -1); window >= 0) {
     is_seen = is_seen & (seen > position - number(position, window));
@@ -209,8 +212,8 @@ Results import_group_query_attention(const Node& node) {
   if (node.has_input(11)) {
     sink = unsqueeze(widened(with_shape(node.input(11), {heads}, "head_sink")), {1, 2});
   }
-  const Tensor weights = attention_weights(masked(scores, is_seen), sink);
-  return {merge_heads(weighted_values(weights, slice(value, 2, 0, total))), key, value};
+  const Tensor weights = nn::attention_weights(nn::masked(scores, is_seen), sink);
+  return {nn::merge_heads(nn::weighted_values(weights, slice(value, 2, 0, total))), key, value};
 }
 
 Results import_rotary_embedding(const Node& node) {
@@ -224,7 +227,9 @@ Results import_rotary_embedding(const Node& node) {
   const Tensor cosine = take(node.input(2, 2), 0, ids);
   const int64_t listed = node.integer("num_heads", 0);
   const Dim heads = listed > 0 ? listed : x.dim(2) / (2 * cosine.dim(2));
-  return embed_rotary(node, x, heads, cosine, take(node.input(3, 2), 0, ids));
+  return nn::embed_rotary(
+      x, cosine, take(node.input(3, 2), 0, ids),
+      {heads, node.integer("rotary_embedding_dim", 0), node.flag("interleaved")});
 }
 
 }  // namespace

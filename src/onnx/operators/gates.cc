@@ -1,6 +1,7 @@
 // The gates, norms and mixes that ONNX Runtime fuses for language models. They are taken apart
 // again, and computed in at least single precision.
 
+#include "nn/norms.h"
 #include "onnx/operators/activations.h"
 #include "onnx/operators/common.h"
 
@@ -21,7 +22,7 @@ Shape ending_in(const Tensor& x, int64_t count, const Shape& dims) {
 
 /// Each row of `x` over its root mean square.
 Tensor normalized(const Node& node, const Tensor& x) {
-  return x * (1 / sqrt(mean(x * x, {x.rank() - 1}) + node.real("epsilon", kEpsilon)));
+  return nn::rms_norm(x, {x.rank() - 1}, node.real("epsilon", kEpsilon)).value;
 }
 
 /// `x` with its last axis split into two of `groups` and `width`.

@@ -1,5 +1,7 @@
 // Softmax and the normalizations. All are computed in at least single precision.
 
+#include "nn/norms.h"
+#include "nn/softmax.h"
 #include "onnx/operators/common.h"
 #include "ops/statistics.h"
 
@@ -9,34 +11,19 @@ namespace {
 constexpr double kEpsilon = 1e-5F;
 constexpr double kFusedEpsilon = 1e-12F;  ///< The default in ONNX Runtime's operators.
 
-Importer softmax(bool is_log) {
-  return [is_log](const Node& node) {
+Importer softmax(Tensor (*formula)(const Tensor&, const Axes&)) {
+  return [formula](const Node& node) {
     const Tensor given = node.input(0);
     const Tensor x = widened_float(given);
     // Before version 13 the input is seen as a matrix whose rows start at the axis.
     const Axes axes = node.opset() < 13 ? axis_range(node.axis("axis", x.rank(), 1), x.rank())
                                         : Axes{node.axis("axis", x.rank(), -1)};
-    const Tensor shifted = x - reduce(BinaryOp::Max, x, axes);
-    const Tensor power = exp(shifted);
-    const Tensor total = sum(power, axes);
-    return narrowed(is_log ? shifted - log(total) : power * (1 / total), given.dtype());
+    return narrowed(formula(x, axes), given.dtype());
   };
 }
 
-struct Standardized {
-  Tensor value, mean, inverse_deviation;
-};
-
-Tensor inverse_root_mean_square(const Node& node, const Tensor& x, const Axes& axes,
-                                double epsilon = kEpsilon) {
-  return 1 / sqrt(mean(x * x, axes) + node.real("epsilon", epsilon));
-}
-
-Standardized standardize(const Node& node, const Tensor& x, const Axes& axes,
-                         double epsilon = kEpsilon) {
-  const auto [centered, average] = center(x, axes);
-  const Tensor inverse = inverse_root_mean_square(node, centered, axes, epsilon);
-  return {centered * inverse, average, inverse};
+double epsilon(const Node& node, double fallback = kEpsilon) {
+  return node.real("epsilon", fallback);
 }
 
 /// `x` in float32, or in float64 where it or the node's stash_type is that.
@@ -61,7 +48,7 @@ Results import_layer_normalization(const Node& node) {
   const Tensor x = stashed(node, given);
   const Tensor scale = parameter(node, 1, x);
   const Axes axes = axis_range(node.axis("axis", x.rank(), -1), x.rank());
-  const Standardized standard = standardize(node, x, axes);
+  const nn::Standardized standard = nn::standardize(x, axes, epsilon(node));
   Tensor y = standard.value * scale;
   if (node.has_input(2)) y = y + parameter(node, 2, x);
   y = narrowed(y, given.dtype());
@@ -74,8 +61,8 @@ Results import_rms_normalization(const Node& node) {
   const Tensor x = stashed(node, node.input(0));
   const Tensor scale = parameter(node, 1, x);
   const Axes axes = axis_range(node.axis("axis", x.rank(), -1), x.rank());
-  const Tensor inverse = inverse_root_mean_square(node, x, axes);
-  const Tensor y = narrowed(x * inverse * scale, node.input_type(1));
+  const auto [value, inverse] = nn::rms_norm(x, axes, epsilon(node));
+  const Tensor y = narrowed(value * scale, node.input_type(1));
   if (node.output_count() == 1) return y;
   return {y, cast(inverse, node.dtype("stash_type", DType::F32))};
 }
@@ -89,12 +76,12 @@ Importer skip_normalization(bool is_simplified) {
     x = reshape(x + parameter(node, 1, x), given.shape());
     if (node.has_input(bias)) x = reshape(x + parameter(node, bias, x), given.shape());
     const Axes axes = {x.rank() - 1};
-    const auto normalized = [&]() -> Standardized {
-      if (!is_simplified) return standardize(node, x, axes, kFusedEpsilon);
-      const Tensor inverse = inverse_root_mean_square(node, x, axes, kFusedEpsilon);
-      return {x * inverse, broadcast_to(like(x, 0), inverse.shape()), inverse};
+    const auto normalized = [&]() -> nn::Standardized {
+      if (!is_simplified) return nn::standardize(x, axes, epsilon(node, kFusedEpsilon));
+      const auto [value, inverse] = nn::rms_norm(x, axes, epsilon(node, kFusedEpsilon));
+      return {value, broadcast_to(like(x, 0), inverse.shape()), inverse};
     };
-    const Standardized standard = normalized();
+    const nn::Standardized standard = normalized();
     Tensor y = standard.value * parameter(node, 2, x);
     if (!is_simplified && node.has_input(3)) y = y + parameter(node, 3, x);
     return {narrowed(y, given.dtype()), cast(standard.mean, DType::F32),
@@ -113,7 +100,7 @@ Results import_embed_layer_normalization(const Node& node) {
   x = x + embedded(3, node.has_input(8) ? node.input(8) : ops::iota(node.builder(), words.dim(1)));
   if (node.has_input(1)) x = x + embedded(4, node.input(1));
   x = with_shape(x, shape, "the embeddings");
-  Tensor y = standardize(node, x, {2}, kFusedEpsilon).value;
+  Tensor y = nn::standardize(x, {2}, epsilon(node, kFusedEpsilon)).value;
   y = y * parameter(node, 5, x);
   y = y + parameter(node, 6, x);
   const Tensor mask = node.has_input(7) ? with_shape(node.input(7), words.shape(), "the mask")
@@ -128,19 +115,15 @@ Results import_instance_normalization(const Node& node) {
   const Tensor x = widened_float(given);
   const Tensor scale = per_channel(node, 1, x);
   const Tensor shift = per_channel(node, 2, x);
-  return narrowed(standardize(node, x, axis_range(2, x.rank())).value * scale + shift,
-                  given.dtype());
+  const Tensor standard = nn::standardize(x, axis_range(2, x.rank()), epsilon(node)).value;
+  return narrowed(standard * scale + shift, given.dtype());
 }
 
 Results import_group_normalization(const Node& node) {
   const Tensor given = node.input_of_rank_at_least(0, 2);
   const Tensor x = stashed(node, given);
   const int64_t groups = node.integer("num_groups");
-  node.builder().require(groups > 0 ? eq(x.dim(1) % groups, 0) : 0,
-                         message(x.dim(1), " channels do not make ", Dim(groups), " groups"));
-  const Tensor grouped =
-      reshape(x, joined({{x.dim(0), groups, x.dim(1) / groups}, part(x.shape(), 2, x.rank())}));
-  const Tensor standard = standardize(node, grouped, axis_range(2, grouped.rank())).value;
+  const Tensor standard = nn::group_norm(x, groups, epsilon(node));
   // Before version 21 the scale and the bias have an entry for each group.
   const Tensor scaled = node.opset() < 21 ? standard : reshape(standard, x.shape());
   const Tensor scale = per_channel(node, 1, scaled);
@@ -155,29 +138,26 @@ Results import_batch_normalization(const Node& node) {
   const auto statistic = [&](int index) {
     return is_spatial ? per_channel(node, index, x) : parameter(node, index, x);
   };
-  const auto normalized = [&](const Tensor& average, const Tensor& variance) {
-    const Tensor scale = statistic(1) / sqrt(variance + node.real("epsilon", kEpsilon));
-    const Tensor shift = statistic(2) - average * scale;
-    return narrowed(reshape(x * scale + shift, given.shape()), given.dtype());
+  const auto normalized = [&](const nn::Moments& statistics) {
+    const Tensor scale = statistic(1);
+    const Tensor y = nn::batch_norm(x, statistics, scale, statistic(2), epsilon(node));
+    return narrowed(reshape(y, given.shape()), given.dtype());
   };
-  const Tensor running_mean = statistic(3);
-  const Tensor running_variance = statistic(4);
+  const nn::Moments running{statistic(3), statistic(4)};
   if (!(node.opset() < 14 ? node.has_output(1) : node.flag("training_mode"))) {
-    return normalized(running_mean, running_variance);
+    return normalized(running);
   }
 
   Axes axes = axis_range(2, is_spatial ? x.rank() : 2);
   axes.push_back(0);
-  const auto [centered, average] = center(x, axes);
-  const Tensor variance = mean(centered * centered, axes);
+  const nn::Moments batch = nn::moments(x, axes);
   const double momentum = node.real("momentum", 0.9);
   const auto like_input = [&](const Tensor& value, int index) {
     return narrowed(reshape(value, node.input(index).shape()), node.input(index).dtype());
   };
-  return {normalized(average, variance),
-          like_input(running_mean * momentum + average * (1 - momentum), 3),
-          like_input(running_variance * momentum + variance * (1 - momentum), 4),
-          like_input(average, 3), like_input(variance, 4)};
+  return {normalized(batch), like_input(running.mean * momentum + batch.mean * (1 - momentum), 3),
+          like_input(running.variance * momentum + batch.variance * (1 - momentum), 4),
+          like_input(batch.mean, 3), like_input(batch.variance, 4)};
 }
 
 /// The attributes that it had as an experiment, before version 9, still say what to do.
@@ -195,10 +175,9 @@ Results import_mean_variance_normalization(const Node& node) {
     // The default is made for images. As in ONNX Runtime, axes that `x` lacks are left out.
     std::erase_if(axes, [&](int64_t axis) { return axis >= std::min<int64_t>(x.rank(), 4); });
   }
-  const double epsilon = node.real("epsilon", 1e-9F);
-  const Tensor centered = center(x, axes).value;
-  if (!node.flag("normalize_variance", true)) return narrowed(centered, given.dtype());
-  return narrowed(centered / (sqrt(mean(centered * centered, axes)) + epsilon), given.dtype());
+  const double offset = epsilon(node, 1e-9F);
+  if (!node.flag("normalize_variance", true)) return narrowed(center(x, axes).value, given.dtype());
+  return narrowed(nn::mean_variance_norm(x, axes, offset), given.dtype());
 }
 
 Results import_lp_normalization(const Node& node) {
@@ -207,8 +186,8 @@ Results import_lp_normalization(const Node& node) {
   const Axes axes = {node.axis("axis", x.rank(), -1)};
   const int64_t p = node.integer("p", 2);
   if (p != 1 && p != 2) throw Error(str("p is ", p, ", but must be 1 or 2"));
-  const Tensor norm = p == 1 ? sum(abs(x), axes) : sqrt(sum(x * x, axes));
-  return narrowed(where(equal(norm, 0), like(x, 0), x / norm), given.dtype());
+  const nn::VectorNorm kind = p == 1 ? nn::VectorNorm::L1 : nn::VectorNorm::L2;
+  return narrowed(nn::lp_norm(x, axes, kind), given.dtype());
 }
 
 Results import_lrn(const Node& node) {
@@ -216,13 +195,11 @@ Results import_lrn(const Node& node) {
   const Tensor x = widened_float(given);
   const int64_t size = node.integer("size");
   if (size < 1) throw Error(str("the size is ", size));
-  // The channels are the one spatial axis of an image that a window sums.
-  const Shape image = {x.dim(0), x.dim(1), product(part(x.shape(), 2, x.rank()))};
-  const Tensor squares =
-      pool(BinaryOp::Add, reshape(x * x, image), {size}, {{1}, {1}, {(size - 1) / 2}, {x.dim(1)}});
-  const Tensor base = node.real("bias", 1) + node.real("alpha", 1e-4) / static_cast<double>(size) *
-                                                 reshape(squares, x.shape());
-  return narrowed(x / binary(BinaryOp::Pow, base, like(x, node.real("beta", 0.75))), given.dtype());
+  const nn::LocalResponseOptions options{.size = size,
+                                         .bias = node.real("bias", 1),
+                                         .alpha = node.real("alpha", 1e-4),
+                                         .beta = node.real("beta", 0.75)};
+  return narrowed(nn::local_response_norm(x, options), given.dtype());
 }
 
 }  // namespace
@@ -234,13 +211,13 @@ Table normalization_operators() {
       {"InstanceNormalization", import_instance_normalization},
       {"LRN", import_lrn},
       {"LayerNormalization", import_layer_normalization},
-      {"LogSoftmax", softmax(true)},
+      {"LogSoftmax", softmax(nn::log_softmax)},
       {"LpNormalization", import_lp_normalization},
       {"MeanVarianceNormalization", import_mean_variance_normalization},
       {"RMSNormalization", import_rms_normalization},
       // ONNX Runtime's own name for the same, which it puts in the default domain.
       {"SimplifiedLayerNormalization", import_rms_normalization},
-      {"Softmax", softmax(false)},
+      {"Softmax", softmax(nn::softmax)},
       {"com.microsoft.EmbedLayerNormalization", import_embed_layer_normalization},
       {"com.microsoft.SkipLayerNormalization", skip_normalization(false)},
       {"com.microsoft.SkipSimplifiedLayerNormalization", skip_normalization(true)},

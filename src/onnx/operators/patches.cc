@@ -1,7 +1,7 @@
 // Operators that put patches of an image back, or take them from computed places.
 
+#include "nn/interpolate.h"
 #include "onnx/operators/common.h"
-#include "onnx/operators/interpolate.h"
 #include "onnx/operators/window.h"
 
 namespace supple::importer {
@@ -61,7 +61,8 @@ Dim group_size(const Node& node, const char* name, const Dim& channels) {
   return channels / groups;
 }
 
-/// What each tap of a deformable convolution reads: [batch, output..., tap, group, channel].
+/// The im2col of a deformable convolution, which is what each tap reads:
+/// [batch, output..., tap, group, channel].
 Tensor deformed_patches(const Node& node, const Tensor& x, const Shape& taps,
                         const ops::Window& window) {
   ir::Builder& builder = node.builder();
@@ -80,7 +81,7 @@ Tensor deformed_patches(const Node& node, const Tensor& x, const Shape& taps,
   const int64_t rank = offsets.rank();
   const Tensor tap = ops::iota(builder, product(taps), count + 1, rank);
 
-  std::vector<Taps> axes = {{{int64_t{0}}}};
+  std::vector<nn::Taps> axes = {{{int64_t{0}}}};
   for (int64_t axis = 0; axis < count; ++axis) {
     const Tensor later = number(tap, product(part(taps, axis + 1, count)));
     const Tensor along = binary(BinaryOp::Rem, tap / later, number(tap, taps[axis]));
@@ -88,10 +89,10 @@ Tensor deformed_patches(const Node& node, const Tensor& x, const Shape& taps,
     const Tensor base = step * number(tap, window.strides[axis]) -
                         number(tap, window.before[axis]) +
                         along * number(tap, window.dilations[axis]);
-    axes.push_back(linear_taps(cast(base, x.dtype()) + slice(offsets, rank - 1, axis, 1)));
-    for (Tap& neighbour : axes.back()) {
+    axes.push_back(nn::linear_taps(cast(base, x.dtype()) + slice(offsets, rank - 1, axis, 1)));
+    for (nn::Tap& neighbour : axes.back()) {
       const Tensor index = std::get<Tensor>(neighbour.index);
-      const Tensor inside = clamp_index(index, image[axis]);
+      const Tensor inside = nn::clamp_index(index, image[axis]);
       neighbour.index = inside;
       neighbour.counts = equal(index, inside);
     }
@@ -99,11 +100,12 @@ Tensor deformed_patches(const Node& node, const Tensor& x, const Shape& taps,
   axes.push_back({{rank - 2}});
   axes.push_back({{rank - 1}});
   const Tensor patches =
-      interpolate(reshape(channels_last(x), joined({{x.dim(0)}, image, {groups, channels}})), axes,
-                  joined({part(offsets.shape(), 0, rank - 1), {channels}}));
+      nn::interpolate(reshape(channels_last(x), joined({{x.dim(0)}, image, {groups, channels}})),
+                      axes, joined({part(offsets.shape(), 0, rank - 1), {channels}}));
   return node.has_input(4) ? patches * per_tap(4, 1) : patches;
 }
 
+/// A GEMM for each group, of those patches by the weights.
 Results import_deform_conv(const Node& node) {
   const Tensor given = node.input_of_rank_at_least(0, 3);
   const Tensor x = widened_float(given);
@@ -152,7 +154,7 @@ Results import_max_roi_pool(const Node& node) {
     const Tensor size = max(corner(4 - axis) - start + 1, 1) / number(start, bins[axis]);
     const Tensor bin = cast(ops::iota(builder, bins[axis], 1 + axis, kRank), start.dtype());
     const auto edge = [&](const Tensor& offset) {
-      return clamp_index(to_index(start + offset), x.dim(1 + axis) + 1);
+      return nn::clamp_index(nn::to_index(start + offset), x.dim(1 + axis) + 1);
     };
     const Tensor first = edge(floor(bin * size));
     const Tensor end = edge(ceil((bin + 1) * size));

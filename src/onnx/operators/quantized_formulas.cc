@@ -1,5 +1,6 @@
 // ONNX Runtime's quantized operators that stand for a float operator on dequantized inputs.
 
+#include "nn/softmax.h"
 #include "onnx/operators/activations.h"
 #include "onnx/operators/common.h"
 #include "onnx/operators/quantized.h"
@@ -38,16 +39,14 @@ Results as(const std::string& domain, const std::string& name, const Node& node,
 Tensor pooled(const std::string& name, const Node& node, const Tensor& x) {
   node.input_of_rank_at_least(0, 3);
   const bool is_last = node.flag("channels_last");
-  const Tensor y(node.builder(),
-                 as("", name, node, {(is_last ? channels_first(x) : x).var()}).values[0]);
+  const Tensor y = first_result(name, node.with_inputs({(is_last ? channels_first(x) : x).var()}));
   return is_last ? channels_last(y) : y;
 }
 
 Tensor softmax(const Node& node, const Tensor& x) {
   const int64_t axis = node.axis("axis", x.rank(), -1);
   const Axes axes = node.integer("opset") < 13 ? axis_range(axis, x.rank()) : Axes{axis};
-  const Tensor power = exp(x - reduce(BinaryOp::Max, x, axes));
-  return power * (1 / sum(power, axes));
+  return nn::softmax(x, axes);
 }
 
 Tensor concatenated(const Node& node, const Tensor& first) {

@@ -3,8 +3,8 @@
 
 #include <limits>
 
+#include "nn/interpolate.h"
 #include "onnx/operators/common.h"
-#include "onnx/operators/interpolate.h"
 
 namespace supple::importer {
 namespace {
@@ -17,22 +17,22 @@ Tensor reflect_index(const Tensor& index, const Dim& length, bool about_centres)
 }
 
 /// The taps along an axis of `length`, for a `coordinate` that runs from -1 to 1 over it.
-Taps grid_taps(const Node& node, const std::string& mode, const Tensor& coordinate,
-               const Dim& length) {
+nn::Taps grid_taps(const Node& node, const std::string& mode, const Tensor& coordinate,
+                   const Dim& length) {
   const std::string padding = node.option("padding_mode", {"zeros", "border", "reflection"});
   const bool aligns = node.flag("align_corners");
   const Tensor position = aligns ? (coordinate + 1) / 2 * number(coordinate, length - 1)
                                  : ((coordinate + 1) * number(coordinate, length) - 1) / 2;
-  Taps taps;
+  nn::Taps taps;
   if (mode == "nearest") {
-    taps = {{to_index(round(position))}};
+    taps = {{nn::to_index(round(position))}};
   } else {
-    taps = mode.ends_with("linear") ? linear_taps(position) : cubic_taps(position, -0.75);
+    taps = mode.ends_with("linear") ? nn::linear_taps(position) : nn::cubic_taps(position, -0.75);
   }
-  for (Tap& tap : taps) {
+  for (nn::Tap& tap : taps) {
     const Tensor index = std::get<Tensor>(tap.index);
-    const Tensor inside =
-        padding == "reflection" ? reflect_index(index, length, aligns) : clamp_index(index, length);
+    const Tensor inside = padding == "reflection" ? reflect_index(index, length, aligns)
+                                                  : nn::clamp_index(index, length);
     tap.index = inside;
     if (padding == "zeros") tap.counts = equal(index, inside);
   }
@@ -52,14 +52,14 @@ Results import_grid_sample(const Node& node) {
       only_moves ? given : cast(given, given.dtype() == DType::F64 ? DType::F64 : DType::F32));
 
   // The grid lists the innermost axis first.
-  std::vector<Taps> axes = {{{int64_t{0}}}};
+  std::vector<nn::Taps> axes = {{{int64_t{0}}}};
   for (int64_t axis = 0; axis < count; ++axis) {
     const Tensor coordinate = slice(grid, count + 1, count - 1 - axis, 1);
     axes.push_back(grid_taps(node, mode, only_moves ? coordinate : cast(coordinate, x.dtype()),
                              x.dim(1 + axis)));
   }
   axes.push_back({{count + 1}});
-  const Tensor y = interpolate(x, axes, joined({{given.dim(0)}, output, {given.dim(1)}}));
+  const Tensor y = nn::interpolate(x, axes, joined({{given.dim(0)}, output, {given.dim(1)}}));
   return channels_first(cast(y, given.dtype()));
 }
 
@@ -72,7 +72,7 @@ struct RegionAxis {
   Dim most_samples;  ///< In a bin of any region.
   Tensor samples;    ///< In a bin of each region.
   Tensor is_sample;  ///< False for the positions that only other regions use.
-  Taps taps;
+  nn::Taps taps;
 };
 
 /// `axis` is 0 for the rows and 1 for the columns, of which the image has `length`.
@@ -106,8 +106,8 @@ RegionAxis sample_regions(const Node& node, const Tensor& regions, int64_t axis,
   const Tensor is_sample = sample < samples;
   Tensor counts = (position >= -1) & (position <= number(position, length));
   if (ratio <= 0) counts = counts & is_sample;
-  Taps taps = linear_taps(clamp(position, 0, number(position, length - 1)));
-  for (Tap& tap : taps) tap.counts = counts;
+  nn::Taps taps = nn::linear_taps(clamp(position, 0, number(position, length - 1)));
+  for (nn::Tap& tap : taps) tap.counts = counts;
   return {bins, most, samples, is_sample, taps};
 }
 
@@ -124,7 +124,7 @@ Results import_roi_align(const Node& node) {
 
   // ONNX's "max" takes the largest of the four weighted corners, not of their sum.
   const BinaryOp op = node.option("mode", {"avg", "max"}) == "avg" ? BinaryOp::Add : BinaryOp::Max;
-  const Tensor samples = interpolate(
+  const Tensor samples = nn::interpolate(
       x, {{{images}}, rows.taps, columns.taps, {{kSampleRank - 1}}},
       {count, rows.bins, columns.bins, rows.most_samples, columns.most_samples, x.dim(3)}, op);
   const Tensor in_bin = rows.samples * columns.samples;

@@ -1,6 +1,6 @@
 // Sequences and optionals.
 
-#include "onnx/loop.h"
+#include "nn/loop.h"
 #include "onnx/operators/common.h"
 
 namespace supple::importer {
@@ -82,11 +82,12 @@ ir::Var collect_pieces(ir::Builder& builder, const Dim& count,
     for (int64_t i = 0; i < *known; ++i) pieces.push_back(piece(i).var());
     return builder.builtin(Primitive::SequenceMake, pieces);
   }
-  const Loop loop{.limit = count, .initial = {builder.builtin(Primitive::SequenceMake, {})}};
+  const nn::Loop loop{.limit = count, .initial = {builder.builtin(Primitive::SequenceMake, {})}};
   const auto append = [&](const Dim& i, const Values& carried) {
-    return Trip{{builder.builtin(Primitive::SequenceAppend, {carried.front(), piece(i).var()})}};
+    return nn::Trip{
+        {builder.builtin(Primitive::SequenceAppend, {carried.front(), piece(i).var()})}};
   };
-  return run_loop(builder, loop, append).carried.front();
+  return nn::run_loop(builder, loop, append).carried.front();
 }
 
 Results import_split_to_sequence(const Node& node) {
@@ -147,9 +148,9 @@ Results import_sequence_map(const Node& node) {
     for (size_t j = 0; j < outputs.size(); ++j) {
       results[j] = builder.builtin(Primitive::SequenceAppend, {results[j], outputs[j]});
     }
-    return Trip{results};
+    return nn::Trip{results};
   };
-  return run_loop(builder, {.limit = count, .initial = empty}, map_element).carried;
+  return nn::run_loop(builder, {.limit = count, .initial = empty}, map_element).carried;
 }
 
 Results import_optional(const Node& node) {

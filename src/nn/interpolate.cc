@@ -1,8 +1,8 @@
-#include "onnx/operators/interpolate.h"
+#include "nn/interpolate.h"
 
-#include "onnx/operators/common.h"
+#include "nn/unsupported.h"
 
-namespace supple::importer {
+namespace supple::nn {
 namespace {
 
 /// The sum over the taps of the axes that `chosen` has no subscript for yet.
@@ -73,4 +73,4 @@ Tensor clamp_index(const Tensor& index, const Dim& length) {
   return clamp(index, 0, number(index, length - 1));
 }
 
-}  // namespace supple::importer
+}  // namespace supple::nn

@@ -4,11 +4,12 @@
 #include <optional>
 #include <vector>
 
-#include "onnx/branch.h"
 #include "ops/ops.h"
 
 /// Loops, as tail-recursive functions.
-namespace supple::importer {
+namespace supple::nn {
+
+using Values = std::vector<ir::Var>;
 
 struct Loop {
   std::optional<Dim> limit;  ///< On the number of trips.
@@ -37,7 +38,4 @@ using Step = std::function<Trip(const Dim& number, const Values& carried)>;
 
 LoopResult run_loop(ir::Builder& builder, const Loop& loop, const Step& step);
 
-/// x[position] along the first axis, which the caller has made sure is that long.
-ops::Tensor row(const ops::Tensor& x, const Dim& position);
-
-}  // namespace supple::importer
+}  // namespace supple::nn

@@ -7,15 +7,15 @@
 // Its signature comes from building the step on trial, and widening each carried type by what the
 // step returns, until nothing changes.
 
-#include "onnx/loop.h"
+#include "nn/loop.h"
 
 #include <algorithm>
 #include <unordered_set>
 
 #include "ir/traverse.h"
-#include "onnx/model.h"
+#include "nn/unsupported.h"
 
-namespace supple::importer {
+namespace supple::nn {
 namespace {
 
 using ir::Primitive;
@@ -229,9 +229,4 @@ LoopResult run_loop(ir::Builder& builder, const Loop& loop, const Step& step) {
   return result;
 }
 
-ops::Tensor row(const ops::Tensor& x, const Dim& position) {
-  const Shape shape = x.shape();
-  return reshape(slice(x, 0, position, 1), {shape.begin() + 1, shape.end()});
-}
-
-}  // namespace supple::importer
+}  // namespace supple::nn

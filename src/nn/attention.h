@@ -2,12 +2,12 @@
 
 #include <optional>
 
-#include "onnx/node.h"
+#include "nn/tensors.h"
 
-/// The steps of attention, which ONNX's and ONNX Runtime's operators share. Queries, keys and
-/// values are [batch, heads, positions, size], and scores [batch, heads, queries, keys]. They are
-/// plain products with row-wise work between them, which the fusion pass makes into one kernel.
-namespace supple::importer {
+/// The steps of attention, but for its softmax, which is in nn/softmax.h. Queries, keys and values
+/// are [batch, heads, positions, size], and scores [batch, heads, queries, keys]. They are two
+/// GEMMs with row-wise work between them, which the fusion pass makes into one kernel.
+namespace supple::nn {
 
 /// [batch, positions, heads * size] to [batch, heads, positions, size], and back.
 Tensor split_heads(const Tensor& x, const Dim& heads);
@@ -17,8 +17,8 @@ Tensor merge_heads(const Tensor& x);
 /// `key`. Without a `scale`, they are divided by the root of a head's size.
 Tensor attention_scores(const Tensor& query, const Tensor& key, std::optional<double> scale);
 
-/// `scores`, limited by the node's softcap.
-Tensor soft_capped(const Node& node, const Tensor& scores);
+/// `scores`, limited smoothly to within `cap` of 0 if that is positive.
+Tensor soft_capped(const Tensor& scores, double cap);
 
 /// `scores` plus a `bias` that broadcasts to them.
 Tensor biased(const Tensor& scores, const Tensor& bias);
@@ -33,9 +33,14 @@ Tensor query_position(const Tensor& scores);
 /// `scores` without the keys that come after their query, where `past` keys precede the first.
 Tensor causal(const Tensor& scores, const Dim& past);
 
-/// Softmax over the keys. A `sink` is one more score, whose weight is dropped. A row with nothing
-/// to see has weights of 0.
-Tensor attention_weights(const Tensor& scores, const std::optional<Tensor>& sink = {});
+/// How many keys before and after its own position a query sees, where there is a limit.
+struct KeyWindow {
+  std::optional<int64_t> left, right;
+};
+
+/// `scores` without the keys outside `window`. The first query lies at position `offset` among the
+/// keys, which may differ from sample to sample.
+Tensor within_window(Tensor scores, const KeyWindow& window, const Tensor& offset);
 
 /// The weighted sums of `value`, in its type.
 Tensor weighted_values(const Tensor& weights, const Tensor& value);
@@ -44,9 +49,15 @@ Tensor weighted_values(const Tensor& weights, const Tensor& value);
 /// theirs. A pair is two neighbours if `is_interleaved`, and otherwise one from each half.
 Tensor rotate(const Tensor& x, const Tensor& cosine, const Tensor& sine, bool is_interleaved);
 
-/// Rotates `x` of [batch, heads, positions, size] or [batch, positions, `heads` * size] by tables
-/// of [batch or 1, positions, pairs], with the node's interleaved and rotary_embedding_dim.
-Tensor embed_rotary(const Node& node, const Tensor& x, const Dim& heads, const Tensor& cosine,
-                    const Tensor& sine);
+struct RotaryOptions {
+  Dim heads;             ///< Of an input that has them merged.
+  int64_t features = 0;  ///< How many of each head are turned. 0 stands for all.
+  bool is_interleaved = false;
+};
 
-}  // namespace supple::importer
+/// Rotates `x` of [batch, heads, positions, size] or [batch, positions, heads * size] by tables of
+/// [batch or 1, positions, pairs].
+Tensor embed_rotary(const Tensor& x, const Tensor& cosine, const Tensor& sine,
+                    const RotaryOptions& options);
+
+}  // namespace supple::nn
