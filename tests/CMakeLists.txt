@@ -28,9 +28,11 @@ supple_test(vm supple_vm)
 supple_test(exhaustion supple_vm)
 
 if(NOT SUPPLE_VM_ONLY)
-  foreach(layer shape target ir kernel ops onnx)
+  foreach(layer shape target ir kernel onnx)
     supple_test(${layer} supple_${layer})
   endforeach()
+  # The tests of nn are in this program too, which saves a link.
+  supple_test(ops supple_nn)
   add_subdirectory(cuda)
   add_subdirectory(fuzz/targets)
   supple_test(device supple_vm stand_in)
