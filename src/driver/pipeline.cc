@@ -8,14 +8,14 @@
 #include <utility>
 
 #include "codegen/codegen.h"
-#include "driver/hints.h"
 #include "driver/report/report.h"
-#include "driver/report/rules.h"
 #include "driver/tuning_record.h"
 #include "emit/emit.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "ops/definition.h"
+#include "passes/hints/hints.h"
+#include "passes/hints/rules.h"
 #include "passes/passes.h"
 #include "schedule/schedule.h"
 #include "schedule/work.h"
@@ -102,7 +102,7 @@ class Pipeline {
  public:
   Pipeline(ir::Module module, const CompileOptions& options, importer::Remarks remarks = {})
       : module_(std::move(module)),
-        findings_{find_input_dims(module_), std::move(remarks)},
+        findings_{passes::find_input_dims(module_), std::move(remarks)},
         options_(options),
         target_(target_for(options)),
         tuning_(options.tuning.empty() ? schedule::Tuning{} : read_tuning_record(options.tuning)),
@@ -114,7 +114,7 @@ class Pipeline {
 
   void optimize() {
     run("dead-code", passes::eliminate_dead_code);
-    module_ = report::explain_checks(module_, findings_.dims);
+    module_ = passes::explain_checks(module_, findings_.dims);
     run("widen-halves", passes::widen_halves, target_.gpu.has_value());
     run("center-exactly", passes::center_exactly);
     run("dead-code", passes::eliminate_dead_code);
@@ -148,7 +148,7 @@ class Pipeline {
     run("fuse", passes::fuse, options_.optimize);
     if (target_.gpu) run("place", passes::place_on_device, schedule::has_gpu_schedule);
     findings_.fused = module_;
-    module_ = check_bounds(module_, findings_.dims);
+    module_ = passes::check_bounds(module_, findings_.dims);
     run("allocate", passes::make_allocation_explicit);
     if (options_.share_storage) run("plan-memory", passes::plan_memory);
     run("shape-functions", passes::gather_shape_functions);
@@ -196,8 +196,8 @@ class Pipeline {
 
   void add_report(emit::Emitted& emitted) {
     vm::Program& program = emitted.program;
-    findings_.memory = report::analyze_memory(module_, findings_.dims);
-    program.rooms = report::assign_rooms(findings_.memory, emitted.allocation_sites);
+    findings_.memory = passes::find_footprint(module_, findings_.dims);
+    program.rooms = passes::assign_reservations(findings_.memory, emitted.allocation_sites);
     program.report = report::write_report(findings_, options_, program);
   }
 
@@ -236,8 +236,8 @@ class Pipeline {
 
   /// The weights are packed by now, so the copies share them in their final form.
   void specialize_sizes() {
-    run("specialize", specialize, findings_.dims, options_.preferred);
-    findings_.entry = kGeneralFunction;
+    run("specialize", passes::specialize, findings_.dims, options_.preferred);
+    findings_.entry = passes::kGeneralFunction;
     tidy();
     fold_constants();
     tidy();

@@ -8,7 +8,8 @@
 namespace supple::report {
 namespace {
 
-using driver::InputDim;
+using passes::Condition;
+using passes::InputDim;
 
 /// Which symbols are linked by a chain of checks.
 class Links {
@@ -33,7 +34,7 @@ class Links {
 };
 
 /// The names that only say "dynamic": none at all, and those that one input uses twice.
-std::set<std::string> vague_names(const driver::InputDims& dims) {
+std::set<std::string> vague_names(const passes::InputDims& dims) {
   std::set<std::string> vague{""};
   std::set<std::pair<size_t, std::string>> seen;
   for (const InputDim& dim : dims) {
@@ -44,7 +45,7 @@ std::set<std::string> vague_names(const driver::InputDims& dims) {
 
 }  // namespace
 
-std::vector<DimGroup> group_dims(const driver::InputDims& dims,
+std::vector<DimGroup> group_dims(const passes::InputDims& dims,
                                  const std::vector<Condition>& conditions) {
   const Links links(conditions);
   const std::set<std::string> vague = vague_names(dims);

@@ -17,6 +17,10 @@ namespace supple::report {
 namespace {
 
 using Json = nlohmann::ordered_json;
+using passes::Allowed;
+using passes::Condition;
+using passes::Footprint;
+using passes::SizeRule;
 
 constexpr int kFormat = 1;
 /// A check that all sizes from 1 to this pass matters only for empty or enormous tensors.
@@ -45,7 +49,7 @@ class Writer {
       : findings_(findings),
         module_(findings.fused),
         flow_(trace_flow(module_, module_.functions.at(findings.entry))) {
-    std::vector<Condition> conditions = conditions_of(module_.functions.at(findings.entry));
+    std::vector<Condition> conditions = passes::conditions_of(module_.functions.at(findings.entry));
     groups_ = group_dims(findings.dims, conditions);
     merged_ = merged_symbols(groups_);
     for (Condition& each : conditions) each.holds = substitute(each.holds, merged_);
@@ -107,7 +111,7 @@ class Writer {
               {"also", allowed.also}}}};
   }
 
-  Json describe(const driver::InputDim& dim) const {
+  Json describe(const passes::InputDim& dim) const {
     Json axis = {{"input", dim.input_name}, {"axis", dim.axis}, {"name", dim.name}};
     for (const importer::FreedAxis& freed : findings_.remarks.freed) {
       if (freed.key == dim.key())
@@ -120,7 +124,7 @@ class Writer {
     Json all = Json::array();
     for (const DimGroup& group : groups_) {
       Json dim = declare(group.symbol(), group.symbol().name(), "input_shape");
-      for (const driver::InputDim* axis : group.axes) {
+      for (const passes::InputDim* axis : group.axes) {
         formulas_.equate(axis->symbol, group.symbol());
         dim["axes"].push_back(describe(*axis));
       }
@@ -171,7 +175,7 @@ class Writer {
     const auto* tensor = step.type ? step.type->as<ir::TensorType>() : nullptr;
     if (!tensor) return std::nullopt;
     Shape shape = tensor->shape;
-    for (const driver::InputDim& dim : findings_.dims) {
+    for (const passes::InputDim& dim : findings_.dims) {
       if (dim.input == input) shape[dim.axis] = dim.symbol;
     }
     return shape;
@@ -197,7 +201,7 @@ class Writer {
     Json all = Json::array();
     std::unordered_map<Dim, size_t> positions;
     const auto add = [&](const Condition& condition, const std::string& within) {
-      for (const Dim& part : conjuncts(formulas_.shown(condition.holds))) {
+      for (const Dim& part : passes::conjuncts(formulas_.shown(condition.holds))) {
         const auto [entry, is_new] = positions.emplace(part, all.size());
         if (is_new) {
           all.push_back({{"condition", str(part)},
@@ -244,7 +248,7 @@ class Writer {
   }
 
   Json memory(const vm::Program& program) {
-    const Memory& found = findings_.memory;
+    const Footprint& found = findings_.memory;
     int64_t weights = 0;
     for (const vm::Constant& constant : program.constants)
       weights += vm::byte_size(constant.type, constant.shape);
@@ -259,7 +263,7 @@ class Writer {
         {"plan", plan(found)}};
     if (program.rooms) {
       int64_t reserved = 0;
-      for (const vm::Room& room : *program.rooms) reserved += room.bytes;
+      for (const vm::Room& buffer : *program.rooms) reserved += buffer.bytes;
       result["peak_bytes"] = peak_bytes(found);
       result["reserve_bytes"] = reserved;
     }
@@ -267,7 +271,7 @@ class Writer {
   }
 
   int64_t typical_size(const Dim& symbol) const {
-    const auto dim = std::ranges::find(findings_.dims, symbol, &driver::InputDim::symbol);
+    const auto dim = std::ranges::find(findings_.dims, symbol, &passes::InputDim::symbol);
     const bool is_batch =
         dim != findings_.dims.end() && dim->axis == 0 &&
         module_.functions.at("main").parameters[dim->input]->tensor().shape.size() > 1;
@@ -275,13 +279,13 @@ class Writer {
   }
 
   /// Enough to compute the peak at any sizes.
-  Json plan(const Memory& found) {
+  Json plan(const Footprint& found) {
     std::unordered_set<Dim> needed;
     const auto need = [&](const Dim& dim) {
       for (const Dim& symbol : symbols(dim)) needed.insert(symbol);
     };
-    for (const Memory::Storage& storage : found.storages) need(storage.bytes());
-    for (const Memory::Moment& moment : found.moments)
+    for (const Footprint::Storage& storage : found.storages) need(storage.bytes());
+    for (const Footprint::Moment& moment : found.moments)
       std::ranges::for_each(moment.conditions, need);
     for (const auto& [symbol, value] : found.definitions | std::views::reverse) {
       if (needed.contains(symbol)) need(value);
@@ -292,9 +296,9 @@ class Writer {
       if (needed.contains(symbol))
         result["sizes"].push_back(Json::array({formulas_.text(symbol), formulas_.text(value)}));
     }
-    for (const Memory::Storage& storage : found.storages)
+    for (const Footprint::Storage& storage : found.storages)
       result["storages"].push_back(formulas_.text(storage.bytes()));
-    for (const Memory::Moment& moment : found.moments) {
+    for (const Footprint::Moment& moment : found.moments) {
       Json conditions = Json::array();
       for (const Dim& condition : moment.conditions)
         conditions.push_back(formulas_.text(condition));
@@ -309,7 +313,7 @@ class Writer {
   std::vector<DimGroup> groups_;
   shape::Substitution merged_;
   shape::Substitution ordinary_;
-  Rules rules_;
+  passes::SizeRules rules_;
   std::unordered_map<Dim, const SizeRule*> rule_of_;
   Formulas formulas_;
 };

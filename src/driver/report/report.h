@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "driver/input_dims.h"
-#include "driver/report/memory.h"
 #include "onnx/import.h"
+#include "passes/hints/input_dims.h"
+#include "passes/memory/footprint.h"
 #include "supple/compiler.h"
 #include "vm/program.h"
 
@@ -13,11 +13,11 @@ namespace supple::report {
 
 /// What the stages of a compilation leave for its report.
 struct Findings {
-  driver::InputDims dims;
+  passes::InputDims dims;
   importer::Remarks remarks = {};
   ir::Module fused = {};
   std::string entry = "main";  ///< The function of `fused` that serves every size.
-  Memory memory = {};
+  passes::Footprint memory = {};
 };
 
 /// The JSON that docs/inspect.md describes, or nothing where its formulas overflow.

@@ -6,13 +6,13 @@
 #include <unordered_map>
 #include <vector>
 
-#include "driver/input_dims.h"
+#include "passes/hints/input_dims.h"
 #include "vm/program.h"
 
 /// The memory that a lowered module takes for its intermediate tensors.
-namespace supple::report {
+namespace supple::passes {
 
-struct Memory {
+struct Footprint {
   struct Definition {
     Dim symbol, value;  ///< For a size that only the run knows, the value is the most it can be.
   };
@@ -38,16 +38,17 @@ struct Memory {
   std::string unbounded;
 };
 
-Memory analyze_memory(const ir::Module& module, const driver::InputDims& dims);
+Footprint find_footprint(const ir::Module& module, const InputDims& dims);
 
 /// The most that a bounded module's intermediates take at once, on the host and on a device.
-int64_t peak_bytes(const Memory& memory);
+int64_t peak_bytes(const Footprint& memory);
 
 /// The terms of the peak that matter most when each symbol has the size `typical` gives it.
-Dim leading_terms(const Memory& memory, const std::function<int64_t(const Dim&)>& typical);
+Dim leading_terms(const Footprint& memory, const std::function<int64_t(const Dim&)>& typical);
 
-/// Rooms for all the host's storages, if the peak has a bound. `sites` has their allocations.
-std::optional<std::vector<vm::Room>> assign_rooms(
-    const Memory& memory, const std::unordered_map<ir::Var, int32_t>& sites);
+/// Reserved buffers for all the host's storages, if the peak has a bound. `sites` has their
+/// allocations.
+std::optional<std::vector<vm::Room>> assign_reservations(
+    const Footprint& memory, const std::unordered_map<ir::Var, int32_t>& sites);
 
-}  // namespace supple::report
+}  // namespace supple::passes

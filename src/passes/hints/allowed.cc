@@ -5,7 +5,7 @@
 // `min`, `max` and comparison goes one way all along it. What is not linear, such as a square,
 // uses up a budget of splits and stays unsolved.
 
-#include "driver/report/allowed.h"
+#include "passes/hints/allowed.h"
 
 #include <algorithm>
 #include <numeric>
@@ -13,7 +13,7 @@
 
 #include "shape/interval.h"
 
-namespace supple::report {
+namespace supple::passes {
 namespace {
 
 using shape::Kind;
@@ -282,4 +282,4 @@ Allowed solve(const Shape& conditions, Range range) {
   return allowed;
 }
 
-}  // namespace supple::report
+}  // namespace supple::passes

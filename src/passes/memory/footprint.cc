@@ -1,11 +1,11 @@
-// Memory, from an abstract run of the lowered module.
+// The footprint, from an abstract run of the lowered module.
 //
 // The run follows both arms of each branch and the first trip of each loop. It knows which storages
 // each value may keep alive, and drops values where the VM kills them, so at each allocation it
 // has all the storages that may be alive. Sizes are bounded by interval arithmetic, which is tight
 // because sizes grow with the dims.
 
-#include "driver/report/memory.h"
+#include "passes/memory/footprint.h"
 
 #include <algorithm>
 #include <iterator>
@@ -13,11 +13,11 @@
 #include <unordered_set>
 #include <utility>
 
-#include "driver/report/liveness.h"
 #include "ir/traverse.h"
+#include "passes/memory/liveness.h"
 #include "shape/interval.h"
 
-namespace supple::report {
+namespace supple::passes {
 namespace {
 
 using ir::Var;
@@ -61,10 +61,9 @@ class Intervals {
 
 class AbstractRun {
  public:
-  AbstractRun(const ir::Module& module, const driver::InputDims& dims)
-      : module_(module), dims_(dims) {}
+  AbstractRun(const ir::Module& module, const InputDims& dims) : module_(module), dims_(dims) {}
 
-  Memory run() {
+  Footprint run() {
     const ir::Function& main = module_.functions.at("main");
     entered_.insert(main.name);
     block(main.body, /*is_last=*/true);
@@ -176,7 +175,7 @@ class AbstractRun {
   Held allocate(const Var& var) {
     if (outputs_.contains(var.get())) return {};
     const Dim& bytes = var->as<ir::AllocStorage>()->bytes;
-    Memory::Storage storage{var, intervals_(bytes).max};
+    Footprint::Storage storage{var, intervals_(bytes).max};
     if (storage.most >= kUnbounded) {
       storage.most.reset();
       if (memory_.unbounded.empty()) memory_.unbounded = open_size_in(bytes);
@@ -200,7 +199,7 @@ class AbstractRun {
         otherwise = "a size that the run learns at " + origin_of(binder->second);
       }
     }
-    const auto is_open = [&](const driver::InputDim& dim) { return open.contains(dim.symbol); };
+    const auto is_open = [&](const InputDim& dim) { return open.contains(dim.symbol); };
     const auto dim = std::ranges::find_if(dims_, is_open);
     return dim == dims_.end() ? otherwise : dim->in_words();
   }
@@ -240,10 +239,10 @@ class AbstractRun {
   }
 
   const ir::Module& module_;
-  const driver::InputDims& dims_;
-  Memory memory_;
+  const InputDims& dims_;
+  Footprint memory_;
   Intervals intervals_;
-  Liveness alive_;
+  LiveStorages alive_;
   shape::Substitution defined_;
   std::unordered_map<Dim, Var> binders_;
   std::unordered_map<const ir::Node*, Dim> counts_;  ///< The bound of each kernel's true length.
@@ -253,8 +252,8 @@ class AbstractRun {
 
 }  // namespace
 
-Memory analyze_memory(const ir::Module& module, const driver::InputDims& dims) {
+Footprint find_footprint(const ir::Module& module, const InputDims& dims) {
   return AbstractRun(module, dims).run();
 }
 
-}  // namespace supple::report
+}  // namespace supple::passes

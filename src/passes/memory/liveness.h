@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "driver/report/memory.h"
+#include "passes/memory/footprint.h"
 
-namespace supple::report {
+namespace supple::passes {
 
 /// What an abstract run knows of a value.
 struct Held {
@@ -21,7 +21,7 @@ struct Held {
 
 /// Counts the references to storages, and notes those that are alive each time that their number
 /// is about to fall. Its work does not grow with the number of values that are alive.
-class Liveness {
+class LiveStorages {
  public:
   Held find(const ir::Node* value) const;
   void bind(const ir::Node* value, Held held);
@@ -34,8 +34,8 @@ class Liveness {
   /// Undoes all since `enter`, and gives the earlier values that were killed.
   std::set<const ir::Node*> leave();
 
-  /// Nothing, if listing them would take too much room.
-  std::optional<std::vector<Memory::Moment>> finish();
+  /// Nothing, if listing them would take too much memory.
+  std::optional<std::vector<Footprint::Moment>> finish();
 
  private:
   void replace(const ir::Node* value, std::optional<Held> held);
@@ -48,7 +48,7 @@ class Liveness {
   Shape conditions_;
   bool has_grown_ = false;
   size_t listed_ = 0;
-  std::vector<Memory::Moment> moments_;
+  std::vector<Footprint::Moment> moments_;
 };
 
-}  // namespace supple::report
+}  // namespace supple::passes

@@ -1,4 +1,5 @@
-// Shares rooms among storages: the largest first, each into the first room that is free for it.
+// Shares reserved buffers among storages: the largest storage first, each into the first buffer
+// that is free for all its life.
 
 #include <algorithm>
 #include <cstdint>
@@ -6,12 +7,12 @@
 #include <numeric>
 #include <utility>
 
-#include "driver/report/memory.h"
+#include "passes/memory/footprint.h"
 
-namespace supple::report {
+namespace supple::passes {
 
-std::optional<std::vector<vm::Room>> assign_rooms(
-    const Memory& memory, const std::unordered_map<ir::Var, int32_t>& sites) {
+std::optional<std::vector<vm::Room>> assign_reservations(
+    const Footprint& memory, const std::unordered_map<ir::Var, int32_t>& sites) {
   if (!memory.unbounded.empty()) return std::nullopt;
   const auto bytes_of = [&](size_t storage) { return memory.storages[storage].most.value_or(0); };
   // The first and the last moment of each storage.
@@ -24,8 +25,8 @@ std::optional<std::vector<vm::Room>> assign_rooms(
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-bytes_of(i), i); });
 
-  std::vector<vm::Room> rooms;
-  std::vector<std::map<size_t, size_t>> bookings;  // Of each room: the first moment, by the last.
+  std::vector<vm::Room> buffers;
+  std::vector<std::map<size_t, size_t>> bookings;  // Of each buffer: the first moment, by the last.
   for (const size_t storage : order) {
     if (memory.storages[storage].on_device()) continue;
     const std::pair<size_t, size_t> span = spans[storage];
@@ -33,15 +34,15 @@ std::optional<std::vector<vm::Room>> assign_rooms(
       const auto next = booked.lower_bound(span.first);
       return next == booked.end() || next->second > span.second;
     };
-    const size_t room = std::ranges::find_if(bookings, is_free) - bookings.begin();
-    if (room == rooms.size()) {
-      rooms.push_back({bytes_of(storage), {}});
+    const size_t buffer = std::ranges::find_if(bookings, is_free) - bookings.begin();
+    if (buffer == buffers.size()) {
+      buffers.push_back({bytes_of(storage), {}});
       bookings.emplace_back();
     }
-    rooms[room].sites.push_back(sites.at(memory.storages[storage].allocation));
-    bookings[room].emplace(span.second, span.first);
+    buffers[buffer].sites.push_back(sites.at(memory.storages[storage].allocation));
+    bookings[buffer].emplace(span.second, span.first);
   }
-  return rooms;
+  return buffers;
 }
 
-}  // namespace supple::report
+}  // namespace supple::passes

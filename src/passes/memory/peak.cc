@@ -5,9 +5,9 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "driver/report/memory.h"
+#include "passes/memory/footprint.h"
 
-namespace supple::report {
+namespace supple::passes {
 namespace {
 
 using shape::Kind;
@@ -15,7 +15,7 @@ using shape::Kind;
 /// Expands definitions, and takes of each `max` the operand that is largest at typical sizes.
 class Expansion {
  public:
-  Expansion(const Memory& memory, const std::function<int64_t(const Dim&)>& typical)
+  Expansion(const Footprint& memory, const std::function<int64_t(const Dim&)>& typical)
       : definitions_(memory.definitions), typical_(typical) {
     for (const auto& [symbol, value] : definitions_) values_[symbol] = size_of(value);
   }
@@ -52,16 +52,16 @@ class Expansion {
     return dim.kind() == Kind::Max ? std::ranges::max(dim.operands(), {}, size) : dim;
   }
 
-  const std::vector<Memory::Definition>& definitions_;
+  const std::vector<Footprint::Definition>& definitions_;
   const std::function<int64_t(const Dim&)>& typical_;
   std::unordered_map<Dim, int64_t> values_;
 };
 
 }  // namespace
 
-int64_t peak_bytes(const Memory& memory) {
+int64_t peak_bytes(const Footprint& memory) {
   int64_t peak = 0;
-  for (const Memory::Moment& moment : memory.moments) {
+  for (const Footprint::Moment& moment : memory.moments) {
     int64_t sum = 0;
     for (const size_t storage : moment.storages) sum += memory.storages[storage].most.value_or(0);
     peak = std::max(peak, sum);
@@ -69,18 +69,18 @@ int64_t peak_bytes(const Memory& memory) {
   return peak;
 }
 
-Dim leading_terms(const Memory& memory, const std::function<int64_t(const Dim&)>& typical) {
+Dim leading_terms(const Footprint& memory, const std::function<int64_t(const Dim&)>& typical) {
   constexpr double kLeastShare = 0.02;
   if (memory.moments.empty()) return 0;
   Expansion expanded(memory, typical);
   const auto size_of = [&](const Dim& dim) { return static_cast<double>(expanded.size_of(dim)); };
-  const auto total = [&](const Memory::Moment& moment) {
+  const auto total = [&](const Footprint::Moment& moment) {
     const auto holds = [&](const Dim& condition) { return size_of(condition) != 0; };
     double sum = 0;
     for (const size_t storage : moment.storages) sum += size_of(memory.storages[storage].bytes());
     return std::ranges::all_of(moment.conditions, holds) ? sum : 0;
   };
-  const Memory::Moment& peak = *std::ranges::max_element(memory.moments, {}, total);
+  const Footprint::Moment& peak = *std::ranges::max_element(memory.moments, {}, total);
   Shape terms;
   for (const size_t storage : peak.storages) terms.push_back(memory.storages[storage].bytes());
   Dim sum = expanded(terms);
@@ -92,4 +92,4 @@ Dim leading_terms(const Memory& memory, const std::function<int64_t(const Dim&)>
   return leading;
 }
 
-}  // namespace supple::report
+}  // namespace supple::passes

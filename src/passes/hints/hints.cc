@@ -1,4 +1,4 @@
-#include "driver/hints.h"
+#include "passes/hints/hints.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,7 +7,7 @@
 #include "ir/copy.h"
 #include "passes/passes.h"
 
-namespace supple::driver {
+namespace supple::passes {
 namespace {
 
 using ir::Var;
@@ -80,7 +80,7 @@ ir::Function specialized(ir::Module module, const InputDims& dims,
     parameter = copier.values[parameter.get()] = ir::make_parameter(type, parameter->name);
   }
   main.body = copier.copy(main.body);
-  ir::Function made = passes::simplify(module).functions.at("main");
+  ir::Function made = simplify(module).functions.at("main");
   if (const auto* fail = made.body.result->as<ir::Fail>()) {
     const ir::Origins& origins = made.body.result->origins;
     throw Error((origins.empty() ? "" : origins.back() + ": ") + fail->message.to_string());
@@ -172,4 +172,4 @@ ir::Module check_bounds(const ir::Module& module, const InputDims& dims) {
   return result;
 }
 
-}  // namespace supple::driver
+}  // namespace supple::passes

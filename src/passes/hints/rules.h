@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "driver/input_dims.h"
-#include "driver/report/allowed.h"
+#include "passes/hints/allowed.h"
+#include "passes/hints/input_dims.h"
 
 /// What a model's checks amount to.
-namespace supple::report {
+namespace supple::passes {
 
 /// One condition of a check, which may have several.
 struct Condition {
@@ -21,7 +21,7 @@ struct SizeRule {
   std::vector<Condition> conditions = {};
 };
 
-struct Rules {
+struct SizeRules {
   std::vector<SizeRule> sizes;
   /// The conditions that `sizes` do not cover, in the model's own symbols.
   std::vector<Condition> others;
@@ -33,9 +33,9 @@ std::vector<Condition> conditions_of(const ir::Function& function);
 /// The conditions that together are `condition`, each as simple as can be.
 Shape conjuncts(const Dim& condition);
 
-Rules find_rules(std::vector<Condition> conditions);
+SizeRules find_rules(std::vector<Condition> conditions);
 
 /// `module` in which each check of `main` that limits an input's size says what that size must be.
-ir::Module explain_checks(const ir::Module& module, const driver::InputDims& dims);
+ir::Module explain_checks(const ir::Module& module, const InputDims& dims);
 
-}  // namespace supple::report
+}  // namespace supple::passes

@@ -1,13 +1,13 @@
 // The conditions on a single symbol are solved together. The range that this leaves may reduce a
 // condition on several symbols to one on a single one, so the two steps repeat.
 
-#include "driver/report/rules.h"
+#include "passes/hints/rules.h"
 
 #include <algorithm>
 #include <iterator>
 #include <unordered_set>
 
-namespace supple::report {
+namespace supple::passes {
 namespace {
 
 using shape::Kind;
@@ -48,7 +48,7 @@ class Solver {
     return is_new;
   }
 
-  Rules finish(std::vector<Condition> others) {
+  SizeRules finish(std::vector<Condition> others) {
     for (const SizeRule& rule : sizes_) {
       if (!rule.allowed.is_exact)
         std::ranges::copy(origins_[rule.symbol], std::back_inserter(others));
@@ -98,7 +98,7 @@ Shape conjuncts(const Dim& condition) {
   return all;
 }
 
-Rules find_rules(std::vector<Condition> conditions) {
+SizeRules find_rules(std::vector<Condition> conditions) {
   Solver solver;
   for (int round = 0; round < kMostRounds; ++round) {
     std::erase_if(conditions, [&](const Condition& each) { return solver.absorb(each); });
@@ -107,11 +107,11 @@ Rules find_rules(std::vector<Condition> conditions) {
   return solver.finish(std::move(conditions));
 }
 
-ir::Module explain_checks(const ir::Module& module, const driver::InputDims& dims) try {
+ir::Module explain_checks(const ir::Module& module, const InputDims& dims) try {
   const ir::Function& main = module.functions.at("main");
   std::unordered_map<ir::Var, ir::Check> explained;
   for (const SizeRule& rule : find_rules(conditions_of(main)).sizes) {
-    const auto dim = std::ranges::find(dims, rule.symbol, &driver::InputDim::symbol);
+    const auto dim = std::ranges::find(dims, rule.symbol, &InputDim::symbol);
     const std::string words = rule.allowed.in_words();
     if (dim == dims.end() || words.empty()) continue;
     std::unordered_set<ir::Var> done;
@@ -134,4 +134,4 @@ ir::Module explain_checks(const ir::Module& module, const driver::InputDims& dim
   return module;
 }
 
-}  // namespace supple::report
+}  // namespace supple::passes

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "driver/input_dims.h"
+#include "passes/hints/input_dims.h"
 #include "supple/compiler.h"
 
 /// The shape hints that act on the IR. The importer applies the others.
-namespace supple::driver {
+namespace supple::passes {
 
 /// The function that serves every size, once `specialize` has run.
 inline constexpr const char* kGeneralFunction = "any_size";
@@ -19,4 +19,4 @@ ir::Module specialize(const ir::Module& module, const InputDims& dims,
 /// prove such checks from those very ranges, so none that folds may run afterwards.
 ir::Module check_bounds(const ir::Module& module, const InputDims& dims);
 
-}  // namespace supple::driver
+}  // namespace supple::passes

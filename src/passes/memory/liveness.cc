@@ -1,6 +1,6 @@
-#include "driver/report/liveness.h"
+#include "passes/memory/liveness.h"
 
-namespace supple::report {
+namespace supple::passes {
 namespace {
 
 /// Of the storages of all moments together.
@@ -8,24 +8,24 @@ constexpr size_t kMostListed = size_t{1} << 20;
 
 }  // namespace
 
-Held Liveness::find(const ir::Node* value) const {
+Held LiveStorages::find(const ir::Node* value) const {
   const auto found = values_.find(value);
   return found == values_.end() ? Held{} : found->second;
 }
 
-void Liveness::bind(const ir::Node* value, Held held) {
+void LiveStorages::bind(const ir::Node* value, Held held) {
   if (!scopes_.empty()) scopes_.back().emplace(value, std::nullopt);
   replace(value, std::move(held));
 }
 
-void Liveness::kill(const ir::Node* value) {
+void LiveStorages::kill(const ir::Node* value) {
   const auto found = values_.find(value);
   if (found == values_.end()) return;
   if (!scopes_.empty()) scopes_.back().emplace(value, found->second);
   replace(value, std::nullopt);
 }
 
-void Liveness::replace(const ir::Node* value, std::optional<Held> held) {
+void LiveStorages::replace(const ir::Node* value, std::optional<Held> held) {
   if (const auto old = values_.extract(value)) {
     for (const size_t storage : old.mapped().storages) {
       if (references_.at(storage) == 1) note_moment();
@@ -37,13 +37,13 @@ void Liveness::replace(const ir::Node* value, std::optional<Held> held) {
   values_.emplace(value, std::move(*held));
 }
 
-void Liveness::enter(const Dim& condition) {
+void LiveStorages::enter(const Dim& condition) {
   note_moment();
   scopes_.emplace_back();
   conditions_.push_back(condition);
 }
 
-std::set<const ir::Node*> Liveness::leave() {
+std::set<const ir::Node*> LiveStorages::leave() {
   note_moment();
   std::set<const ir::Node*> killed;
   for (auto& [value, before] : scopes_.back()) {
@@ -55,19 +55,19 @@ std::set<const ir::Node*> Liveness::leave() {
   return killed;
 }
 
-void Liveness::note_moment() {
+void LiveStorages::note_moment() {
   if (!std::exchange(has_grown_, false)) return;
   listed_ += references_.size();
   if (listed_ > kMostListed) return;
-  Memory::Moment& moment = moments_.emplace_back(Memory::Moment{{}, conditions_});
+  Footprint::Moment& moment = moments_.emplace_back(Footprint::Moment{{}, conditions_});
   std::erase(moment.conditions, Dim(1));
   for (const auto& [storage, count] : references_) moment.storages.push_back(storage);
 }
 
-std::optional<std::vector<Memory::Moment>> Liveness::finish() {
+std::optional<std::vector<Footprint::Moment>> LiveStorages::finish() {
   note_moment();
   if (listed_ > kMostListed) return std::nullopt;
   return std::move(moments_);
 }
 
-}  // namespace supple::report
+}  // namespace supple::passes

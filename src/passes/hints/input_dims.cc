@@ -1,10 +1,10 @@
-#include "driver/input_dims.h"
+#include "passes/hints/input_dims.h"
 
 #include <algorithm>
 
 #include "ir/traverse.h"
 
-namespace supple::driver {
+namespace supple::passes {
 
 std::string InputDim::in_words() const {
   const std::string place = str("axis ", axis, " of input '", input_name, "'");
@@ -32,4 +32,4 @@ InputDims find_input_dims(const ir::Module& module) {
   return dims;
 }
 
-}  // namespace supple::driver
+}  // namespace supple::passes

@@ -5,7 +5,7 @@
 
 #include "shape/dim.h"
 
-namespace supple::report {
+namespace supple::passes {
 
 /// A set of sizes: those in `range` that leave one of `remainders` when divided by `period`, and
 /// the few smaller ones in `also`.
@@ -27,4 +27,4 @@ struct Allowed {
 /// value.
 Allowed solve(const Shape& conditions, shape::Range range);
 
-}  // namespace supple::report
+}  // namespace supple::passes

@@ -5,7 +5,7 @@
 
 #include "ir/ir.h"
 
-namespace supple::driver {
+namespace supple::passes {
 
 /// A dynamic axis of an input.
 struct InputDim {
@@ -26,4 +26,4 @@ using InputDims = std::vector<InputDim>;
 /// Takes a module as it was read: passes keep its symbols, but drop those that nothing uses.
 InputDims find_input_dims(const ir::Module& module);
 
-}  // namespace supple::driver
+}  // namespace supple::passes
