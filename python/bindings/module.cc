@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
 
+#include "driver/tools.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/custom_operators.h"
 #include "python/bindings/flag.h"
@@ -154,6 +155,35 @@ void bind_executable(py::module_& module) {
       });
 }
 
+py::tuple outline(const py::object& model) {
+  const bool is_content = py::isinstance<py::bytes>(model);
+  const auto bytes = is_content ? model.cast<std::string_view>() : "";
+  const auto path = is_content ? "" : model.cast<std::filesystem::path>();
+  const importer::Outline found = [&] {
+    const Unlocked unlocked;
+    return is_content ? importer::outline_bytes(bytes) : importer::outline_file(path);
+  }();
+  py::list files, names;
+  for (const std::string& file : found.weight_files) files.append(py::bytes(file));
+  for (const std::string& name : found.input_dim_names) names.append(to_text(name));
+  return py::make_tuple(files, names, py::bytes(found.graph_description));
+}
+
+void bind_tools(py::module_& module) {
+  module.def("outline", outline);
+  module.def("evaluate_formula", [](std::string_view formula, const py::function& size_of) {
+    return report::evaluate_formula(formula, [&](const std::string& name) {
+      return size_of(name).cast<std::optional<int64_t>>();
+    });
+  });
+  module.def(
+      "replace_file",
+      [](const std::filesystem::path& path, std::string_view bytes) {
+        vm::replace_file(path, {&bytes, 1});
+      },
+      py::call_guard<Unlocked>());
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
@@ -162,6 +192,7 @@ PYBIND11_MODULE(_core, module) {
   bind_custom_operators(module);
   bind_executable(module);
   bind_compiler(module);
+  bind_tools(module);
   bind_vm(module);
 }
 

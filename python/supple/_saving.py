@@ -1,39 +1,32 @@
 """Writing a file so that a failure or an interruption leaves the earlier one whole."""
 
+import io
 import os
-import secrets
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from supple._core import Error
+from supple._core import Error, replace_file
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file, which replaces `path`, or what that links to, if the block ends well.
+    """A buffer, whose content replaces `path`, or what that links to, if the block ends well.
 
     A device or a pipe cannot be replaced, and is written as it is.
     """
+    content = io.BytesIO()
+    yield content
     with reporting_failure(path):
         target = Path(os.path.realpath(path))
         if path.exists() and not target.is_file():
-            with path.open("wb") as file:
-                yield file
+            path.write_bytes(content.getvalue())
             return
-        draft = target.with_name(f".supple-{os.getpid()}-{secrets.randbits(32)}")
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
-                yield file
-                file.flush()
-                os.fsync(file)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+    try:
+        replace_file(target, content.getvalue())
+    except Error as error:
+        raise Error(f"cannot write '{path}': {error}") from None
 
 
 @contextmanager

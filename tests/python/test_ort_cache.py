@@ -1,6 +1,5 @@
 """The cache on disk behind `supple.ort.InferenceSession`."""
 
-import io
 import os
 import resource
 import subprocess
@@ -14,7 +13,8 @@ from onnx import external_data_helper, helper, numpy_helper
 
 import supple
 import supple.ort
-from supple.ort import _cache_key, _outline
+from supple import _core
+from supple.ort import _cache_key
 
 
 @pytest.fixture(autouse=True)
@@ -145,9 +145,9 @@ def test_external_data_is_found_wherever_a_tensor_can_be():
     graph = helper.make_graph([choice], "g", [], [], [tensor("e")], sparse_initializer=[sparse])
     function = helper.make_function("local", "f", [], [], [constant("f")], [])
     content = helper.make_model(graph, functions=[function]).SerializeToString()
-    assert _outline.weight_files(io.BytesIO(content)) == list("abcdef")
+    assert _core.outline(content)[0] == [name.encode() for name in "abcdef"]
     for end in range(len(content)):
-        _outline.weight_files(io.BytesIO(content[:end]))
+        _core.outline(content[:end])
 
 
 def test_dims_count_and_threads_do_not(compilations):

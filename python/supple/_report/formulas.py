@@ -1,29 +1,14 @@
-"""Evaluating the formulas of a report. They are Python expressions over integers."""
+"""The formulas of a report. They read as Python expressions, and the compiler evaluates them."""
 
 import ast
-import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-_OPERATORS: dict[type[ast.AST], Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: lambda a, b: a // b if b else 0,
-    ast.Mod: lambda a, b: a % b if b else a,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.GtE: operator.ge,
-}
-_FUNCTIONS: dict[str, Callable[..., int]] = {
-    "min": min,
-    "max": max,
-    "select": lambda condition, yes, no: yes if condition else no,
-    "broadcast": lambda *sizes: next((size for size in sizes if size != 1), 1),
-}
+from supple._core import evaluate_formula
+
+_FUNCTIONS = {"min", "max", "select", "broadcast"}
 
 
 class Formulas:
@@ -34,25 +19,12 @@ class Formulas:
         """Raises KeyError with the name of a size that is missing."""
         known = dict(sizes)
 
-        def of(node: ast.expr) -> int:
-            match node:
-                case ast.Constant(int(number)):
-                    return number
-                case ast.Name(name):
-                    if name not in known:
-                        known[name] = of(_parse(self.abbreviations[name]))
-                    return known[name]
-                case ast.UnaryOp(ast.USub(), operand):
-                    return -of(operand)
-                case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
-                    return int(_OPERATORS[type(sign)](of(left), of(right)))
-                case ast.BoolOp(kind, values):
-                    return int((all if isinstance(kind, ast.And) else any)(map(of, values)))
-                case ast.Call(ast.Name(function), operands):
-                    return _FUNCTIONS[function](*map(of, operands))
-            raise ValueError(f"not a formula: {formula}")
+        def size_of(name: str) -> int:
+            if name not in known:
+                known[name] = evaluate_formula(self.abbreviations[name], size_of)
+            return known[name]
 
-        return of(_parse(str(formula)))
+        return evaluate_formula(str(formula), size_of)
 
     def names_in(self, formula: str | int) -> set[str]:
         """The dims and abbreviations that it uses, also by way of abbreviations."""
@@ -60,7 +32,7 @@ class Formulas:
         pending = [str(formula)]
         while pending:
             nodes = ast.walk(_parse(pending.pop()))
-            new = {node.id for node in nodes if isinstance(node, ast.Name)} - found - {*_FUNCTIONS}
+            new = {node.id for node in nodes if isinstance(node, ast.Name)} - found - _FUNCTIONS
             pending += [self.abbreviations[name] for name in new if name in self.abbreviations]
             found |= new
         return found

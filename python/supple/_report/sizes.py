@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import count, islice
 from typing import Any
 
-from supple._core import Error
+from supple._core import Error, evaluate_formula
 from supple._report.formulas import Formulas
 
 _MOST_CANDIDATES = 600
@@ -38,6 +38,11 @@ def choose_sizes(report: Mapping[str, Any], wishes: Mapping[str, int]) -> dict[s
     sizes: dict[str, int] = {}
     trials = count()
 
+    def holds(condition: str) -> bool:
+        with suppress(Error):  # No run has sizes that overflow.
+            return formulas.value(condition, sizes) != 0
+        return False
+
     def extend(position: int, avoids_one: bool) -> bool:
         if position == len(dims):
             return True
@@ -48,8 +53,7 @@ def choose_sizes(report: Mapping[str, Any], wishes: Mapping[str, int]) -> dict[s
             sizes[name] = size
             if avoids_one and size == 1 and wishes[name] != 1:
                 continue
-            holds = all(formulas.value(condition, sizes) for condition in due[position])
-            if holds and extend(position + 1, avoids_one):
+            if all(map(holds, due[position])) and extend(position + 1, avoids_one):
                 return True
         return False
 
@@ -103,7 +107,7 @@ def memory_at(report: Mapping[str, Any], given: Mapping[str, int]) -> int:
     def may_hold(condition: str) -> bool:
         with suppress(KeyError):
             return formulas.value(condition, sizes) != 0
-        return True
+        return evaluate_formula(condition, sizes.get) != 0  # The known sizes may rule it out.
 
     moments = [
         each["storages"] for each in plan["moments"] if all(map(may_hold, each["conditions"]))

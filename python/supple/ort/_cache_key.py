@@ -1,6 +1,7 @@
 """Names an executable by all that decides its content."""
 
 import hashlib
+import io
 import itertools
 import json
 import os
@@ -10,9 +11,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from supple import _core
-from supple.ort import _outline
 
 _PIECE_BYTES = 16 << 20
 _READ_BYTES = 256 << 10
@@ -33,7 +34,7 @@ def cache_key(model: Path | bytes, dims: Mapping[str, int]) -> str | None:
         sources = [model, *_weight_files(model)]
         sizes = [len(each) if isinstance(each, bytes) else each.stat().st_size for each in sources]
         settings = json.dumps([_processor(), dims, sizes], sort_keys=True)
-    except OSError:
+    except (OSError, _core.Error):
         return None
     digests = _digests(
         [(BUILD, 0), (settings.encode(), 0)]
@@ -79,19 +80,27 @@ def _digests(pieces: Sequence[tuple[Path | bytes, int]]) -> list[bytes]:
 def _digest(source: Path | bytes, start: int) -> bytes:
     """Opens the file anew, since a model may have more files than a process has descriptors."""
     digest = hashlib.sha256()
-    with _outline.opened(source) as file:
+    with _opened(source) as file:
         file.seek(start)
         for _ in range(_PIECE_BYTES // _READ_BYTES):
             digest.update(file.read(_READ_BYTES))
     return digest.digest()
 
 
+def _opened(source: Path | bytes) -> BinaryIO:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    if not source.is_file():  # Opening a pipe would wait for a writer.
+        raise FileNotFoundError(source)
+    return source.open("rb")
+
+
 def _weight_files(model: Path | bytes) -> list[Path]:
     """Without those that leave the model's folder. The compiler refuses them."""
     if isinstance(model, bytes):
         return []
-    with _outline.opened(model) as file:
-        names = [Path(os.path.normpath(name)) for name in _outline.weight_files(file)]
+    locations, _, _ = _core.outline(model)
+    names = [Path(os.path.normpath(os.fsdecode(name))) for name in locations]
     return [model.parent / name for name in names if not (name.is_absolute() or ".." in name.parts)]
 
 

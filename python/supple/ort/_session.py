@@ -5,13 +5,13 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from supple import VM, Cancelled, Error, Port, _arguments
+from supple import VM, Cancelled, Error, Port, _arguments, _core
 from supple._arguments import StrPath
-from supple.ort import _descriptions, _outline
+from supple.ort import _descriptions
 from supple.ort._binding import IOBinding, OrtValue
 from supple.ort._cache import compile_cached
 from supple.ort._descriptions import ModelMetadata, NodeArg
@@ -61,11 +61,11 @@ class InferenceSession:
             else _arguments.path("path_or_bytes", path_or_bytes)
         )
         try:
-            with _outline.opened(model) as file:
-                self._graph_description = _outline.graph_description(file)
-                dims = _fixed_dims(self._options, file)
-        except OSError:  # The compiler says why.
-            self._graph_description, dims = "", {}
+            _, dim_names, description = _core.outline(model)
+        except Error:  # The compiler says why.
+            dim_names, description = [], b""
+        self._graph_description = description.decode(errors="replace")
+        dims = _fixed_dims(self._options, dim_names)
         try:
             self._exe = compile_cached(model, dims)
         except Error as error:
@@ -189,10 +189,8 @@ def _has_default(port: Port) -> bool:
     return not port.required and not port.type.startswith("optional ")
 
 
-def _fixed_dims(options: SessionOptions, model: BinaryIO) -> dict[str, int]:
-    if not options._dims:
-        return {}
+def _fixed_dims(options: SessionOptions, names: Sequence[str]) -> dict[str, int]:
     return {
         name: _arguments.integer(f"dim '{name}'", options._dims[name], 0, 2**63 - 1)
-        for name in _outline.input_dim_names(model) & options._dims.keys()
+        for name in options._dims.keys() & names
     }

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "driver/tools.h"
+#include "ir/text/dim_reader.h"
+
 namespace supple::report {
 namespace {
 
@@ -127,6 +130,30 @@ std::string in_words(const Dim& condition) {
   for (size_t i = 1; i < options.size(); ++i)
     text += (i == 1 ? ", unless " : " or ") + spoken(options[i], false);
   return text;
+}
+
+std::optional<int64_t> evaluate_formula(
+    std::string_view formula,
+    const std::function<std::optional<int64_t>(const std::string&)>& size_of) {
+  using ir::text::Token;
+  std::vector<Token> tokens = ir::text::tokenize(formula);
+  decltype(ir::text::DimReader::scope) scope;
+  for (Token& token : tokens) {
+    if (token.kind != Token::Kind::Word || std::ranges::count(kReserved, token.text) > 0) continue;
+    const std::optional<int64_t> size = size_of(token.text);
+    token.text += "'";  // A report may use a name that the IR's text reserves, such as "rank".
+    scope.emplace(token.text, size ? Dim(*size) : Dim::symbol(token.text, {}));
+  }
+  ir::text::Cursor cursor(std::move(tokens));
+  ir::text::DimReader reader(cursor);
+  reader.scope = std::move(scope);
+  try {
+    const Dim value = reader.dim();
+    cursor.expect(Token::Kind::End, "the end of the formula");
+    return value.constant();
+  } catch (const Error& error) {
+    throw Error(str("cannot evaluate '", formula, "': ", error.what()));
+  }
 }
 
 }  // namespace supple::report

@@ -1,8 +1,5 @@
 #include "onnx/reader/wire.h"
 
-#include <cstdint>
-#include <optional>
-
 namespace supple::importer {
 namespace {
 
@@ -38,23 +35,29 @@ std::optional<uint64_t> take_length(std::string_view& bytes, uint64_t wire_type)
 
 }  // namespace
 
+std::optional<FieldHeader> take_header(std::string_view& bytes) {
+  const std::optional<uint64_t> tag = take_varint(bytes);
+  const std::optional<uint64_t> length = tag ? take_length(bytes, *tag % 8) : std::nullopt;
+  if (!length) return std::nullopt;
+  return FieldHeader{*tag / 8, *tag % 8 == kDelimited, *length};
+}
+
 SplitMessage split_message(std::string_view message, int number) {
   SplitMessage result;
   while (!message.empty()) {
     const char* start = message.data();
-    const std::optional<uint64_t> tag = take_varint(message);
-    const std::optional<uint64_t> length = tag ? take_length(message, *tag % 8) : std::nullopt;
-    if (!length || *length > message.size()) {
-      const bool ends_early = length || message.empty();
+    const std::optional<FieldHeader> field = take_header(message);
+    if (!field || field->length > message.size()) {
+      const bool ends_early = field || message.empty();
       result.fault = ends_early ? SplitMessage::Fault::Truncated : SplitMessage::Fault::Malformed;
       break;
     }
-    if (*tag == static_cast<uint64_t>(number) * 8 + kDelimited) {
-      result.chosen.push_back(message.substr(0, *length));
+    if (field->is_delimited && field->number == static_cast<uint64_t>(number)) {
+      result.chosen.push_back(message.substr(0, field->length));
     } else {
-      result.rest.append(start, message.data() + *length);
+      result.rest.append(start, message.data() + field->length);
     }
-    message.remove_prefix(*length);
+    message.remove_prefix(field->length);
   }
   return result;
 }
