@@ -1,4 +1,4 @@
-// The compiler's public entry points: they read a model and report errors.
+// The compiler's public entry points: they read a model, check the options and report errors.
 
 #include "supple/compiler.h"
 
@@ -8,6 +8,7 @@
 
 #include "driver/pipeline.h"
 #include "driver/text_file.h"
+#include "driver/tuning_record.h"
 #include "ir/text.h"
 #include "onnx/import.h"
 #include "ops/promises.h"
@@ -17,16 +18,51 @@
 namespace supple {
 namespace {
 
-std::shared_ptr<const Executable> compile_from(
-    const std::function<ir::Module(importer::Remarks&)>& read, const CompileOptions& options) {
+std::optional<DType> weight_type(const std::string& name, const target::Target& target) {
+  if (name.empty()) return std::nullopt;
+  if (name != "float16" && name != "int8" && name != "int4") {
+    throw Error(str("unknown form of weights '", name, "': expected float16, int8 or int4"));
+  }
+  if (target.gpu) throw Error("the option weights is for the CPU; a GPU has the option precision");
+  return dtype_named(name);
+}
+
+target::Target target_for(const CompileOptions& options) {
+  target::Target target = target::parse(options.target);
+  const std::string& name = options.precision;
+  if (name == "float32") return target;
+  if (name != "tf32" && name != "float16") {
+    throw Error(str("unknown precision '", name, "': expected float32, tf32 or float16"));
+  }
+  if (!target.gpu) {
+    throw Error(str("the precision ", name, " needs a GPU target; the CPU has the option weights"));
+  }
+  // TF32 has the digits of float16, so it serves the products that need more range.
+  target.gpu->tf32 = true;
+  return target;
+}
+
+/// A front end. One that needs the hinted sizes while it reads may ask for them.
+using Reader = std::function<ir::Module(importer::Remarks&, const importer::RangeQuery&)>;
+
+std::shared_ptr<const Executable> compile_from(const Reader& read, const CompileOptions& options) {
   try {
     const Interruptible interruptible(options.should_stop);
     if (options.residue_variants.value_or(0) < 0)
       throw Error("residue_variants must not be negative");
     target::parse(options.target);
     importer::Remarks remarks;
-    ir::Module module = read(remarks);
-    return driver::build(std::move(module), options, std::move(remarks));
+    std::optional<passes::AxisRanges> ranges;
+    const auto resolve_hints = [&](const ir::Module& module) {
+      if (!ranges) ranges = passes::resolve_hints(module, options);
+      return *ranges;
+    };
+    ir::Module module = read(remarks, resolve_hints);
+    driver::Settings settings{options, target_for(options)};
+    if (!options.tuning.empty()) settings.tuning = driver::read_tuning_record(options.tuning);
+    settings.weights = weight_type(options.weights, settings.target);
+    settings.ranges = resolve_hints(module);
+    return driver::build(std::move(module), std::move(settings), std::move(remarks));
   } catch (const Error&) {
     throw;
   } catch (const Interrupted&) {
@@ -40,9 +76,7 @@ std::shared_ptr<const Executable> compile_from(
 }
 
 ir::Module read_text(std::string_view text, const CompileOptions& options) {
-  if (!options.dims.empty()) throw Error("dims can be fixed only in an ONNX model");
-  if (!options.bounds.empty() || !options.dynamic.empty())
-    throw Error("dims can be bounded or made dynamic only in an ONNX model");
+  if (!options.dynamic.empty()) throw Error("dims can be made dynamic only in an ONNX model");
   ir::Module module =
       ir::parse(text, ops::find, {.allows_lowered = false, .promises = ops::promises});
   if (!module.functions.contains("main")) throw Error("the module has no function @main");
@@ -55,7 +89,7 @@ std::shared_ptr<const Executable> compile(const std::filesystem::path& model,
                                           const CompileOptions& options) {
   if (strcasecmp(model.extension().c_str(), ".sir") != 0) {
     return compile_from(
-        [&](auto& remarks) { return importer::import_file(model, options, remarks); }, options);
+        [&](auto&... more) { return importer::import_file(model, options, more...); }, options);
   }
   return compile_text(driver::read_text_file(model), options);
 }
@@ -63,12 +97,12 @@ std::shared_ptr<const Executable> compile(const std::filesystem::path& model,
 std::shared_ptr<const Executable> compile_onnx(std::string_view bytes,
                                                const CompileOptions& options) {
   return compile_from(
-      [&](auto& remarks) { return importer::import_bytes(bytes, options, remarks); }, options);
+      [&](auto&... more) { return importer::import_bytes(bytes, options, more...); }, options);
 }
 
 std::shared_ptr<const Executable> compile_text(std::string_view text,
                                                const CompileOptions& options) {
-  return compile_from([&](auto&) { return read_text(text, options); }, options);
+  return compile_from([&](auto&...) { return read_text(text, options); }, options);
 }
 
 std::vector<std::string> supported_operators() { return importer::supported_operators(); }

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "codegen/codegen.h"
+#include "driver/dump.h"
 #include "driver/report/report.h"
-#include "driver/tuning_record.h"
 #include "emit/emit.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -47,30 +47,6 @@ emit::KernelInfo describe(const ir::Function& kernel) {
   return info;
 }
 
-std::optional<DType> weight_type(const std::string& name, const target::Target& target) {
-  if (name.empty()) return std::nullopt;
-  if (name != "float16" && name != "int8" && name != "int4") {
-    throw Error(str("unknown form of weights '", name, "': expected float16, int8 or int4"));
-  }
-  if (target.gpu) throw Error("the option weights is for the CPU; a GPU has the option precision");
-  return dtype_named(name);
-}
-
-target::Target target_for(const CompileOptions& options) {
-  target::Target target = target::parse(options.target);
-  const std::string& name = options.precision;
-  if (name == "float32") return target;
-  if (name != "tf32" && name != "float16") {
-    throw Error(str("unknown precision '", name, "': expected float32, tf32 or float16"));
-  }
-  if (!target.gpu) {
-    throw Error(str("the precision ", name, " needs a GPU target; the CPU has the option weights"));
-  }
-  // TF32 has the digits of float16, so it serves the products that need more range.
-  target.gpu->tf32 = true;
-  return target;
-}
-
 bool has_integer_products(const ir::Module& module) {
   return std::ranges::any_of(module.functions, [](const auto& entry) {
     return std::ranges::any_of(entry.second.body.bindings, [](const ir::Var& var) {
@@ -98,26 +74,33 @@ bool has_packed_products(const ir::Module& module) {
   });
 }
 
+/// What becomes of the dead code that earlier passes have left, before a pass runs.
+enum class DeadCode : uint8_t { Remove, Keep };
+
 class Pipeline {
  public:
-  Pipeline(ir::Module module, const CompileOptions& options, importer::Remarks remarks = {})
+  Pipeline(ir::Module module, Settings settings, importer::Remarks remarks = {})
       : module_(std::move(module)),
-        findings_{passes::find_input_dims(module_), std::move(remarks)},
-        options_(options),
-        target_(target_for(options)),
-        tuning_(options.tuning.empty() ? schedule::Tuning{} : read_tuning_record(options.tuning)),
-        weights_(weight_type(options.weights, target_)),
-        dump_(options.dump) {
+        findings_{.remarks = std::move(remarks)},
+        options_(settings.options),
+        target_(std::move(settings.target)),
+        tuning_(std::move(settings.tuning)),
+        weights_(settings.weights),
+        dump_(options_.dump) {
     dump("input");
     verify("input");
+    // The dims of an input that nothing reads are dead code, but still have bounds and names.
+    if (!settings.ranges.empty()) {
+      run<DeadCode::Keep>("fix-dims", passes::fix_dims, settings.ranges);
+      run<DeadCode::Keep>("bound-dims", passes::bound_dims, settings.ranges);
+    }
+    findings_.dims = passes::find_input_dims(module_);
   }
 
   void optimize() {
-    run("dead-code", passes::eliminate_dead_code);
-    module_ = passes::explain_checks(module_, findings_.dims);
+    run("explain-checks", passes::explain_checks, findings_.dims);
     run("widen-halves", passes::widen_halves, target_.gpu.has_value());
     run("center-exactly", passes::center_exactly);
-    run("dead-code", passes::eliminate_dead_code);
     if (!options_.optimize) return narrow_operands();
     run("common-subexpressions", passes::eliminate_common_subexpressions);
     tidy();
@@ -125,30 +108,25 @@ class Pipeline {
     tidy();
     run("reserve-sequences", passes::reserve_sequences);
     run("batch-projections", passes::batch_projections);
-    run("dead-code", passes::eliminate_dead_code);
     run("merge-products", passes::merge_sibling_products);
-    run("dead-code", passes::eliminate_dead_code);
     narrow_operands();
     if (!target_.gpu) run("pack-integers", passes::pack_integers, target_);
-    run("dead-code", passes::eliminate_dead_code);
     if (!target_.gpu) run("pack-weights", passes::pack_weights, target_);
-    run("dead-code", passes::eliminate_dead_code);
     fold_constants();
     tidy();
     if (options_.winograd && !target_.gpu) add_winograd_weights();
     if (target_.gpu) prepare_products_for_gpu();
     if (!options_.preferred.empty()) specialize_sizes();
     run("hoist-invariants", passes::hoist_invariants);
-    run("dead-code", passes::eliminate_dead_code);
     run("concatenate-in-place", passes::concatenate_in_place);
-    run("dead-code", passes::eliminate_dead_code);
   }
 
   void lower() {
     run("fuse", passes::fuse, options_.optimize);
+    is_fused_ = true;
     if (target_.gpu) run("place", passes::place_on_device, schedule::has_gpu_schedule);
     findings_.fused = module_;
-    module_ = passes::check_bounds(module_, findings_.dims);
+    run("check-bounds", passes::check_bounds, findings_.dims);
     run("allocate", passes::make_allocation_explicit);
     if (options_.share_storage) run("plan-memory", passes::plan_memory);
     run("shape-functions", passes::gather_shape_functions);
@@ -202,12 +180,21 @@ class Pipeline {
   }
 
  private:
-  template <typename Pass, typename... Arguments>
+  /// Every pass runs through here. A graph pass starts from a module without dead code, so no pass
+  /// has to remove what it leaves unused. Lowering leaves nothing unused.
+  template <DeadCode dead_code = DeadCode::Remove, typename Pass, typename... Arguments>
   void run(const std::string& name, Pass pass, const Arguments&... arguments) {
+    if constexpr (dead_code == DeadCode::Remove) {
+      if (may_have_dead_code_ && !is_fused_)
+        run<DeadCode::Keep>("dead-code", passes::eliminate_dead_code);
+      may_have_dead_code_ = false;
+    }
     interruption_point();
     const ir::Module before = std::exchange(module_, pass(module_, arguments...));
     dump(name);
-    if (!std::ranges::equal(before.functions, module_.functions, is_untouched)) verify(name);
+    if (std::ranges::equal(before.functions, module_.functions, is_untouched)) return;
+    verify(name);
+    may_have_dead_code_ = true;
   }
 
   /// The host's schedules rely on the host's packing. The operators' own formulas read any.
@@ -219,19 +206,15 @@ class Pipeline {
   }
 
   void narrow_operands() {
-    if (target_.gpu) {
-      run("narrow-products", passes::narrow_products);
-      run("dead-code", passes::eliminate_dead_code);
-    }
+    if (target_.gpu) run("narrow-products", passes::narrow_products);
     if (weights_) run("narrow-weights", passes::narrow_weights, *weights_);
   }
 
   /// The pass reads the weights' values, so they have been folded once.
   void add_winograd_weights() {
     run("winograd", passes::add_winograd_weights);
-    run("common-subexpressions", passes::eliminate_common_subexpressions);
+    run<DeadCode::Keep>("common-subexpressions", passes::eliminate_common_subexpressions);
     fold_constants();
-    run("dead-code", passes::eliminate_dead_code);
   }
 
   /// The weights are packed by now, so the copies share them in their final form.
@@ -246,7 +229,6 @@ class Pipeline {
   /// Constants have been folded once, so their sizes show.
   void prepare_products_for_gpu() {
     run("lift-scales", passes::lift_scales);
-    run("dead-code", passes::eliminate_dead_code);
     if (options_.precision == "float16") run("float16", passes::round_operands_to_float16);
     run("align-operands", passes::align_operands);
     tidy();
@@ -254,10 +236,11 @@ class Pipeline {
     tidy();
   }
 
+  /// Both passes see what the pass before has left unused. They depend on it: the simplifier counts
+  /// uses, and of two equal bindings the earlier stays.
   void tidy() {
-    run("simplify", passes::simplify);
-    run("common-subexpressions", passes::eliminate_common_subexpressions);
-    run("dead-code", passes::eliminate_dead_code);
+    run<DeadCode::Keep>("simplify", passes::simplify);
+    run<DeadCode::Keep>("common-subexpressions", passes::eliminate_common_subexpressions);
   }
 
   void dump(const std::string& name) {
@@ -279,12 +262,14 @@ class Pipeline {
   schedule::Tuning tuning_;
   std::optional<DType> weights_;
   Dump dump_;
+  bool may_have_dead_code_ = true;
+  bool is_fused_ = false;
 };
 
 std::vector<ir::Var> evaluate_on_host(const ir::Module& module, bool optimize) {
   CompileOptions options;
   options.optimize = optimize;
-  Pipeline pipeline(passes::eliminate_dead_code(module), options);
+  Pipeline pipeline(module, {options, target::parse(options.target)});
   pipeline.lower();
   std::vector<ir::Var> constants;
   VM vm(make_executable(pipeline.assemble().program));
@@ -298,9 +283,9 @@ std::vector<ir::Var> evaluate_on_host(const ir::Module& module, bool optimize) {
 
 }  // namespace
 
-std::shared_ptr<const Executable> build(ir::Module module, const CompileOptions& options,
+std::shared_ptr<const Executable> build(ir::Module module, Settings settings,
                                         importer::Remarks remarks) {
-  Pipeline pipeline(std::move(module), options, std::move(remarks));
+  Pipeline pipeline(std::move(module), std::move(settings), std::move(remarks));
   pipeline.optimize();
   pipeline.lower();
   emit::Emitted emitted = pipeline.assemble();

@@ -1,17 +1,28 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
-#include "driver/dump.h"
 #include "ir/ir.h"
 #include "onnx/import.h"
+#include "passes/hints/input_dims.h"
+#include "schedule/tuning.h"
 #include "supple/compiler.h"
 #include "target/target.h"
 
 namespace supple::driver {
 
+/// The options, checked and in the form in which the pipeline uses them.
+struct Settings {
+  const CompileOptions& options;
+  target::Target target;
+  schedule::Tuning tuning = {};
+  std::optional<DType> weights = {};
+  passes::AxisRanges ranges = {};  ///< From `dims` and `bounds`.
+};
+
 /// Everything from an imported module to an executable.
-std::shared_ptr<const Executable> build(ir::Module module, const CompileOptions& options,
+std::shared_ptr<const Executable> build(ir::Module module, Settings settings,
                                         importer::Remarks remarks = {});
 
 }  // namespace supple::driver

@@ -45,6 +45,18 @@ std::vector<std::string> axis_names(const ValueInfo& value) {
   return names;
 }
 
+/// A module with the `inputs` that declare a shape, and no body.
+ir::Module declared_inputs(const std::vector<ValueInfo>& inputs) {
+  ir::Module module;
+  ir::Function& main = module.functions["main"];
+  for (const ValueInfo& input : inputs) {
+    if (!input.type || !input.type->shape) continue;
+    module.inputs.push_back({input.name, axis_names(input)});
+    main.parameters.push_back(ir::make_parameter(parameter_type(*input.type)));
+  }
+  return module;
+}
+
 /// Adds `input` to the ports and to the parameters of `main`, and gives its value.
 ir::Var add_input(ir::Builder& builder, ir::Function& main, const ValueInfo& input,
                   const ir::Var& initializer, const AxisHints& hints, FreedDims& freed) {
@@ -64,9 +76,9 @@ ir::Var add_input(ir::Builder& builder, ir::Function& main, const ValueInfo& inp
   ir::TensorType matched = *tensor;
   for (size_t axis = 0; axis < names.size(); ++axis) {
     if (matched.shape[axis] != ir::unknown_dim()) continue;
-    const AxisHint hint =
-        hints.contains({input.name, axis}) ? hints.at({input.name, axis}) : AxisHint{};
-    matched.shape[axis] = freed.add_axis(str(input.name, ":", axis), names[axis], hint);
+    const std::string key = str(input.name, ":", axis);
+    matched.shape[axis] =
+        freed.add_axis(key, names[axis], hints.contains(key) ? hints.at(key) : AxisHint{});
   }
   return builder.bind(matched, ir::MatchShape{main.parameters.back()});
 }
@@ -94,7 +106,8 @@ void remove_unused_functions(ir::Module& module) {
   std::erase_if(module.functions, [&](const auto& entry) { return !used.contains(entry.first); });
 }
 
-ir::Module import_model(Model model, const CompileOptions& options, Remarks& remarks) {
+ir::Module import_model(Model model, const CompileOptions& options, Remarks& remarks,
+                        const RangeQuery& ranges) {
   Budget budget(check_size(model));
   declare_custom_operators(model, options.custom_operators);
   if (!options.skip_unsupported || !model.unsupported_values.empty()) check_support(model);
@@ -104,7 +117,8 @@ ir::Module import_model(Model model, const CompileOptions& options, Remarks& rem
     std::erase_if(graph.inputs,
                   [&](const ValueInfo& input) { return graph.initializers.contains(input.name); });
   }
-  const AxisHints hints = apply_hints(graph.inputs, options);
+  AxisHints hints = make_dynamic(graph.inputs, options.dynamic);
+  if (ranges) limit_axes(graph.inputs, ranges(declared_inputs(graph.inputs)), hints);
   FreedDims freed;
 
   ir::Module module;
@@ -152,15 +166,16 @@ Model read_file(const std::filesystem::path& path) {
 }  // namespace
 
 ir::Module import_file(const std::filesystem::path& path, const CompileOptions& options,
-                       Remarks& remarks) {
-  return import_model(read_file(path), options, remarks);
+                       Remarks& remarks, const RangeQuery& ranges) {
+  return import_model(read_file(path), options, remarks, ranges);
 }
 
-ir::Module import_bytes(std::string_view bytes, const CompileOptions& options, Remarks& remarks) {
+ir::Module import_bytes(std::string_view bytes, const CompileOptions& options, Remarks& remarks,
+                        const RangeQuery& ranges) {
   const std::string what = "the data given";
   refuse_lfs_pointer(bytes, what);
   ExternalData none;
-  return import_model(read_model(bytes, what, none), options, remarks);
+  return import_model(read_model(bytes, what, none), options, remarks, ranges);
 }
 
 }  // namespace supple::importer

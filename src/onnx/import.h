@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -18,6 +19,14 @@ struct FreedAxis {
   bool is_batch;  ///< It is proved that each entry along it gets what it would get alone.
 };
 
+/// The sizes that dynamic axes may have, by "INPUT:AXIS".
+using AxisRanges = std::map<std::string, shape::Range>;
+
+/// Gives those for a module whose `main` has only its parameters so far. The importer asks before
+/// it builds the body, since a known size can settle a rank, a branch or a constant that an ONNX
+/// operator needs.
+using RangeQuery = std::function<AxisRanges(const ir::Module&)>;
+
 /// What an import has found out, and the module does not say.
 struct Remarks {
   /// What `skip_unsupported` has left out, with the nodes that need each thing.
@@ -28,10 +37,11 @@ struct Remarks {
 
 /// Reads an ONNX file, with its external data. Throws `Error`.
 ir::Module import_file(const std::filesystem::path& path, const CompileOptions& options,
-                       Remarks& remarks);
+                       Remarks& remarks, const RangeQuery& ranges = {});
 
 /// Reads a serialized model. Throws `Error`.
-ir::Module import_bytes(std::string_view bytes, const CompileOptions& options, Remarks& remarks);
+ir::Module import_bytes(std::string_view bytes, const CompileOptions& options, Remarks& remarks,
+                        const RangeQuery& ranges = {});
 
 /// The operators that have an importer or a function body in ONNX, in alphabetical order. Those
 /// outside the default domain are named as "com.microsoft.Attention".

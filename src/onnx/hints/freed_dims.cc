@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "ir/copy.h"
 #include "ir/traverse.h"
 #include "onnx/hints/independence.h"
 #include "onnx/hints/traces.h"
@@ -14,11 +13,9 @@
 namespace supple::importer {
 
 Dim FreedDims::add_axis(const std::string& key, const std::string& name, const AxisHint& hint) {
-  // Bounds would let the importer fold away the very signs that are looked for.
-  const shape::Range range = hint.exported_size ? AxisHint{}.range : hint.range;
   std::string shown = name.empty() ? key : name;
   if (name.empty()) shown[shown.rfind(':')] = '_';
-  const Dim symbol = Dim::symbol(shown, range);
+  const Dim symbol = Dim::symbol(shown, hint.range);
   if (hint.exported_size) exported_.emplace(symbol, *hint.exported_size);
   axes_.push_back({symbol, key, name, hint});
   return symbol;
@@ -76,39 +73,7 @@ void FreedDims::check_pinned(const ir::Function& main) const {
   }
 }
 
-void FreedDims::narrow(ir::Function& main) const {
-  shape::Substitution narrowed;
-  for (const auto& [symbol, key, name, hint] : axes_) {
-    const auto [least, most] = hint.range;
-    if (!varies(symbol) || (least == 0 && most == shape::kMaxExtent)) continue;
-    narrowed[symbol] = least == most ? Dim(least) : Dim::symbol(symbol.name(), hint.range);
-  }
-  if (narrowed.empty()) return;
-
-  ir::Copier copier;
-  copier.change_dim = [&](const Dim& dim) { return substitute(dim, narrowed); };
-  for (const ir::Var& var : main.body.bindings) {
-    const auto* match = var->as<ir::MatchShape>();
-    const auto parameter = std::ranges::find(main.parameters, match ? match->value : nullptr);
-    if (parameter == main.parameters.end() || !match->value->type.as<ir::TensorType>()) continue;
-    const ir::Type type = map_dims(var->type, [&](const Dim& dim) {
-      const Dim size = copier.change_dim(dim);
-      return size.constant() ? size : ir::unknown_dim();
-    });
-    *parameter = ir::make_parameter(type, match->value->name);
-    copier.values[(is_known_tensor(type) ? var : match->value).get()] = *parameter;
-  }
-  copier.skip = [&](const ir::Var& var) { return copier.values.contains(var.get()); };
-  main.body = copier.copy(main.body);
-  main.result = outside_type(main.body);
-  for (const ir::Var& var : main.body.bindings) {
-    const auto* require = var->as<ir::Require>();
-    if (require && require->check.condition == 0)
-      throw Error(var->origins.back() + ": " + require->check.message.to_string());
-  }
-}
-
-std::vector<FreedAxis> FreedDims::finish(ir::Module& module) const {
+std::vector<FreedAxis> FreedDims::finish(const ir::Module& module) const {
   if (empty()) return {};
   check_pinned(module.functions.at("main"));
   std::vector<FreedAxis> freed;
@@ -134,7 +99,6 @@ std::vector<FreedAxis> FreedDims::finish(ir::Module& module) const {
   if (const auto trace = guess != guesses_.end() ? *guess : find_trace(module, unproved))
     throw Error(
         str(trace->node, ": ", refusal(unproved_in(trace->dim)), ": the node ", trace->deed));
-  narrow(module.functions.at("main"));
   return freed;
 }
 

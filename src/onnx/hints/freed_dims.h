@@ -27,9 +27,8 @@ class FreedDims {
   void restore(ir::Builder& builder, const NodeDefinition& node, const Attributes& attributes,
                Values& inputs);
 
-  /// Throws `Error`, naming the node, if `module` may still rely on an exported size. Then it gives
-  /// the freed dims the bounds or the new sizes that the user has asked for.
-  std::vector<FreedAxis> finish(ir::Module& module) const;
+  /// Throws `Error`, naming the node, if `module` may still rely on an exported size.
+  std::vector<FreedAxis> finish(const ir::Module& module) const;
 
  private:
   class Retargeting;
@@ -61,7 +60,6 @@ class FreedDims {
   Shape resized(const Shape& from, Shape sizes, const Attributes& attributes) const;
   Shape axes_like(const InputAxis& axis) const;
   void check_pinned(const ir::Function& main) const;
-  void narrow(ir::Function& main) const;
 
   std::vector<InputAxis> axes_;
   shape::Substitution exported_;

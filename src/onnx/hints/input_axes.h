@@ -3,11 +3,10 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "onnx/import.h"
 #include "onnx/model.h"
-#include "supple/compiler.h"
 
 namespace supple::importer {
 
@@ -17,11 +16,14 @@ struct AxisHint {
   std::optional<int64_t> exported_size;  ///< Where the model had fixed it.
 };
 
-/// By the input's name and the axis.
-using AxisHints = std::map<std::pair<std::string, size_t>, AxisHint>;
+/// By "INPUT:AXIS".
+using AxisHints = std::map<std::string, AxisHint>;
 
-/// Makes axes of `inputs` dynamic, and fixes others, as `options` ask. Throws `Error` for a hint
-/// that fits no axis.
-AxisHints apply_hints(std::vector<ValueInfo>& inputs, const CompileOptions& options);
+/// Applies the option `dynamic` to `inputs`. Throws `Error` for a key that fits no axis.
+AxisHints make_dynamic(std::vector<ValueInfo>& inputs,
+                       const std::map<std::string, std::string>& dynamic);
+
+/// Fixes the axes of `inputs` whose ranges have one size, and adds the other ranges to `hints`.
+void limit_axes(std::vector<ValueInfo>& inputs, const AxisRanges& ranges, AxisHints& hints);
 
 }  // namespace supple::importer

@@ -1,10 +1,17 @@
 #pragma once
 
 #include "passes/hints/input_dims.h"
-#include "supple/compiler.h"
 
-/// The shape hints that act on the IR. The importer applies the others.
+/// The passes that apply shape hints. Only `dynamic` is the ONNX importer's.
 namespace supple::passes {
+
+/// `module` with a number for each dynamic axis whose range has one size. Throws `Error` if the
+/// model refuses those sizes.
+ir::Module fix_dims(const ir::Module& module, const AxisRanges& ranges);
+
+/// `module` in which the symbol of each axis has the axis's range, unless that has one size. The
+/// model then relies on the ranges, and `check_bounds` enforces them. Throws `Error` likewise.
+ir::Module bound_dims(const ir::Module& module, const AxisRanges& ranges);
 
 /// The function that serves every size, once `specialize` has run.
 inline constexpr const char* kGeneralFunction = "any_size";
