@@ -126,7 +126,7 @@ build_sanitized() {
 }
 
 run_sanitize() {
-  local layer layers=(vm shape target ir kernel ops codegen passes schedule)
+  local layer layers=(vm shape target ir kernel ops onnx codegen passes schedule emit driver)
   build_sanitized _core "${layers[@]/#/test_}"
   for layer in "${layers[@]}"; do "build-sanitized/tests/test_$layer" --gtest_brief=1; done
   sources python/supple | xargs -0 cp --parents -t build-sanitized
@@ -199,7 +199,7 @@ run_lint() {
   (cd apps/zoo && ../../.venv/bin/mypy)
   # clang-tidy cannot read GCC's precompiled headers, so it gets a build folder of its own.
   cmake -S . -B build-lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22
-  ninja -C build-lint onnx_generated standard_headers test_headers
+  ninja -C build-lint onnx_generated standard_headers operator_headers test_headers
   # The hosts are a project of their own, so they borrow another file's command.
   sources '*.cc' |
     xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build-lint --quiet --extra-arg=-I"$PWD/include"

@@ -18,7 +18,7 @@ add_library(supple_headers INTERFACE)
 target_include_directories(supple_headers INTERFACE
                            "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}")
 
-# A failed CHECK throws dmlc::Error, which the driver reports as an internal error.
+# A failed CHECK throws dmlc::Error, which the driver reports as an InternalError.
 add_library(supple_compiler_headers INTERFACE)
 target_include_directories(supple_compiler_headers INTERFACE "${PROJECT_SOURCE_DIR}/src")
 target_compile_definitions(supple_compiler_headers INTERFACE
@@ -27,16 +27,24 @@ target_compile_definitions(supple_compiler_headers INTERFACE
 # Defines supple_NAME from the sources under `folder`. The other arguments are what it links.
 function(supple_layer name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cc")
-  if(sources)
-    add_library(supple_${name} STATIC ${sources})
-    target_link_libraries(supple_${name} PUBLIC supple_headers ${ARGN})
-    target_precompile_headers(supple_${name} REUSE_FROM standard_headers)
-  else()
-    add_library(supple_${name} INTERFACE)
-    target_link_libraries(supple_${name} INTERFACE supple_headers ${ARGN})
-  endif()
+  add_library(supple_${name} STATIC ${sources})
+  target_link_libraries(supple_${name} PUBLIC supple_headers ${ARGN})
+  target_precompile_headers(supple_${name} REUSE_FROM standard_headers)
 endfunction()
 
 function(supple_compiler_layer name)
   supple_layer(${name} src/${name} supple_compiler_headers ${ARGN})
+endfunction()
+
+# Nearly every file of these layers reads the operators' headers, which takes a third of its time.
+function(supple_share_operator_headers)
+  supple_precompiled_header(operator_headers ${SUPPLE_STANDARD_HEADERS} <dmlc/logging.h>
+                            <ops/family.h>)
+  target_link_libraries(operator_headers PRIVATE supple_headers supple_compiler_headers)
+  # ccache may give back a header that was compiled from older copies of the same files.
+  target_compile_options(operator_headers PRIVATE
+                         "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  foreach(name ${ARGN})
+    set_property(TARGET supple_${name} PROPERTY PRECOMPILE_HEADERS_REUSE_FROM operator_headers)
+  endforeach()
 endfunction()

@@ -4,11 +4,6 @@
 
 namespace supple::vm {
 
-std::string_view origin_of(const Program& program, int64_t number) {
-  if (number >= std::ssize(program.sites)) return "";
-  return program.sites[number].origin;
-}
-
 void fail_at(std::string_view origin, std::string_view message) {
   throw Error(str(origin, origin.empty() ? "" : ": ", message));
 }
@@ -22,7 +17,7 @@ void fail_check(const Program& program, int64_t number, std::span<const int64_t>
   if (number < 0 || number >= std::ssize(program.sites)) {
     fail_internally("a failed check has no site");
   }
-  const Site& site = program.sites[number];
+  const FailureSite& site = program.sites[number];
   std::string message = site.message;
   size_t place = 0;
   for (const int64_t value : values) {
@@ -33,8 +28,6 @@ void fail_check(const Program& program, int64_t number, std::span<const int64_t>
   fail_at(site.origin, message);
 }
 
-void fail_internally(std::string_view problem) {
-  throw Error(str("internal error (a bug in Supple): ", problem));
-}
+void fail_internally(std::string_view problem) { throw InternalError(std::string(problem)); }
 
 }  // namespace supple::vm

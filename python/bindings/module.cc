@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
 
+#include "driver/tools.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/custom_operators.h"
 #include "python/bindings/flag.h"
@@ -60,6 +61,8 @@ void bind_errors(py::module_& module) {
   static const py::handle late = define("DeadlineExceeded", type, "A run outlasted its timeout.");
   static const py::handle no_memory =
       define("OutOfMemory", type, "The system or the memory limit refused memory.");
+  static const py::handle bug =
+      define("InternalError", type, "A bug in Supple, and no fault of the model.");
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
       std::rethrow_exception(std::move(thrown));
@@ -69,6 +72,8 @@ void bind_errors(py::module_& module) {
       py::set_error(late, error.what());
     } catch (const OutOfMemory& error) {
       py::set_error(no_memory, to_text(error.what()));
+    } catch (const InternalError& error) {
+      py::set_error(bug, to_text(error.what()));
     } catch (const Error& error) {
       py::set_error(type, to_text(error.what()));
     } catch (const std::bad_alloc&) {
@@ -76,7 +81,7 @@ void bind_errors(py::module_& module) {
     } catch (const py::error_already_set&) {
       throw;
     } catch (const std::exception& error) {
-      py::set_error(type, to_text(str("internal error (a bug in Supple): ", error.what())));
+      py::set_error(bug, to_text(InternalError(error.what()).what()));
     }
   });
 }
@@ -154,6 +159,35 @@ void bind_executable(py::module_& module) {
       });
 }
 
+py::tuple outline(const py::object& model) {
+  const bool is_content = py::isinstance<py::bytes>(model);
+  const auto bytes = is_content ? model.cast<std::string_view>() : "";
+  const auto path = is_content ? "" : model.cast<std::filesystem::path>();
+  const importer::Outline found = [&] {
+    const Unlocked unlocked;
+    return is_content ? importer::outline_bytes(bytes) : importer::outline_file(path);
+  }();
+  py::list files, names;
+  for (const std::string& file : found.weight_files) files.append(py::bytes(file));
+  for (const std::string& name : found.input_dim_names) names.append(to_text(name));
+  return py::make_tuple(files, names, py::bytes(found.graph_description));
+}
+
+void bind_tools(py::module_& module) {
+  module.def("outline", outline);
+  module.def("evaluate_formula", [](std::string_view formula, const py::function& size_of) {
+    return report::evaluate_formula(formula, [&](const std::string& name) {
+      return size_of(name).cast<std::optional<int64_t>>();
+    });
+  });
+  module.def(
+      "replace_file",
+      [](const std::filesystem::path& path, std::string_view bytes) {
+        vm::replace_file(path, {&bytes, 1});
+      },
+      py::call_guard<Unlocked>());
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
@@ -162,6 +196,7 @@ PYBIND11_MODULE(_core, module) {
   bind_custom_operators(module);
   bind_executable(module);
   bind_compiler(module);
+  bind_tools(module);
   bind_vm(module);
 }
 

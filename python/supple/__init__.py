@@ -1,7 +1,7 @@
 """Compiles an ONNX model once, and runs it at every input shape."""
 
 from supple._compile import compile
-from supple._core import Cancelled, DeadlineExceeded, DeviceArray, Error, OutOfMemory
+from supple._core import Cancelled, DeadlineExceeded, DeviceArray, Error, InternalError, OutOfMemory
 from supple._custom import CustomOperator
 from supple._data import Data
 from supple._executable import Executable, Port, load
@@ -23,6 +23,7 @@ __all__ = [
     "Error",
     "Executable",
     "KernelCall",
+    "InternalError",
     "OutOfMemory",
     "Port",
     "Profile",

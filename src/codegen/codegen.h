@@ -14,7 +14,7 @@ struct Library {
   std::string ptx;       ///< One module with the entries that the kernels launch, if there are any.
 };
 
-/// Compiles and links `kernels`, with the helpers that they call. Each follows vm/abi.h.
+/// Compiles and links `kernels`, with the helpers that they call. Each follows format/abi.h.
 Library build_library(std::span<const kernel::Function> kernels, const target::Target& target,
                       bool with_assembly = false);
 

@@ -19,9 +19,9 @@
 #include "codegen/memory.h"
 #include "codegen/ptx/entry.h"
 #include "codegen/services.h"
+#include "format/abi.h"
 #include "kernel/approximate.h"
 #include "kernel/expand_cast.h"
-#include "vm/abi.h"
 
 namespace supple::codegen {
 namespace {

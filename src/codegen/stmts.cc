@@ -10,7 +10,7 @@
 #include "codegen/memory.h"
 #include "codegen/ptx/steps.h"
 #include "codegen/services.h"
-#include "vm/abi.h"
+#include "format/abi.h"
 
 namespace supple::codegen {
 namespace {

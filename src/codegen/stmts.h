@@ -12,7 +12,7 @@ namespace supple::codegen {
 struct Emitter;
 
 enum class Role : uint8_t {
-  Kernel,  ///< Exported, with the signature in vm/abi.h.
+  Kernel,  ///< Exported, with the signature in format/abi.h.
   Helper,  ///< Visible to the library's other modules. It takes its arguments, then the context.
 };
 

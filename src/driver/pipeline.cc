@@ -5,17 +5,19 @@
 #include <dmlc/logging.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "codegen/codegen.h"
-#include "driver/hints.h"
+#include "driver/dump.h"
 #include "driver/report/report.h"
-#include "driver/report/rules.h"
-#include "driver/tuning_record.h"
 #include "emit/emit.h"
+#include "format/processor.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "ops/definition.h"
+#include "passes/hints/hints.h"
+#include "passes/hints/rules.h"
 #include "passes/passes.h"
 #include "schedule/schedule.h"
 #include "schedule/work.h"
@@ -25,7 +27,7 @@
 namespace supple::driver {
 namespace {
 
-std::vector<ir::Var> evaluate_on_host(const ir::Module& module, bool optimize);
+std::vector<ir::Var> evaluate_on_host(const ir::Module& module);
 
 emit::KernelInfo describe(const ir::Function& kernel) {
   const schedule::Work work = schedule::work_of(kernel);
@@ -47,35 +49,17 @@ emit::KernelInfo describe(const ir::Function& kernel) {
   return info;
 }
 
-std::optional<DType> weight_type(const std::string& name, const target::Target& target) {
-  if (name.empty()) return std::nullopt;
-  if (name != "float16" && name != "int8" && name != "int4") {
-    throw Error(str("unknown form of weights '", name, "': expected float16, int8 or int4"));
+/// An executable should not ask for instructions that it has no use for.
+void drop_unused_features(target::Target& target, const ir::Module& module) {
+  std::set<std::string_view> used;
+  for (const auto& [name, function] : module.functions) {
+    for (const ir::Stage& stage : function.stages) {
+      const auto packing = ops::packing_of(stage.anchor);
+      if (packing && packing->kernel) used.insert(packing->kernel->feature);
+    }
   }
-  if (target.gpu) throw Error("the option weights is for the CPU; a GPU has the option precision");
-  return dtype_named(name);
-}
-
-target::Target target_for(const CompileOptions& options) {
-  target::Target target = target::parse(options.target);
-  const std::string& name = options.precision;
-  if (name == "float32") return target;
-  if (name != "tf32" && name != "float16") {
-    throw Error(str("unknown precision '", name, "': expected float32, tf32 or float16"));
-  }
-  if (!target.gpu) {
-    throw Error(str("the precision ", name, " needs a GPU target; the CPU has the option weights"));
-  }
-  // TF32 has the digits of float16, so it serves the products that need more range.
-  target.gpu->tf32 = true;
-  return target;
-}
-
-bool has_integer_products(const ir::Module& module) {
-  return std::ranges::any_of(module.functions, [](const auto& entry) {
-    return std::ranges::any_of(entry.second.body.bindings, [](const ir::Var& var) {
-      return ops::as_op(var, "matmul_integer") || ops::as_op(var, "conv_integer");
-    });
+  std::erase_if(target.features, [&](const std::string& feature) {
+    return !vm::find_feature(feature)->extends.empty() && !used.contains(feature);
   });
 }
 
@@ -90,34 +74,33 @@ bool is_untouched(const NamedFunction& before, const NamedFunction& after) {
   return parts(before) == parts(after);
 }
 
-bool has_packed_products(const ir::Module& module) {
-  return std::ranges::any_of(module.functions.at("main").body.bindings, [](const ir::Var& var) {
-    const auto* apply = var->as<ir::Apply>();
-    return apply && apply->op->is_lowered &&
-           ops::definition(*apply).fusion == ops::Fusion::Contraction;
-  });
-}
+/// What becomes of the dead code that earlier passes have left, before a pass runs.
+enum class DeadCode : uint8_t { Remove, Keep };
 
 class Pipeline {
  public:
-  Pipeline(ir::Module module, const CompileOptions& options, importer::Remarks remarks = {})
+  Pipeline(ir::Module module, Settings settings, importer::Remarks remarks = {})
       : module_(std::move(module)),
-        findings_{find_input_dims(module_), std::move(remarks)},
-        options_(options),
-        target_(target_for(options)),
-        tuning_(options.tuning.empty() ? schedule::Tuning{} : read_tuning_record(options.tuning)),
-        weights_(weight_type(options.weights, target_)),
-        dump_(options.dump) {
+        findings_{.remarks = std::move(remarks)},
+        options_(settings.options),
+        target_(std::move(settings.target)),
+        tuning_(std::move(settings.tuning)),
+        weights_(settings.weights),
+        dump_(options_.dump) {
     dump("input");
     verify("input");
+    // The dims of an input that nothing reads are dead code, but still have bounds and names.
+    if (!settings.ranges.empty()) {
+      run<DeadCode::Keep>("fix-dims", passes::fix_dims, settings.ranges);
+      run<DeadCode::Keep>("bound-dims", passes::bound_dims, settings.ranges);
+    }
+    findings_.dims = passes::find_input_dims(module_);
   }
 
   void optimize() {
-    run("dead-code", passes::eliminate_dead_code);
-    module_ = report::explain_checks(module_, findings_.dims);
+    run("explain-checks", passes::explain_checks, findings_.dims);
     run("widen-halves", passes::widen_halves, target_.gpu.has_value());
     run("center-exactly", passes::center_exactly);
-    run("dead-code", passes::eliminate_dead_code);
     if (!options_.optimize) return narrow_operands();
     run("common-subexpressions", passes::eliminate_common_subexpressions);
     tidy();
@@ -125,30 +108,25 @@ class Pipeline {
     tidy();
     run("reserve-sequences", passes::reserve_sequences);
     run("batch-projections", passes::batch_projections);
-    run("dead-code", passes::eliminate_dead_code);
     run("merge-products", passes::merge_sibling_products);
-    run("dead-code", passes::eliminate_dead_code);
     narrow_operands();
     if (!target_.gpu) run("pack-integers", passes::pack_integers, target_);
-    run("dead-code", passes::eliminate_dead_code);
     if (!target_.gpu) run("pack-weights", passes::pack_weights, target_);
-    run("dead-code", passes::eliminate_dead_code);
     fold_constants();
     tidy();
     if (options_.winograd && !target_.gpu) add_winograd_weights();
     if (target_.gpu) prepare_products_for_gpu();
     if (!options_.preferred.empty()) specialize_sizes();
     run("hoist-invariants", passes::hoist_invariants);
-    run("dead-code", passes::eliminate_dead_code);
     run("concatenate-in-place", passes::concatenate_in_place);
-    run("dead-code", passes::eliminate_dead_code);
   }
 
   void lower() {
     run("fuse", passes::fuse, options_.optimize);
+    is_fused_ = true;
     if (target_.gpu) run("place", passes::place_on_device, schedule::has_gpu_schedule);
     findings_.fused = module_;
-    module_ = check_bounds(module_, findings_.dims);
+    run("check-bounds", passes::check_bounds, findings_.dims);
     run("allocate", passes::make_allocation_explicit);
     if (options_.share_storage) run("plan-memory", passes::plan_memory);
     run("shape-functions", passes::gather_shape_functions);
@@ -156,8 +134,7 @@ class Pipeline {
   }
 
   emit::Emitted assemble() {
-    // An executable should not ask for instructions that it has no use for.
-    if (!has_integer_products(module_)) target_ = without_byte_products(target_);
+    drop_unused_features(target_, module_);
     const schedule::Options scheduling{target_, options_.optimize, options_.residue_variants,
                                        tuning_};
     std::map<std::string, emit::KernelInfo> descriptions;
@@ -181,7 +158,7 @@ class Pipeline {
     });
 
     vm::Program& program = emitted.program;
-    program.arch = target_.arch == target::Arch::X86_64 ? "x86-64" : "aarch64";
+    program.arch = target_.arch_name();
     program.features = target_.features;
     if (!kernels.empty() || target_.gpu) {
       codegen::Library library = codegen::build_library(kernels, target_, dump_.is_on());
@@ -196,48 +173,47 @@ class Pipeline {
 
   void add_report(emit::Emitted& emitted) {
     vm::Program& program = emitted.program;
-    findings_.memory = report::analyze_memory(module_, findings_.dims);
-    program.rooms = report::assign_rooms(findings_.memory, emitted.allocation_sites);
+    findings_.memory = passes::find_footprint(module_, findings_.dims);
+    program.reservations = passes::assign_reservations(findings_.memory, emitted.allocation_sites);
     program.report = report::write_report(findings_, options_, program);
   }
 
  private:
-  template <typename Pass, typename... Arguments>
+  /// Every pass runs through here. A graph pass starts from a module without dead code, so no pass
+  /// has to remove what it leaves unused. Lowering leaves nothing unused.
+  template <DeadCode dead_code = DeadCode::Remove, typename Pass, typename... Arguments>
   void run(const std::string& name, Pass pass, const Arguments&... arguments) {
+    if constexpr (dead_code == DeadCode::Remove) {
+      if (may_have_dead_code_ && !is_fused_)
+        run<DeadCode::Keep>("dead-code", passes::eliminate_dead_code);
+      may_have_dead_code_ = false;
+    }
     interruption_point();
     const ir::Module before = std::exchange(module_, pass(module_, arguments...));
     dump(name);
-    if (!std::ranges::equal(before.functions, module_.functions, is_untouched)) verify(name);
+    if (std::ranges::equal(before.functions, module_.functions, is_untouched)) return;
+    verify(name);
+    may_have_dead_code_ = true;
   }
 
-  /// The host's schedules rely on the host's packing. The operators' own formulas read any.
-  void fold_constants() {
-    run("fold-constants", passes::fold_constants, [&](const ir::Module& constants) {
-      return evaluate_on_host(constants,
-                              options_.target == "cpu" || !has_packed_products(constants));
-    });
-  }
+  void fold_constants() { run("fold-constants", passes::fold_constants, evaluate_on_host); }
 
   void narrow_operands() {
-    if (target_.gpu) {
-      run("narrow-products", passes::narrow_products);
-      run("dead-code", passes::eliminate_dead_code);
-    }
+    if (target_.gpu) run("narrow-products", passes::narrow_products);
     if (weights_) run("narrow-weights", passes::narrow_weights, *weights_);
   }
 
   /// The pass reads the weights' values, so they have been folded once.
   void add_winograd_weights() {
     run("winograd", passes::add_winograd_weights);
-    run("common-subexpressions", passes::eliminate_common_subexpressions);
+    run<DeadCode::Keep>("common-subexpressions", passes::eliminate_common_subexpressions);
     fold_constants();
-    run("dead-code", passes::eliminate_dead_code);
   }
 
   /// The weights are packed by now, so the copies share them in their final form.
   void specialize_sizes() {
-    run("specialize", specialize, findings_.dims, options_.preferred);
-    findings_.entry = kGeneralFunction;
+    run("specialize", passes::specialize, findings_.dims, options_.preferred);
+    findings_.entry = passes::kGeneralFunction;
     tidy();
     fold_constants();
     tidy();
@@ -246,7 +222,6 @@ class Pipeline {
   /// Constants have been folded once, so their sizes show.
   void prepare_products_for_gpu() {
     run("lift-scales", passes::lift_scales);
-    run("dead-code", passes::eliminate_dead_code);
     if (options_.precision == "float16") run("float16", passes::round_operands_to_float16);
     run("align-operands", passes::align_operands);
     tidy();
@@ -254,10 +229,11 @@ class Pipeline {
     tidy();
   }
 
+  /// Both passes see what the pass before has left unused. They depend on it: the simplifier counts
+  /// uses, and of two equal bindings the earlier stays.
   void tidy() {
-    run("simplify", passes::simplify);
-    run("common-subexpressions", passes::eliminate_common_subexpressions);
-    run("dead-code", passes::eliminate_dead_code);
+    run<DeadCode::Keep>("simplify", passes::simplify);
+    run<DeadCode::Keep>("common-subexpressions", passes::eliminate_common_subexpressions);
   }
 
   void dump(const std::string& name) {
@@ -279,12 +255,13 @@ class Pipeline {
   schedule::Tuning tuning_;
   std::optional<DType> weights_;
   Dump dump_;
+  bool may_have_dead_code_ = true;
+  bool is_fused_ = false;
 };
 
-std::vector<ir::Var> evaluate_on_host(const ir::Module& module, bool optimize) {
-  CompileOptions options;
-  options.optimize = optimize;
-  Pipeline pipeline(passes::eliminate_dead_code(module), options);
+std::vector<ir::Var> evaluate_on_host(const ir::Module& module) try {
+  const CompileOptions options;
+  Pipeline pipeline(module, {options, target::host()});
   pipeline.lower();
   std::vector<ir::Var> constants;
   VM vm(make_executable(pipeline.assemble().program));
@@ -294,13 +271,17 @@ std::vector<ir::Var> evaluate_on_host(const ir::Module& module, bool optimize) {
     constants.push_back(ir::make_var(type, ir::Constant{tensor.memory()}));
   }
   return constants;
+} catch (const InternalError& error) {
+  // The pass takes an `Error` for a constant that the model cannot compute.
+  LOG(FATAL) << "while folding constants: " << error.what();
+  throw;
 }
 
 }  // namespace
 
-std::shared_ptr<const Executable> build(ir::Module module, const CompileOptions& options,
+std::shared_ptr<const Executable> build(ir::Module module, Settings settings,
                                         importer::Remarks remarks) {
-  Pipeline pipeline(std::move(module), options, std::move(remarks));
+  Pipeline pipeline(std::move(module), std::move(settings), std::move(remarks));
   pipeline.optimize();
   pipeline.lower();
   emit::Emitted emitted = pipeline.assemble();

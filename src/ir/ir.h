@@ -236,6 +236,44 @@ std::shared_ptr<std::byte> allocate_constant(int64_t bytes);
 /// A constant with a copy of `bytes`.
 Var make_constant(TensorType type, std::span<const std::byte> bytes);
 
+/// exp(input - max) / total along the last axis, as values of a kernel function.
+struct Softmax {
+  Var input, max, total;
+  Var sink = {};                   ///< One more score of each row, whose weight is dropped.
+  bool zeros_masked_rows = false;  ///< A row of minus infinity has weights of 0, and not NaN.
+  bool clears_nan = false;         ///< Every weight that is NaN becomes 0.
+};
+
+/// A product of weights and `values`, whose weights are made row by row from the product `scores`.
+struct Attention {
+  Var scores, values;
+  /// The weights are 0 outside this range of keys, so a schedule may leave those keys out.
+  Dim first_key, end_key;
+  std::optional<Softmax> softmax = {};  ///< Empty if other reductions make the weights.
+};
+
+/// A step of a kernel. Its *anchor* is the operator whose loops shape it. Its *producers* are
+/// evaluated where the anchor reads them, and its *epilogue* on each of the anchor's results.
+struct Stage {
+  enum class Kind : uint8_t {
+    Map,     ///< A formula that combines nothing. The anchor is its result.
+    Rows,    ///< A reduction that includes the last axis.
+    Reduce,  ///< One along other axes.
+    Pool,
+    Gemm,
+    Conv,       ///< A GEMM whose rows are windows of an image.
+    Depthwise,  ///< A convolution whose groups share a vector.
+    Attention,
+    Procedure,  ///< An operator that brings its own loops.
+    Routine,    ///< One that the VM computes.
+  };
+
+  Kind kind;
+  Var anchor;
+  std::vector<Var> producers = {}, epilogue = {};
+  std::optional<Attention> attention = {};
+};
+
 struct Function {
   std::string name;
   Shape dims;  ///< Symbols that callers supply. The other types may use them.
@@ -246,6 +284,8 @@ struct Function {
   bool is_kernel = false;
   /// A kernel that runs on the device, where its operands and its result then are.
   bool on_device = false;
+  /// A kernel's plan. Each binding belongs to one stage, and the last stage gives the result.
+  std::vector<Stage> stages = {};
 };
 
 struct DataDefinition {

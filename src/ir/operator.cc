@@ -12,40 +12,14 @@ const T& attribute(const Attributes& attributes, std::string_view name, const ch
   return *value;
 }
 
-int64_t as_integer(const Dim& dim, std::string_view name) {
-  const auto value = dim.constant();
-  if (!value) throw Error(str("attribute '", name, "' must be constant, but is ", dim));
-  return *value;
-}
-
 }  // namespace
 
 const Shape& Attributes::dims(std::string_view name) const {
   return attribute<Shape>(*this, name, "a list of integers");
 }
 
-const Dim& Attributes::dim(std::string_view name) const {
-  const Shape& all = dims(name);
-  if (all.size() != 1) throw Error(str("attribute '", name, "' must be one integer"));
-  return all[0];
-}
-
-std::vector<int64_t> Attributes::integers(std::string_view name) const {
-  std::vector<int64_t> values;
-  for (const Dim& dim : dims(name)) values.push_back(as_integer(dim, name));
-  return values;
-}
-
-int64_t Attributes::integer(std::string_view name) const { return as_integer(dim(name), name); }
-
 const std::string& Attributes::text(std::string_view name) const {
   return attribute<std::string>(*this, name, "a word");
-}
-
-DType Attributes::dtype(std::string_view name) const {
-  const auto type = dtype_named(text(name));
-  if (!type) throw Error(str("'", text(name), "' is not an element type"));
-  return *type;
 }
 
 Message& Message::operator<<(std::string_view part) {

@@ -12,16 +12,13 @@
 namespace supple::ir {
 
 /// An operator's attributes. Integers, and lists of them, are dims, so they may be symbolic.
+/// Above the IR, they are read and written as the structs of ops/core.h.
 struct Attributes : std::map<std::string, std::variant<Shape, std::string>, std::less<>> {
   using map::map;
 
   // Each throws `Error` where the attribute is missing or of another kind.
   const Shape& dims(std::string_view name) const;
-  const Dim& dim(std::string_view name) const;
-  std::vector<int64_t> integers(std::string_view name) const;
-  int64_t integer(std::string_view name) const;
   const std::string& text(std::string_view name) const;
-  DType dtype(std::string_view name) const;  ///< Held as text.
 };
 
 /// Text with dims in it, whose values are filled in when it is shown.

@@ -52,9 +52,21 @@ class Verifier {
     for (const Var& parameter : function_.parameters) bind_parameter(parameter);
     use(function_.result);
     block(function_.body, 1, function_.result, "the result");
+    if (!function_.stages.empty()) stages();
   }
 
  private:
+  void stages() const {
+    std::vector<Var> staged;
+    for (const Stage& stage : function_.stages) {
+      staged.push_back(stage.anchor);
+      std::ranges::copy(stage.producers, std::back_inserter(staged));
+      std::ranges::copy(stage.epilogue, std::back_inserter(staged));
+    }
+    expect(std::ranges::is_permutation(staged, function_.body.bindings),
+           "each binding of a kernel must belong to one stage");
+  }
+
   // Scopes.
 
   void bind(const Dim& symbol) {

@@ -15,9 +15,9 @@
 #include <variant>
 #include <vector>
 
+#include "format/custom_call.h"
 #include "ir/text/dim_reader.h"
 #include "onnx/operators/common.h"
-#include "vm/custom_call.h"
 
 namespace supple::importer {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "ops/family.h"
 #include "ops/numerical.h"
-#include "ops/quantized.h"
 
 namespace supple::ops {
 
@@ -13,7 +12,7 @@ std::span<const Definition> all_definitions() {
     Definitions made;
     for (const auto define :
          {define_sources, define_elementwise, define_movement, define_subscripts, define_reductions,
-          define_matmul, define_windows, define_selection, define_numerical, define_quantized}) {
+          define_matmul, define_windows, define_selection, define_numerical}) {
       define(made);
     }
     std::ranges::sort(made, {}, &Definition::name);
@@ -28,9 +27,10 @@ const Definition* find(std::string_view name) {
   return found != all.end() && found->name == name ? &*found : nullptr;
 }
 
-const ir::Apply* as_op(const ir::Var& var, std::string_view name) {
-  const auto* apply = var->as<ir::Apply>();
-  return apply && apply->op->name == name ? apply : nullptr;
+const Definition& definition(AnyOp op) {
+  const Definition* found = find(op.name);
+  CHECK(found) << "the operator " << op.name << " has no definition";
+  return *found;
 }
 
 Use use_of(const ir::Var& var) {
@@ -49,14 +49,12 @@ Tensor::Tensor(ir::Builder& builder, const ir::Var& var)
   var_->tensor();
 }
 
-Tensor make(ir::Builder& builder, std::string_view name, const std::vector<Tensor>& operands,
-            Attributes attributes) {
-  const Definition* op = find(name);
-  CHECK(op) << "no operator is named " << name;
+Tensor apply(ir::Builder& builder, const Definition& op, const std::vector<Tensor>& operands,
+             Attributes attributes) {
   std::vector<ir::Var> vars;
   vars.reserve(operands.size());
   for (const Tensor& operand : operands) vars.push_back(operand.var());
-  return {builder, apply(builder, *op, std::move(vars), std::move(attributes))};
+  return {builder, apply(builder, op, std::move(vars), std::move(attributes))};
 }
 
 void expect(bool holds, const ir::Message& otherwise) {

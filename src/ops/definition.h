@@ -6,9 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "format/bytecode.h"
 #include "ir/builder.h"
 #include "kernel/builder.h"
-#include "vm/bytecode.h"
+#include "ops/core.h"
 
 /// What defines a core operator: its shape function, its fusion class and its computation.
 namespace supple::ops {
@@ -16,7 +17,6 @@ namespace supple::ops {
 using Types = std::span<const ir::TensorType>;
 using ir::Attributes;
 using ir::InferredShape;
-using kernel::Expr;
 
 /// How an operator reads its operands, which decides what it fuses with.
 enum class Fusion : uint8_t {
@@ -62,7 +62,7 @@ struct Definition : ir::Operator {
   int cost = 1;
 };
 
-/// The operator with this name, or null.
+/// For the text form: the operator with this name, or null.
 const Definition* find(std::string_view name);
 std::span<const Definition> all_definitions();
 
@@ -70,12 +70,14 @@ inline const Definition& definition(const ir::Apply& apply) {
   return static_cast<const Definition&>(*apply.op);
 }
 
-/// The name of the element-wise operator that does `op`, and the reverse.
-std::string operator_name(kernel::BinaryOp op);
-kernel::BinaryOp combiner_named(std::string_view name);
+/// The operator that `var` applies, and one of its operands.
+inline const Definition& op_of(const ir::Var& var) { return definition(*var->as<ir::Apply>()); }
+inline const ir::Var& operand(const ir::Var& var, size_t i) {
+  return var->as<ir::Apply>()->operands.at(i);
+}
 
-/// The application of the operator `name` that defines `var`, or null.
-const ir::Apply* as_op(const ir::Var& var, std::string_view name);
+/// The definition of `op`.
+const Definition& definition(AnyOp op);
 
 /// `apply` with the types that `var` and its operands have. `read` is left to the caller.
 Use use_of(const ir::Var& var);
@@ -84,5 +86,19 @@ Use use_of(const ir::Var& var);
 /// values, or an operand.
 ir::Var apply(ir::Builder& builder, const Definition& op, std::vector<ir::Var> operands,
               Attributes attributes = {});
+Tensor apply(ir::Builder& builder, const Definition& op, const std::vector<Tensor>& operands,
+             Attributes attributes);
+
+/// The same by a handle.
+template <typename A>
+Tensor make(ir::Builder& builder, Op<A> op, const std::vector<Tensor>& operands,
+            std::type_identity_t<A> attributes = {}) {
+  return apply(builder, definition(op), operands, op.encode(std::move(attributes)));
+}
+template <typename A>
+Tensor make(Op<A> op, const std::vector<Tensor>& operands,
+            std::type_identity_t<A> attributes = {}) {
+  return make(operands.at(0).builder(), op, operands, std::move(attributes));
+}
 
 }  // namespace supple::ops

@@ -13,10 +13,10 @@ namespace {
 /// The element types that an operator takes.
 enum class Takes : uint8_t { Anything, Numbers, Floats, Bits };
 
-template <typename Op>
+template <typename Operation>
 struct Row {
-  Op op;
-  const char* name;
+  Operation op;
+  Op<> handle;
   Takes takes;
   int cost;
 };
@@ -26,41 +26,41 @@ using enum UnaryOp;
 using enum BinaryOp;
 
 constexpr auto kUnary = std::to_array<Row<UnaryOp>>({
-    {Neg, "neg", Numbers, 1},      {Abs, "abs", Numbers, 1},      {Not, "not", Bits, 1},
-    {Floor, "floor", Floats, 1},   {Ceil, "ceil", Floats, 1},     {Round, "round", Floats, 1},
-    {Sqrt, "sqrt", Floats, 8},     {Exp, "exp", Floats, 12},      {Log, "log", Floats, 20},
-    {Erf, "erf", Floats, 20},      {Tanh, "tanh", Floats, 20},    {Sigmoid, "sigmoid", Floats, 20},
-    {Sin, "sin", Floats, 25},      {Cos, "cos", Floats, 25},      {Tan, "tan", Floats, 200},
-    {Asin, "asin", Floats, 200},   {Acos, "acos", Floats, 200},   {Atan, "atan", Floats, 200},
-    {Sinh, "sinh", Floats, 200},   {Cosh, "cosh", Floats, 200},   {Asinh, "asinh", Floats, 200},
-    {Acosh, "acosh", Floats, 200}, {Atanh, "atanh", Floats, 200},
+    {Neg, kNeg, Numbers, 1},      {Abs, kAbs, Numbers, 1},         {Not, kNot, Bits, 1},
+    {Floor, kFloor, Floats, 1},   {Ceil, kCeil, Floats, 1},        {Round, kRound, Floats, 1},
+    {Sqrt, kSqrt, Floats, 8},     {Log, kLog, Floats, 20},         {Erf, kErf, Floats, 20},
+    {Tanh, kTanh, Floats, 20},    {Sigmoid, kSigmoid, Floats, 20}, {Sin, kSin, Floats, 25},
+    {Cos, kCos, Floats, 25},      {Tan, kTan, Floats, 200},        {Asin, kAsin, Floats, 200},
+    {Acos, kAcos, Floats, 200},   {Atan, kAtan, Floats, 200},      {Sinh, kSinh, Floats, 200},
+    {Cosh, kCosh, Floats, 200},   {Asinh, kAsinh, Floats, 200},    {Acosh, kAcosh, Floats, 200},
+    {Atanh, kAtanh, Floats, 200},
 });
 
 using Formula = Expr (*)(const Expr&);
 
 constexpr auto kFormulas = std::to_array<Row<Formula>>({
-    {kernel::expm1, "expm1", Floats, 24},
-    {kernel::log1p, "log1p", Floats, 32},
-    {kernel::gelu, "gelu", Floats, 24},
+    {kernel::expm1, kExpm1, Floats, 24},
+    {kernel::log1p, kLog1p, Floats, 32},
+    {kernel::gelu, kGelu, Floats, 24},
 });
 
 constexpr auto kBinary = std::to_array<Row<BinaryOp>>({
-    {Add, "add", Numbers, 1},
-    {Sub, "sub", Numbers, 1},
-    {Mul, "mul", Numbers, 1},
-    {Div, "div", Numbers, 8},
-    {Rem, "rem", Numbers, 40},
-    {Pow, "pow", Floats, 50},
-    {Min, "min", Numbers, 1},
-    {Max, "max", Numbers, 1},
-    {And, "and", Bits, 1},
-    {Or, "or", Bits, 1},
-    {Xor, "xor", Bits, 1},
-    {Shl, "shift_left", Bits, 1},
-    {Shr, "shift_right", Bits, 1},
-    {Eq, "equal", Anything, 1},
-    {Lt, "less", Numbers, 1},
-    {Le, "less_equal", Numbers, 1},
+    {Add, kAdd, Numbers, 1},
+    {Sub, kSub, Numbers, 1},
+    {Mul, kMul, Numbers, 1},
+    {Div, kDiv, Numbers, 8},
+    {Rem, kRem, Numbers, 40},
+    {Pow, kPow, Floats, 50},
+    {Min, kMin, Numbers, 1},
+    {Max, kMax, Numbers, 1},
+    {And, kAnd, Bits, 1},
+    {Or, kOr, Bits, 1},
+    {Xor, kXor, Bits, 1},
+    {Shl, kShiftLeft, Bits, 1},
+    {Shr, kShiftRight, Bits, 1},
+    {Eq, kEqual, Anything, 1},
+    {Lt, kLess, Numbers, 1},
+    {Le, kLessEqual, Numbers, 1},
 });
 
 void expect_takes(Takes takes, DType type) {
@@ -78,37 +78,48 @@ InferredShape broadcast_all(Types operands, DType type) {
   return inferred;
 }
 
-Expr compute(UnaryOp op, const Attributes& attributes, const Expr& x) {
-  const bool is_gradual = op == Exp && attributes.contains("underflow");
-  return is_gradual ? kernel::gradual_exp(x) : kernel::unary(op, x);
+Expr compute(UnaryOp op, const Expr& x) { return kernel::unary(op, x); }
+Expr compute(Formula formula, const Expr& x) { return formula(x); }
+
+InferredShape unary_shape(Types operands, Takes takes) {
+  expect_operands(operands, 1);
+  expect_takes(takes, operands[0].dtype);
+  return {operands[0]};
 }
 
-Expr compute(Formula formula, const Attributes&, const Expr& x) { return formula(x); }
-
-template <typename Op>
-Definition define_unary(const Row<Op>& row) {
-  Definition op{{row.name}, Fusion::Elementwise};
-  op.shape_function = [row](Types operands, const Attributes&) {
-    expect_operands(operands, 1);
-    expect_takes(row.takes, operands[0].dtype);
-    return InferredShape{operands[0]};
-  };
+template <typename Operation>
+Definition define_unary(const Row<Operation>& row) {
+  Definition op = define(row.handle, Fusion::Elementwise, [row](Types operands, NoAttributes) {
+    return unary_shape(operands, row.takes);
+  });
   op.element = [row](const Use& use, const Shape& index) {
-    return compute(row.op, use.attributes, use.read(0, index));
+    return compute(row.op, use.read(0, index));
   };
   op.cost = row.cost;
   return op;
 }
 
+Definition define_exp() {
+  Definition op = define(kExp, Fusion::Elementwise, [](Types operands, ExpAttributes) {
+    return unary_shape(operands, Floats);
+  });
+  op.element = [](const Use& use, const Shape& index) {
+    const Expr x = use.read(0, index);
+    return kExp.decode(use.attributes).underflows_gradually ? kernel::gradual_exp(x)
+                                                            : compute(Exp, x);
+  };
+  op.cost = 12;
+  return op;
+}
+
 Definition define_binary(const Row<BinaryOp>& row) {
-  Definition op{{row.name}, Fusion::Elementwise};
-  op.shape_function = [row](Types operands, const Attributes&) {
+  Definition op = define(row.handle, Fusion::Elementwise, [row](Types operands, NoAttributes) {
     expect_operands(operands, 2);
     expect_same_dtype(operands);
     expect_takes(row.takes, operands[0].dtype);
     const bool compares = row.op == Eq || row.op == Lt || row.op == Le;
     return broadcast_all(operands, compares ? DType::Bool : operands[0].dtype);
-  };
+  });
   const bool divides = row.op == Div || row.op == Rem;
   op.element = [row, divides](const Use& use, const Shape& index) {
     const Expr b = use.broadcast(1, index);
@@ -125,14 +136,13 @@ Definition define_binary(const Row<BinaryOp>& row) {
 }
 
 Definition define_where() {
-  Definition op{{"where"}, Fusion::Elementwise};
-  op.shape_function = [](Types operands, const Attributes&) {
+  Definition op = define(kWhere, Fusion::Elementwise, [](Types operands, NoAttributes) {
     expect_operands(operands, 3);
     expect(operands[0].dtype == DType::Bool,
            ir::message("the condition must be bool, but is ", operands[0].dtype));
     expect_same_dtype(operands.subspan(1));
     return broadcast_all(operands, operands[1].dtype);
-  };
+  });
   op.element = [](const Use& use, const Shape& index) {
     return blend(use.broadcast(0, index), use.broadcast(1, index), use.broadcast(2, index));
   };
@@ -140,14 +150,15 @@ Definition define_where() {
 }
 
 Definition define_conversion(bool keeps_bits) {
-  Definition op{{keeps_bits ? "bitcast" : "cast"}, Fusion::Elementwise};
-  op.shape_function = [keeps_bits](Types operands, const Attributes& attributes) {
-    expect_operands(operands, 1);
-    const DType type = attributes.dtype("dtype");
-    expect(!keeps_bits || info(type).bits == info(operands[0].dtype).bits,
-           ir::message(type, " and ", operands[0].dtype, " differ in width"));
-    return InferredShape{{type, operands[0].shape}};
-  };
+  Definition op =
+      define(keeps_bits ? kBitcast : kCast, Fusion::Elementwise,
+             [keeps_bits](Types operands, CastAttributes given) {
+               expect_operands(operands, 1);
+               const DType type = given.dtype;
+               expect(!keeps_bits || info(type).bits == info(operands[0].dtype).bits,
+                      ir::message(type, " and ", operands[0].dtype, " differ in width"));
+               return InferredShape{{type, operands[0].shape}};
+             });
   op.element = [keeps_bits](const Use& use, const Shape& index) {
     const DType type = use.result.dtype;
     const Expr x = use.read(0, index);
@@ -160,13 +171,12 @@ Definition define_conversion(bool keeps_bits) {
 
 /// A cast to float16 that fails where it would make a finite value infinite.
 Definition define_to_half() {
-  Definition op{{"to_half"}, Fusion::Elementwise};
-  op.is_lowered = true;
-  op.shape_function = [](Types operands, const Attributes&) {
+  Definition op = define(kToHalf, Fusion::Elementwise, [](Types operands, NoAttributes) {
     expect_operands(operands, 1);
     expect(operands[0].dtype == DType::F32, ir::message("it does not take ", operands[0].dtype));
     return InferredShape{{DType::F16, operands[0].shape}};
-  };
+  });
+  op.is_lowered = true;
   op.element = [](const Use& use, const Shape& index) {
     constexpr double kRoundsToInfinity = 65520;
     const Expr x = use.read(0, index);
@@ -184,19 +194,16 @@ Definition define_to_half() {
 
 /// The way back. Unlike a cast it is free, so each kernel that reads it widens for itself.
 Definition define_from_half() {
-  Definition op{{"from_half"}, Fusion::Elementwise};
-  op.is_lowered = true;
-  op.shape_function = [](Types operands, const Attributes&) {
+  Definition op = define(kFromHalf, Fusion::Elementwise, [](Types operands, NoAttributes) {
     expect_operands(operands, 1);
     expect(operands[0].dtype == DType::F16, ir::message("it does not take ", operands[0].dtype));
     return InferredShape{{DType::F32, operands[0].shape}};
-  };
+  });
+  op.is_lowered = true;
   op.element = [](const Use& use, const Shape& index) { return use.read(0, index); };
   op.cost = 0;
   return op;
 }
-
-Attributes to_dtype(DType type) { return {{"dtype", std::string(info(type).ir_name)}}; }
 
 }  // namespace
 
@@ -204,40 +211,34 @@ void define_elementwise(Definitions& all) {
   for (const auto& row : kUnary) all.push_back(define_unary(row));
   for (const auto& row : kFormulas) all.push_back(define_unary(row));
   for (const auto& row : kBinary) all.push_back(define_binary(row));
-  all.insert(all.end(), {define_where(), define_conversion(false), define_conversion(true),
-                         define_to_half(), define_from_half()});
+  all.insert(all.end(), {define_exp(), define_where(), define_conversion(false),
+                         define_conversion(true), define_to_half(), define_from_half()});
 }
 
-std::string operator_name(BinaryOp op) {
-  return std::ranges::find(kBinary, op, &Row<BinaryOp>::op)->name;
-}
-
-BinaryOp combiner_named(std::string_view name) {
-  for (const BinaryOp op : {Add, Mul, Min, Max, And, Or}) {
-    if (operator_name(op) == name) return op;
-  }
-  throw Error(str("cannot combine elements by '", name, "'"));
+Op<> operator_for(BinaryOp op) {
+  return std::ranges::find(kBinary, op, &Row<BinaryOp>::op)->handle;
 }
 
 Tensor unary(UnaryOp op, const Tensor& x) {
-  return make(std::ranges::find(kUnary, op, &Row<UnaryOp>::op)->name, {x});
+  if (op == Exp) return make(kExp, {x});
+  return make(std::ranges::find(kUnary, op, &Row<UnaryOp>::op)->handle, {x});
 }
 
-Tensor gradual_exp(const Tensor& x) { return make("exp", {x}, {{"underflow", "gradual"}}); }
-Tensor expm1(const Tensor& x) { return make("expm1", {x}); }
-Tensor log1p(const Tensor& x) { return make("log1p", {x}); }
-Tensor gelu(const Tensor& x) { return make("gelu", {x}); }
+Tensor gradual_exp(const Tensor& x) { return make(kExp, {x}, {.underflows_gradually = true}); }
+Tensor expm1(const Tensor& x) { return make(kExpm1, {x}); }
+Tensor log1p(const Tensor& x) { return make(kLog1p, {x}); }
+Tensor gelu(const Tensor& x) { return make(kGelu, {x}); }
 
 Tensor binary(BinaryOp op, const Tensor& a, const Tensor& b) {
-  return make(operator_name(op), {a, b});
+  return make(operator_for(op), {a, b});
 }
 
 Tensor where(const Tensor& condition, const Tensor& yes, const Tensor& no) {
-  return make("where", {condition, yes, no});
+  return make(kWhere, {condition, yes, no});
 }
 
-Tensor cast(const Tensor& x, DType type) { return make("cast", {x}, to_dtype(type)); }
-Tensor bitcast(const Tensor& x, DType type) { return make("bitcast", {x}, to_dtype(type)); }
+Tensor cast(const Tensor& x, DType type) { return make(kCast, {x}, {type}); }
+Tensor bitcast(const Tensor& x, DType type) { return make(kBitcast, {x}, {type}); }
 
 Tensor Operand::beside(const Tensor& other) const {
   const auto* tensor = std::get_if<Tensor>(&value_);

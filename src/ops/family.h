@@ -18,13 +18,18 @@ void define_matmul(Definitions& all);
 void define_windows(Definitions& all);
 void define_selection(Definitions& all);
 
-/// Applies the operator `name`.
-Tensor make(ir::Builder& builder, std::string_view name, const std::vector<Tensor>& operands,
-            Attributes attributes = {});
-inline Tensor make(std::string_view name, const std::vector<Tensor>& operands,
-                   Attributes attributes = {}) {
-  return make(operands.at(0).builder(), name, operands, std::move(attributes));
+/// Starts a definition. The shape function takes the operands' types and the attribute struct.
+template <typename A, typename ShapeFunction>
+Definition define(Op<A> op, Fusion fusion, ShapeFunction shape_function) {
+  Definition made{{std::string(op.name)}, fusion};
+  made.shape_function = [shape_function](Types operands, const Attributes& attributes) {
+    return shape_function(operands, Op<A>::decode(attributes));
+  };
+  return made;
 }
+
+/// The element-wise operator that does `op`.
+Op<> operator_for(BinaryOp op);
 
 inline Shape to_shape(const Axes& values) { return {values.begin(), values.end()}; }
 
@@ -34,14 +39,20 @@ void expect(bool holds, const ir::Message& otherwise);
 void expect_operands(Types operands, size_t count);
 void expect_same_dtype(Types operands);
 void expect_axis(int64_t axis, const Shape& shape);
-
-/// The operation that the attribute `name` combines elements of `type` by.
-BinaryOp combiner(const Attributes& attributes, DType type, const char* name = "by");
+void expect_combines(BinaryOp by, DType type);
 
 /// The shape that `a` and `b` broadcast to. What that needs is added to `checks`.
 Shape broadcast_with_checks(const Shape& a, const Shape& b, std::vector<ir::Check>& checks);
 
 /// Of two dims that a check makes equal, the one that says more.
 Dim simpler(const Dim& a, const Dim& b);
+
+/// Checks the operands of a packed contraction of this `depth`, and completes what is `inferred`.
+void check_packed(const Packing& packing, Types operands, const Dim& depth,
+                  InferredShape& inferred);
+
+/// A term of such a contraction: `left` times the weight at `k` and `column` of a packed matrix.
+Expr packed_term(const Use& use, const Packing& packing, const Expr& left, const Shape& batch,
+                 const Dim& k, const Dim& column);
 
 }  // namespace supple::ops

@@ -104,17 +104,16 @@ ir::Var fold_symbolic(ir::Builder& builder, const Definition& op, const Use& use
 
 bool is_identity(const Definition& op, const Use& use) {
   if (use.operands.empty() || use.operands[0] != use.result) return false;
-  if (op.name == "reshape" || op.name == "broadcast" || op.name == "cast" || op.name == "bitcast" ||
-      op.name == "reduce") {
-    return true;
+  if (is_any_of(op, {kReshape, kBroadcast, kCast, kBitcast, kReduce})) return true;
+  const size_t rank = use.result.shape.size();
+  if (op == kTranspose)
+    return std::ranges::is_sorted(kTranspose.decode(use.attributes).permutation);
+  if (op == kSlice) {
+    const SliceAttributes slice = kSlice.decode(use.attributes);
+    return slice.starts == Shape(rank, 0) && slice.steps == Shape(rank, 1);
   }
-  const auto all_are = [&](const char* name, const Dim& value) {
-    return std::ranges::all_of(use.attributes.dims(name), [&](const Dim& d) { return d == value; });
-  };
-  if (op.name == "transpose") return std::ranges::is_sorted(use.attributes.integers("permutation"));
-  if (op.name == "slice") return all_are("starts", 0) && all_are("steps", 1);
-  if (op.name == "pad") return all_are("before", 0);
-  return op.name == "concat" && use.operands.size() == 1;
+  if (op == kPad) return kPad.decode(use.attributes).before == Shape(rank, 0);
+  return op == kConcat && use.operands.size() == 1;
 }
 
 ir::Var fold(ir::Builder& builder, const Definition& op, const Use& use,
@@ -131,13 +130,13 @@ ir::Var fold(ir::Builder& builder, const Definition& op, const Use& use,
   };
   if (!std::ranges::all_of(operands, is_constant) ||
       !std::ranges::all_of(use.attributes, is_fixed)) {
-    return op.name == "from_dims" ? nullptr : fold_symbolic(builder, op, use, operands);
+    return op == kFromDims ? nullptr : fold_symbolic(builder, op, use, operands);
   }
-  if (op.name == "reshape") return ir::make_var(use.result, operands[0]->expr);
+  if (op == kReshape) return ir::make_var(use.result, operands[0]->expr);
   const auto is_cheap = [](const ir::TensorType& type) { return is_small(type, kMaxInterpreted); };
   const bool reads_little =
       op.fusion == Fusion::Movement || std::ranges::all_of(use.operands, is_cheap);
-  const bool is_source = op.name == "from_dims";
+  const bool is_source = op == kFromDims;
   if (op.routine || !(is_source || (is_cheap(use.result) && reads_little))) return nullptr;
   return interpret(op, use, operands);
 }

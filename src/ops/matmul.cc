@@ -1,6 +1,4 @@
-// Matrix products. In the packed form the right operand is [..., panels, k, width]: column j is
-// column j % width of panel j / width, and the attribute `columns` says how many are real. With
-// the attribute `widens`, the result has the type that its sums have.
+// Matrix products, with a right operand that is plain or packed.
 
 #include "ops/family.h"
 
@@ -9,43 +7,59 @@ namespace {
 
 using ir::message;
 
-InferredShape product_shape(const ir::TensorType& a, const Shape& b, const Attributes& attributes) {
+InferredShape product_shape(const ir::TensorType& a, const Shape& b, bool widens) {
   expect(a.dtype != DType::Bool, message("it does not take bool"));
   const ir::Message otherwise = message("cannot multiply ", a.shape, " by ", b);
   expect(a.shape.size() >= 2 && b.size() >= 2, otherwise);
   InferredShape inferred{{a.dtype, {}}, {{eq(a.shape.back(), b.end()[-2]), otherwise}}};
   const Shape batch = broadcast_with_checks(leading(a.shape, 2), leading(b, 2), inferred.checks);
   inferred.result.shape = joined(batch, {a.shape.end()[-2], b.back()});
-  if (attributes.contains("widens")) inferred.result.dtype = compute_type(a.dtype);
+  if (widens) inferred.result.dtype = compute_type(a.dtype);
   return inferred;
 }
 
-Definition define_product(bool is_packed) {
-  Definition op{{is_packed ? "matmul_packed" : "matmul"}, Fusion::Contraction};
-  op.is_lowered = is_packed;
-  op.shape_function = [is_packed](Types operands, const Attributes& attributes) {
+/// Where the result at `index` reads the batch of an operand, whose matrices have `axes`.
+Shape batch_of(const Use& use, size_t operand, int64_t axes, const Shape& index) {
+  return broadcast_index(leading(index, 2), leading(use.result.shape, 2),
+                         leading(use.shape(operand), axes));
+}
+
+Expr left_at(const Use& use, const Shape& index, const Dim& k) {
+  return use.read(0, joined(batch_of(use, 0, 2, index), {index.end()[-2], k}));
+}
+
+Definition define_plain() {
+  Definition op = define(kMatmul, Fusion::Contraction, [](Types operands, MatmulAttributes given) {
     expect_operands(operands, 2);
-    const Shape& b = operands[1].shape;
-    if (!is_packed) {
-      expect_same_dtype(operands);
-      return product_shape(operands[0], b, attributes);
-    }
-    expect(b.size() >= 3, message(b, " is not the shape of a packed matrix"));
-    return product_shape(
-        operands[0], joined(leading(b, 3), {b.end()[-2], attributes.dim("columns")}), attributes);
+    expect_same_dtype(operands);
+    return product_shape(operands[0], operands[1].shape, given.widens);
+  });
+  op.element = [](const Use& use, const Shape& index) {
+    return kernel::reduce(BinaryOp::Add, use.shape(1).end()[-2], [&](const Dim& k) {
+      return left_at(use, index, k) *
+             use.read(1, joined(batch_of(use, 1, 2, index), {k, index.back()}));
+    });
   };
-  op.element = [is_packed](const Use& use, const Shape& index) {
-    const Shape& b = use.shape(1);
-    const auto batch_of = [&](const Shape& batch) {
-      return broadcast_index(leading(index, 2), leading(use.result.shape, 2), batch);
-    };
-    const Dim& column = index.back();
-    return kernel::reduce(BinaryOp::Add, b.end()[-2], [&](const Dim& k) {
-      const Shape left = joined(batch_of(leading(use.shape(0), 2)), {index.end()[-2], k});
-      const Shape right =
-          is_packed ? joined(batch_of(leading(b, 3)), {column / b.back(), k, column % b.back()})
-                    : joined(batch_of(leading(b, 2)), {k, column});
-      return use.read(0, left) * use.read(1, right);
+  return op;
+}
+
+Definition define_packed() {
+  Definition op = define(
+      kPackedMatmul, Fusion::Contraction, [](Types operands, const PackedMatmulAttributes& given) {
+        expect(operands.size() >= 2 && !operands[0].shape.empty() && operands[1].shape.size() >= 3,
+               message("it takes a matrix and panels"));
+        const Dim& depth = operands[0].shape.back();
+        const Shape right = joined(leading(operands[1].shape, 3), {depth, given.columns});
+        InferredShape inferred = product_shape(operands[0], right, given.widens);
+        check_packed(given.packing, operands, depth, inferred);
+        return inferred;
+      });
+  op.is_lowered = true;
+  op.element = [](const Use& use, const Shape& index) {
+    const Packing packing = kPackedMatmul.decode(use.attributes).packing;
+    return kernel::reduce(BinaryOp::Add, use.shape(0).back(), [&](const Dim& k) {
+      return packed_term(use, packing, left_at(use, index, k), batch_of(use, 1, 3, index), k,
+                         index.back());
     });
   };
   return op;
@@ -53,10 +67,8 @@ Definition define_product(bool is_packed) {
 
 }  // namespace
 
-void define_matmul(Definitions& all) {
-  all.insert(all.end(), {define_product(false), define_product(true)});
-}
+void define_matmul(Definitions& all) { all.insert(all.end(), {define_plain(), define_packed()}); }
 
-Tensor matmul(const Tensor& a, const Tensor& b) { return make("matmul", {a, b}); }
+Tensor matmul(const Tensor& a, const Tensor& b) { return make(kMatmul, {a, b}); }
 
 }  // namespace supple::ops

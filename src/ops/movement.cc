@@ -10,15 +10,15 @@ namespace {
 
 using ir::message;
 
-Definition movement(const char* name) {
-  Definition op{{name}, Fusion::Movement};
+template <typename A, typename ShapeFunction>
+Definition movement(Op<A> handle, ShapeFunction shape_function) {
+  Definition op = define(handle, Fusion::Movement, shape_function);
   op.cost = 0;
   return op;
 }
 
-/// An attribute with an entry for each axis of `shape`.
-const Shape& per_axis(const Attributes& attributes, const char* name, const Shape& shape) {
-  const Shape& dims = attributes.dims(name);
+/// The attribute `name`, which must have an entry for each axis of `shape`.
+const Shape& per_axis(const Shape& dims, const char* name, const Shape& shape) {
   expect(dims.size() == shape.size(),
          message("'", name, "' needs an entry for each axis of ", shape));
   return dims;
@@ -42,16 +42,15 @@ Expr within(const Shape& index, const Shape& whole, const Shape& starts, const S
 }
 
 Definition define_reshape() {
-  Definition op = movement("reshape");
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = movement(kReshape, [](Types operands, const ShapeAttributes& given) {
     expect_operands(operands, 1);
-    const Shape& shape = attributes.dims("shape");
+    const Shape& shape = given.shape;
     const auto before = product(operands[0].shape).constant();
     const auto after = product(shape).constant();
     expect(!before || !after || before == after,
            message("cannot reshape ", operands[0].shape, " to ", shape));
     return InferredShape{{operands[0].dtype, shape}};
-  };
+  });
   op.element = [](const Use& use, const Shape& index) {
     return use.read(0, reshape_index(index, use.result.shape, use.shape(0)));
   };
@@ -59,10 +58,9 @@ Definition define_reshape() {
 }
 
 Definition define_transpose() {
-  Definition op = movement("transpose");
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = movement(kTranspose, [](Types operands, const TransposeAttributes& given) {
     expect_operands(operands, 1);
-    const Axes permutation = attributes.integers("permutation");
+    const Axes& permutation = given.permutation;
     Axes all(operands[0].shape.size());
     std::iota(all.begin(), all.end(), 0);
     expect(std::ranges::is_permutation(permutation, all),
@@ -70,9 +68,9 @@ Definition define_transpose() {
     InferredShape inferred{{operands[0].dtype, {}}};
     for (const int64_t axis : permutation) inferred.result.shape.push_back(operands[0].shape[axis]);
     return inferred;
-  };
+  });
   op.element = [](const Use& use, const Shape& index) {
-    const Axes permutation = use.attributes.integers("permutation");
+    const Axes permutation = kTranspose.decode(use.attributes).permutation;
     Shape source(index.size());
     for (size_t i = 0; i < index.size(); ++i) source[permutation[i]] = index[i];
     return use.read(0, source);
@@ -81,12 +79,10 @@ Definition define_transpose() {
 }
 
 Definition define_broadcast() {
-  Definition op = movement("broadcast");
-  op.fusion = Fusion::Elementwise;
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = movement(kBroadcast, [](Types operands, const ShapeAttributes& given) {
     expect_operands(operands, 1);
     const Shape& from = operands[0].shape;
-    const Shape& to = attributes.dims("shape");
+    const Shape& to = given.shape;
     const ir::Message otherwise = message("cannot broadcast ", from, " to ", to);
     expect(from.size() <= to.size(), otherwise);
     InferredShape inferred{{operands[0].dtype, to}};
@@ -95,23 +91,22 @@ Definition define_broadcast() {
       inferred.checks.push_back({either(eq(from[i], wanted), eq(from[i], 1)), otherwise});
     }
     return inferred;
-  };
+  });
+  op.fusion = Fusion::Elementwise;
   op.element = [](const Use& use, const Shape& index) { return use.broadcast(0, index); };
   return op;
 }
 
 Definition define_slice() {
-  Definition op = movement("slice");
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = movement(kSlice, [](Types operands, const SliceAttributes& given) {
     expect_operands(operands, 1);
     const Shape& from = operands[0].shape;
-    per_axis(attributes, "starts", from);
-    per_axis(attributes, "steps", from);
-    return InferredShape{{operands[0].dtype, per_axis(attributes, "shape", from)}};
-  };
+    per_axis(given.starts, "starts", from);
+    per_axis(given.steps, "steps", from);
+    return InferredShape{{operands[0].dtype, per_axis(given.shape, "shape", from)}};
+  });
   op.element = [](const Use& use, const Shape& index) {
-    Shape source = use.attributes.dims("starts");
-    const Shape& steps = use.attributes.dims("steps");
+    auto [source, steps, shape] = kSlice.decode(use.attributes);
     for (size_t i = 0; i < index.size(); ++i) source[i] = source[i] + steps[i] * index[i];
     return use.read(0, source);
   };
@@ -119,17 +114,16 @@ Definition define_slice() {
 }
 
 Definition define_pad() {
-  Definition op = movement("pad");
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = movement(kPad, [](Types operands, const PadAttributes& given) {
     expect_operands(operands, 2);
     expect_same_dtype(operands);
     expect(operands[1].shape.empty(), message("the padding value must be a scalar"));
-    per_axis(attributes, "before", operands[0].shape);
-    return InferredShape{{operands[0].dtype, per_axis(attributes, "shape", operands[0].shape)}};
-  };
+    per_axis(given.before, "before", operands[0].shape);
+    return InferredShape{{operands[0].dtype, per_axis(given.shape, "shape", operands[0].shape)}};
+  });
   op.element = [](const Use& use, const Shape& index) {
     return within(
-        index, use.result.shape, use.attributes.dims("before"), use.shape(0),
+        index, use.result.shape, kPad.decode(use.attributes).before, use.shape(0),
         [&](const Shape& local) { return use.read(0, local); }, [&] { return use.read(1, {}); });
   };
   op.cost = 2;
@@ -137,11 +131,10 @@ Definition define_pad() {
 }
 
 Definition define_concat() {
-  Definition op = movement("concat");
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = movement(kConcat, [](Types operands, const ConcatAttributes& given) {
     expect(!operands.empty(), message("there is nothing to concatenate"));
     expect_same_dtype(operands);
-    const int64_t axis = attributes.integer("axis");
+    const int64_t axis = given.axis;
     expect_axis(axis, operands[0].shape);
     InferredShape inferred{operands[0]};
     Shape& shape = inferred.result.shape;
@@ -155,9 +148,9 @@ Definition define_concat() {
       }
     }
     return inferred;
-  };
+  });
   op.element = [](const Use& use, const Shape& index) {
-    const int64_t axis = use.attributes.integer("axis");
+    const int64_t axis = kConcat.decode(use.attributes).axis;
     Shape starts{0};
     for (const ir::TensorType& part : use.operands)
       starts.push_back(starts.back() + part.shape[axis]);
@@ -180,15 +173,36 @@ Definition define_concat() {
   return op;
 }
 
+Definition define_repeat() {
+  Definition op =
+      define(kRepeat, Fusion::Movement, [](Types operands, const RepeatAttributes& given) {
+        expect_operands(operands, 1);
+        const auto& [axis, block, length] = given;
+        expect_axis(axis, operands[0].shape);
+        expect(block > 0, message("the block must be positive"));
+        InferredShape inferred{operands[0]};
+        Dim& extent = inferred.result.shape[axis];
+        inferred.checks = {{le(length, extent * block),
+                            message(extent, " blocks do not cover a length of ", length)}};
+        extent = length;
+        return inferred;
+      });
+  op.element = [](const Use& use, Shape index) {
+    const auto [axis, block, length] = kRepeat.decode(use.attributes);
+    index[axis] = index[axis] / block;
+    return use.read(0, index);
+  };
+  return op;
+}
+
 /// A tensor whose elements are unspecified until `insert` gives them values.
 Definition define_empty() {
-  Definition op = movement("empty");
+  Definition op = movement(kEmpty, [](Types operands, const EmptyAttributes& given) {
+    expect_operands(operands, 0);
+    return InferredShape{{given.dtype, given.shape}};
+  });
   op.is_pure = false;
   op.is_lowered = true;
-  op.shape_function = [](Types operands, const Attributes& attributes) {
-    expect_operands(operands, 0);
-    return InferredShape{{attributes.dtype("dtype"), attributes.dims("shape")}};
-  };
   op.element = [](const Use& use, const Shape&) {
     return kernel::constant(compute_type(use.result.dtype), 0);
   };
@@ -198,19 +212,18 @@ Definition define_empty() {
 /// The first operand with the second written over it at `starts`. It works in place, so the first
 /// operand is `empty` or an `insert`, and no other `insert` extends it or writes the same elements.
 Definition define_insert() {
-  Definition op = movement("insert");
-  op.is_pure = false;
-  op.is_lowered = true;
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = movement(kInsert, [](Types operands, const InsertAttributes& given) {
     expect_operands(operands, 2);
     expect_same_dtype(operands);
-    per_axis(attributes, "starts", operands[0].shape);
-    per_axis(attributes, "starts", operands[1].shape);
+    per_axis(given.starts, "starts", operands[0].shape);
+    per_axis(given.starts, "starts", operands[1].shape);
     return InferredShape{operands[0]};
-  };
+  });
+  op.is_pure = false;
+  op.is_lowered = true;
   op.element = [](const Use& use, const Shape& index) {
     return within(
-        index, use.result.shape, use.attributes.dims("starts"), use.shape(1),
+        index, use.result.shape, kInsert.decode(use.attributes).starts, use.shape(1),
         [&](const Shape& local) { return use.read(1, local); }, [&] { return use.read(0, index); });
   };
   return op;
@@ -219,13 +232,12 @@ Definition define_insert() {
 }  // namespace
 
 void define_movement(Definitions& all) {
-  all.insert(all.end(), {define_reshape(), define_transpose(), define_broadcast(), define_slice(),
-                         define_pad(), define_concat(), define_empty(), define_insert()});
+  all.insert(all.end(),
+             {define_reshape(), define_transpose(), define_broadcast(), define_slice(),
+              define_pad(), define_concat(), define_repeat(), define_empty(), define_insert()});
 }
 
-Tensor reshape(const Tensor& x, const Shape& shape) {
-  return make("reshape", {x}, {{"shape", shape}});
-}
+Tensor reshape(const Tensor& x, const Shape& shape) { return make(kReshape, {x}, {shape}); }
 
 Tensor unsqueeze(const Tensor& x, const Axes& axes) {
   Axes sorted = axes;
@@ -254,7 +266,7 @@ Tensor squeeze(const Tensor& x, const Axes& axes) {
 }
 
 Tensor transpose(const Tensor& x, const Axes& permutation) {
-  return make("transpose", {x}, {{"permutation", to_shape(permutation)}});
+  return make(kTranspose, {x}, {permutation});
 }
 
 Tensor move_axis(const Tensor& x, int64_t from, int64_t to) {
@@ -267,9 +279,7 @@ Tensor move_axis(const Tensor& x, int64_t from, int64_t to) {
   return transpose(x, permutation);
 }
 
-Tensor broadcast_to(const Tensor& x, const Shape& shape) {
-  return make("broadcast", {x}, {{"shape", shape}});
-}
+Tensor broadcast_to(const Tensor& x, const Shape& shape) { return make(kBroadcast, {x}, {shape}); }
 
 Shape broadcast_shapes(ir::Builder& builder, const Shape& a, const Shape& b) {
   std::vector<ir::Check> checks;
@@ -279,7 +289,7 @@ Shape broadcast_shapes(ir::Builder& builder, const Shape& a, const Shape& b) {
 }
 
 Tensor slice(const Tensor& x, const Shape& starts, const Shape& steps, const Shape& shape) {
-  return make("slice", {x}, {{"starts", starts}, {"steps", steps}, {"shape", shape}});
+  return make(kSlice, {x}, {starts, steps, shape});
 }
 
 Tensor slice(const Tensor& x, int64_t axis, const Dim& start, const Dim& length) {
@@ -301,12 +311,16 @@ Tensor pad(const Tensor& x, const Shape& before, const Shape& after, const Tenso
                         message("cannot crop ", x.shape(), " by ", before, " and ", after));
     shape[i] = padded;
   }
-  return make("pad", {x, reshape(value, {})}, {{"before", before}, {"shape", shape}});
+  return make(kPad, {x, reshape(value, {})}, {before, shape});
 }
 
 Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
   expect(!parts.empty(), message("there is nothing to concatenate"));
-  return make("concat", parts, {{"axis", Shape{axis}}});
+  return make(kConcat, parts, {axis});
+}
+
+Tensor repeat(const Tensor& x, int64_t axis, int64_t block, const Dim& length) {
+  return make(kRepeat, {x}, {axis, block, length});
 }
 
 }  // namespace supple::ops

@@ -10,9 +10,8 @@ namespace {
 using ir::message;
 
 /// An operator on each of the float64 matrices [..., n, columns].
-Definition define_on_matrices(const char* name, vm::Routine routine) {
-  Definition op{{name}};
-  op.shape_function = [routine](Types operands, const Attributes&) {
+Definition define_on_matrices(Op<> handle, vm::Routine routine) {
+  Definition op = define(handle, Fusion::Opaque, [routine](Types operands, NoAttributes) {
     expect_operands(operands, 1);
     expect(operands[0].dtype == DType::F64, message("it does not take ", operands[0].dtype));
     const Shape& shape = operands[0].shape;
@@ -23,7 +22,7 @@ Definition define_on_matrices(const char* name, vm::Routine routine) {
     return InferredShape{
         {DType::F64, routine == vm::Routine::Determinant ? leading(shape, 2) : shape},
         {{eq(shape.back(), is_complex ? 2 : shape.end()[-2]), otherwise}}};
-  };
+  });
   op.routine = [routine](const Use& use) {
     return RoutineCall{routine, {product(leading(use.shape(0), 2)), use.shape(0).end()[-2]}};
   };
@@ -31,40 +30,38 @@ Definition define_on_matrices(const char* name, vm::Routine routine) {
 }
 
 Definition define_random_key() {
-  Definition op{{"random_key"}};
-  op.is_pure = false;
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = define(kRandomKey, Fusion::Opaque, [](Types operands, RandomKeyAttributes) {
     expect_operands(operands, 1);
-    attributes.integer("seeded");
     expect(operands[0] == ir::TensorType{DType::I64, {}}, message("the seed must be an int64"));
     return InferredShape{{DType::U64, {}}};
-  };
+  });
+  op.is_pure = false;
   op.routine = [](const Use& use) {
-    return RoutineCall{vm::Routine::RandomKey, use.attributes.dims("seeded")};
+    return RoutineCall{vm::Routine::RandomKey,
+                       {kRandomKey.decode(use.attributes).is_seeded ? 1 : 0}};
   };
   return op;
 }
 
-Tensor in_float64(std::string_view name, const Tensor& x) {
+Tensor in_float64(Op<> op, const Tensor& x) {
   expect(is_float(x.dtype()), message("it does not take ", x.dtype()));
-  return cast(make(name, {cast(x, DType::F64)}), x.dtype());
+  return cast(make(op, {cast(x, DType::F64)}), x.dtype());
 }
 
 }  // namespace
 
 void define_numerical(Definitions& all) {
-  all.insert(all.end(), {define_on_matrices("fourier", vm::Routine::Fourier),
-                         define_on_matrices("determinant", vm::Routine::Determinant),
-                         define_on_matrices("inverse", vm::Routine::Inverse), define_random_key()});
+  all.insert(all.end(), {define_on_matrices(kFourier, vm::Routine::Fourier),
+                         define_on_matrices(kDeterminant, vm::Routine::Determinant),
+                         define_on_matrices(kInverse, vm::Routine::Inverse), define_random_key()});
 }
 
-Tensor fourier(const Tensor& x) { return in_float64("fourier", x); }
-Tensor determinant(const Tensor& x) { return in_float64("determinant", x); }
-Tensor inverse(const Tensor& x) { return in_float64("inverse", x); }
+Tensor fourier(const Tensor& x) { return in_float64(kFourier, x); }
+Tensor determinant(const Tensor& x) { return in_float64(kDeterminant, x); }
+Tensor inverse(const Tensor& x) { return in_float64(kInverse, x); }
 
 Tensor random_key(ir::Builder& builder, std::optional<int64_t> seed) {
-  return make("random_key", {scalar(builder, DType::I64, seed.value_or(0))},
-              {{"seeded", Shape{seed ? 1 : 0}}});
+  return make(kRandomKey, {scalar(builder, DType::I64, seed.value_or(0))}, {seed.has_value()});
 }
 
 }  // namespace supple::ops

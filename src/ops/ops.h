@@ -133,6 +133,8 @@ Tensor slice(const Tensor& x, int64_t axis, const Dim& start, const Dim& length)
 /// Pads with the scalar `value`. A negative amount crops.
 Tensor pad(const Tensor& x, const Shape& before, const Shape& after, const Tensor& value);
 Tensor concat(const std::vector<Tensor>& parts, int64_t axis);
+/// result[i] = x[i / block] along `axis`, for i below `length`.
+Tensor repeat(const Tensor& x, int64_t axis, int64_t block, const Dim& length);
 
 // Indexing. An index is an integer tensor; it counts from the end when negative, and one that is
 // out of range is a run-time error.

@@ -50,14 +50,19 @@ Checks follows_inside(const Shape& indexed, const std::vector<int64_t>& follows,
 }  // namespace
 
 Checks promises(const ir::Operator& op, Types operands, const Attributes& attributes) {
-  if (op.name == "reshape") return keeps_size(operands[0].shape, attributes.dims("shape"));
-  if (op.name == "slice") {
-    return stays_inside(operands[0].shape, attributes.dims("starts"), attributes.dims("steps"),
-                        attributes.dims("shape"));
+  if (operands.empty()) return {};
+  const Shape& from = operands[0].shape;
+  if (op == kReshape) return keeps_size(from, kReshape.decode(attributes).shape);
+  if (op == kSlice) {
+    const auto [starts, steps, shape] = kSlice.decode(attributes);
+    return stays_inside(from, starts, steps, shape);
   }
-  if (op.name != "gather" && op.name != "scatter") return {};
-  return follows_inside(operands[0].shape, attributes.integers("follows"),
-                        op.name == "gather" ? attributes.dims("shape") : operands[1].shape);
+  if (op == kGather) {
+    const auto [follows, shape] = kGather.decode(attributes);
+    return follows_inside(from, follows, shape);
+  }
+  if (op != kScatter) return {};
+  return follows_inside(from, kScatter.decode(attributes).follows, operands[1].shape);
 }
 
 }  // namespace supple::ops

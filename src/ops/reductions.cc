@@ -10,32 +10,32 @@ namespace supple::ops {
 namespace {
 
 Definition define_reduce() {
-  Definition op{{"reduce"}, Fusion::Reduction};
-  op.shape_function = [](Types operands, const Attributes& attributes) {
-    expect_operands(operands, 1);
-    combiner(attributes, operands[0].dtype);
-    const Axes axes = attributes.integers("axes");
-    expect(std::ranges::adjacent_find(axes, std::greater_equal{}) == axes.end(),
-           ir::message("the axes must be distinct and in rising order"));
-    InferredShape inferred{operands[0]};
-    if (attributes.contains("dtype")) {
-      expect(is_float(operands[0].dtype) && attributes.dtype("dtype") == DType::F64,
-             ir::message("the only other type that it combines in is f64, for floats"));
-      inferred.result.dtype = DType::F64;
-    }
-    for (const int64_t axis : axes) {
-      expect_axis(axis, operands[0].shape);
-      inferred.result.shape[axis] = 1;
-    }
-    return inferred;
-  };
+  Definition op =
+      define(kReduce, Fusion::Reduction, [](Types operands, const ReduceAttributes& given) {
+        expect_operands(operands, 1);
+        expect_combines(given.by, operands[0].dtype);
+        const Axes& axes = given.axes;
+        expect(std::ranges::adjacent_find(axes, std::greater_equal{}) == axes.end(),
+               ir::message("the axes must be distinct and in rising order"));
+        InferredShape inferred{operands[0]};
+        if (given.dtype) {
+          expect(is_float(operands[0].dtype) && given.dtype == DType::F64,
+                 ir::message("the only other type that it combines in is f64, for floats"));
+          inferred.result.dtype = DType::F64;
+        }
+        for (const int64_t axis : axes) {
+          expect_axis(axis, operands[0].shape);
+          inferred.result.shape[axis] = 1;
+        }
+        return inferred;
+      });
   op.element = [](const Use& use, const Shape& index) {
-    const BinaryOp by = combiner(use.attributes, use.result.dtype);
-    const Axes axes = use.attributes.integers("axes");
+    const ReduceAttributes given = kReduce.decode(use.attributes);
+    const Axes& axes = given.axes;
     Shape source = index;
     const std::function<Expr(size_t)> from = [&](size_t i) {
       if (i == axes.size()) return cast(use.read(0, source), compute_type(use.result.dtype));
-      return kernel::reduce(by, use.shape(0)[axes[i]], [&](const Dim& position) {
+      return kernel::reduce(given.by, use.shape(0)[axes[i]], [&](const Dim& position) {
         source[axes[i]] = position;
         return from(i + 1);
       });
@@ -46,26 +46,26 @@ Definition define_reduce() {
 }
 
 Definition define_cumulate() {
-  Definition op{{"cumulate"}};
-  op.shape_function = [](Types operands, const Attributes& attributes) {
-    expect_operands(operands, 1);
-    combiner(attributes, operands[0].dtype);
-    expect_axis(attributes.integer("axis"), operands[0].shape);
-    return InferredShape{operands[0]};
-  };
+  Definition op =
+      define(kCumulate, Fusion::Opaque, [](Types operands, const CumulateAttributes& given) {
+        expect_operands(operands, 1);
+        expect_combines(given.by, operands[0].dtype);
+        expect_axis(given.axis, operands[0].shape);
+        return InferredShape{operands[0]};
+      });
   op.procedure = [](const Use& use, kernel::Builder& builder, const kernel::Buffer& out) {
     Shape others = use.result.shape;
-    others[use.attributes.integer("axis")] = 1;
+    others[kCumulate.decode(use.attributes).axis] = 1;
     builder.loops(others,
                   [&](const Shape& index) { write_cumulated_line(use, builder, out, index); });
   };
   return op;
 }
 
-Attributes reducing(BinaryOp op, Axes axes) {
+Axes in_order(Axes axes) {
   std::ranges::sort(axes);
   axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
-  return {{"by", operator_name(op)}, {"axes", to_shape(axes)}};
+  return axes;
 }
 
 /// Rounded toward zero, and exact even where the sum does not fit the type of `x`.
@@ -84,18 +84,15 @@ Tensor integer_mean(const Tensor& x, const Axes& axes) {
 
 }  // namespace
 
-BinaryOp combiner(const Attributes& attributes, DType type, const char* name) {
-  const BinaryOp op = combiner_named(attributes.text(name));
-  const bool is_logical = op == BinaryOp::And || op == BinaryOp::Or;
+void expect_combines(BinaryOp by, DType type) {
+  const bool is_logical = by == BinaryOp::And || by == BinaryOp::Or;
   expect(is_logical ? !is_float(type) : type != DType::Bool,
          ir::message("it does not take ", type));
-  return op;
 }
 
 void write_cumulated_line(const Use& use, kernel::Builder& builder, const kernel::Buffer& out,
                           Shape index) {
-  const BinaryOp by = combiner(use.attributes, use.result.dtype);
-  const int64_t axis = use.attributes.integer("axis");
+  const auto [by, axis] = kCumulate.decode(use.attributes);
   const DType type = compute_type(use.result.dtype);
   // A float32 total stops growing once it is 2^24 times its terms.
   const DType carried = by == BinaryOp::Add && type == DType::F32 ? DType::F64 : type;
@@ -114,7 +111,7 @@ void define_reductions(Definitions& all) {
 Tensor reduce(BinaryOp op, const Tensor& x, const Axes& axes) {
   if (x.dtype() == DType::Bool && op == BinaryOp::Max) op = BinaryOp::Or;
   if (x.dtype() == DType::Bool && op == BinaryOp::Min) op = BinaryOp::And;
-  return make("reduce", {x}, reducing(op, axes));
+  return make(kReduce, {x}, {op, in_order(axes)});
 }
 
 Dim count_along(const Tensor& x, const Axes& axes) {
@@ -141,16 +138,14 @@ Centered center(const Tensor& x, const Axes& axes) {
     const Tensor rough = x - average;
     return {less(rough, mean(rough, axes)), average};
   }
-  Attributes attributes = reducing(BinaryOp::Add, axes);
-  attributes.emplace("dtype", std::string(info(DType::F64).ir_name));
-  const Tensor exact = make("reduce", {x}, std::move(attributes)) /
+  const Tensor exact = make(kReduce, {x}, {BinaryOp::Add, in_order(axes), DType::F64}) /
                        from_dim(x.builder(), count_along(x, axes), DType::F64);
   const Tensor average = cast(exact, x.dtype());
   return {less(x - average, cast(exact - cast(average, DType::F64), x.dtype())), average};
 }
 
 Tensor cumulate(BinaryOp op, const Tensor& x, int64_t axis) {
-  return make("cumulate", {x}, {{"by", operator_name(op)}, {"axis", Shape{axis}}});
+  return make(kCumulate, {x}, {op, axis});
 }
 
 }  // namespace supple::ops

@@ -9,16 +9,16 @@ namespace {
 constexpr int64_t kMaxSymbolicValues = 256;
 
 Definition define_from_dims() {
-  Definition op{{"from_dims"}, Fusion::Movement};
-  op.shape_function = [](Types operands, const Attributes& attributes) {
-    expect_operands(operands, 0);
-    const Shape& shape = attributes.dims("shape");
-    expect(product(shape) == Dim(std::ssize(attributes.dims("values"))),
-           ir::message("the values do not fill the shape ", shape));
-    return InferredShape{{attributes.dtype("dtype"), shape}};
-  };
+  Definition op =
+      define(kFromDims, Fusion::Movement, [](Types operands, const FromDimsAttributes& given) {
+        expect_operands(operands, 0);
+        const Shape& shape = given.shape;
+        expect(product(shape) == Dim(std::ssize(given.values)),
+               ir::message("the values do not fill the shape ", shape));
+        return InferredShape{{given.dtype, shape}};
+      });
   op.element = [](const Use& use, const Shape& index) {
-    const Shape& values = use.attributes.dims("values");
+    const Shape values = kFromDims.decode(use.attributes).values;
     const Dim offset = flatten(index, use.result.shape);
     Expr value = kernel::index(values.empty() ? Dim(0) : values.back());
     for (int64_t i = std::ssize(values) - 1; i-- > 0;) {
@@ -31,14 +31,13 @@ Definition define_from_dims() {
 }
 
 Definition define_iota() {
-  Definition op{{"iota"}, Fusion::Movement};
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = define(kIota, Fusion::Movement, [](Types operands, const IotaAttributes& given) {
     expect_operands(operands, 0);
-    expect_axis(attributes.integer("axis"), attributes.dims("shape"));
-    return InferredShape{{DType::I64, attributes.dims("shape")}};
-  };
+    expect_axis(given.axis, given.shape);
+    return InferredShape{{DType::I64, given.shape}};
+  });
   op.element = [](const Use& use, const Shape& index) {
-    return kernel::index(index[use.attributes.integer("axis")]);
+    return kernel::index(index[kIota.decode(use.attributes).axis]);
   };
   op.cost = 0;
   return op;
@@ -76,8 +75,7 @@ Tensor from_dims(ir::Builder& builder, const Shape& values, const Shape& shape, 
                       ir::message("the size ", value, " does not fit in int32"));
     }
   }
-  return make(builder, "from_dims", {},
-              {{"values", values}, {"shape", shape}, {"dtype", std::string(info(type).ir_name)}});
+  return make(builder, kFromDims, {}, {values, shape, type});
 }
 
 Tensor from_dim(ir::Builder& builder, const Dim& value, DType type) {
@@ -88,7 +86,7 @@ Tensor iota(ir::Builder& builder, const Dim& extent, int64_t axis, int64_t rank)
   Shape shape(rank, 1);
   expect_axis(axis, shape);
   shape[axis] = extent;
-  return make(builder, "iota", {}, {{"shape", shape}, {"axis", Shape{axis}}});
+  return make(builder, kIota, {}, {shape, axis});
 }
 
 Tensor full(ir::Builder& builder, DType type, const Shape& shape, Scalar value) {
@@ -115,9 +113,9 @@ std::optional<Shape> symbolic_values(const Tensor& x) {
     for (const Scalar& value : *constants) values.emplace_back(std::get<int64_t>(value));
     return values;
   }
-  const auto* made = as_op(x.var(), "from_dims");
+  const auto made = kFromDims.match(x.var());
   if (!made) return std::nullopt;
-  values = x.builder().simplify(made->attributes.dims("values"));
+  values = x.builder().simplify(made->values);
   if (x.dtype() == DType::Bool) {
     for (Dim& value : values) value = ne(value, 0);
   } else if (x.dtype() != DType::I64 && x.dtype() != DType::I32) {

@@ -1,6 +1,4 @@
-// Operators whose positions come from the values of other tensors. Their attribute `follows` has
-// an entry for each axis of the indexed tensor: the axis of the iteration space that it follows,
-// or -1 where the next index operand gives the position.
+// Operators whose positions come from the values of other tensors.
 
 #include <algorithm>
 
@@ -16,8 +14,7 @@ constexpr const char* kOutOfRange = "index {} is out of range for an axis of siz
 
 /// What indexing `indexed` with `indices` over the iteration space `space` requires.
 std::vector<ir::Check> check_subscripts(const Shape& indexed, Types indices, const Shape& space,
-                                        const Attributes& attributes) {
-  const Axes follows = attributes.integers("follows");
+                                        const Axes& follows) {
   expect(follows.size() == indexed.size() && std::ranges::count(follows, -1) == std::ssize(indices),
          message("there must be one subscript for each axis of ", indexed));
   std::vector<ir::Check> checks;
@@ -51,10 +48,11 @@ struct Position {
   std::vector<std::pair<Dim, Expr>> symbols;
 };
 
-Position position_at(const Use& use, size_t first_index, const Shape& space, const Shape& index) {
+Position position_at(const Use& use, const Axes& follows, size_t first_index, const Shape& space,
+                     const Shape& index) {
   Position position;
   size_t operand = first_index;
-  for (const int64_t followed : use.attributes.integers("follows")) {
+  for (const int64_t followed : follows) {
     if (followed != -1) {
       position.index.push_back(index[followed]);
       continue;
@@ -83,16 +81,17 @@ Position position_at(const Use& use, size_t first_index, const Shape& space, con
 }
 
 Definition define_gather() {
-  Definition op{{"gather"}, Fusion::Movement};
-  op.shape_function = [](Types operands, const Attributes& attributes) {
-    expect(!operands.empty(), message("there is nothing to index"));
-    const Shape& shape = attributes.dims("shape");
-    return InferredShape{
-        {operands[0].dtype, shape},
-        check_subscripts(operands[0].shape, operands.subspan(1), shape, attributes)};
-  };
+  Definition op =
+      define(kGather, Fusion::Movement, [](Types operands, const GatherAttributes& given) {
+        expect(!operands.empty(), message("there is nothing to index"));
+        const Shape& shape = given.shape;
+        return InferredShape{
+            {operands[0].dtype, shape},
+            check_subscripts(operands[0].shape, operands.subspan(1), shape, given.follows)};
+      });
   op.element = [](const Use& use, const Shape& index) {
-    const Position position = position_at(use, 1, use.result.shape, index);
+    const Position position =
+        position_at(use, kGather.decode(use.attributes).follows, 1, use.result.shape, index);
     Expr value = use.read(0, position.index);
     for (const auto& [symbol, at] : position.symbols) value = kernel::bind(symbol, at, value);
     return value;
@@ -103,15 +102,14 @@ Definition define_gather() {
 }
 
 Definition define_scatter() {
-  Definition op{{"scatter"}};
-  op.shape_function = [](Types operands, const Attributes& attributes) {
-    expect(operands.size() >= 2, message("there is nothing to scatter"));
-    expect_same_dtype(operands.first(2));
-    // The attribute is optional, so a misspelt one must not pass for none.
-    if (attributes.size() > 1) combiner(attributes, operands[0].dtype, "combine");
-    return InferredShape{operands[0], check_subscripts(operands[0].shape, operands.subspan(2),
-                                                       operands[1].shape, attributes)};
-  };
+  Definition op =
+      define(kScatter, Fusion::Opaque, [](Types operands, const ScatterAttributes& given) {
+        expect(operands.size() >= 2, message("there is nothing to scatter"));
+        expect_same_dtype(operands.first(2));
+        if (given.combine) expect_combines(*given.combine, operands[0].dtype);
+        return InferredShape{operands[0], check_subscripts(operands[0].shape, operands.subspan(2),
+                                                           operands[1].shape, given.follows)};
+      });
   op.procedure = [](const Use& use, kernel::Builder& builder, const kernel::Buffer& out) {
     constexpr int kCopyWidth = 8;
     const Shape& shape = use.result.shape;
@@ -126,8 +124,8 @@ Definition define_scatter() {
 }
 
 /// Appends the index tensors to `operands`, and gives the attribute `follows`.
-Shape split(const std::vector<Subscript>& subscripts, std::vector<Tensor>& operands) {
-  Shape follows;
+Axes split(const std::vector<Subscript>& subscripts, std::vector<Tensor>& operands) {
+  Axes follows;
   for (const Subscript& subscript : subscripts) {
     const auto* index = std::get_if<Tensor>(&subscript);
     if (index) operands.push_back(*index);
@@ -146,7 +144,8 @@ Tensor take_one(const Tensor& x, int64_t axis, const Dim& at) {
 }  // namespace
 
 Dim update_offset(const Use& use, kernel::Builder& builder, const Shape& index) {
-  const Position position = position_at(use, 2, use.shape(1), index);
+  const Position position =
+      position_at(use, kScatter.decode(use.attributes).follows, 2, use.shape(1), index);
   for (const auto& [symbol, at] : position.symbols) builder.add({kernel::Let{symbol, at}});
   return flatten(position.index, use.result.shape);
 }
@@ -155,9 +154,8 @@ void write_update(const Use& use, kernel::Builder& builder, const kernel::Buffer
                   const Shape& index) {
   const Dim offset = update_offset(use, builder, index);
   Expr value = use.read(1, index);
-  if (use.attributes.contains("combine")) {
-    value =
-        binary(combiner_named(use.attributes.text("combine")), load_element(out, offset), value);
+  if (const auto combine = kScatter.decode(use.attributes).combine) {
+    value = binary(*combine, load_element(out, offset), value);
   }
   store_element(builder, out, offset, value);
 }
@@ -168,8 +166,8 @@ void define_subscripts(Definitions& all) {
 
 Tensor gather(const Tensor& x, const std::vector<Subscript>& subscripts, const Shape& shape) {
   std::vector<Tensor> operands{x};
-  const Shape follows = split(subscripts, operands);
-  return make("gather", operands, {{"follows", follows}, {"shape", shape}});
+  const Axes follows = split(subscripts, operands);
+  return make(kGather, operands, {follows, shape});
 }
 
 Tensor take(const Tensor& x, int64_t axis, const Tensor& indices) {
@@ -194,9 +192,13 @@ Tensor take(const Tensor& x, int64_t axis, const Tensor& indices) {
 Tensor scatter(const Tensor& x, const std::vector<Subscript>& subscripts, const Tensor& updates,
                std::optional<BinaryOp> combine) {
   std::vector<Tensor> operands{x, updates};
-  Attributes attributes{{"follows", split(subscripts, operands)}};
-  if (combine) attributes.emplace("combine", operator_name(*combine));
-  return make("scatter", operands, std::move(attributes));
+  const Axes follows = split(subscripts, operands);
+  return make(kScatter, operands, {follows, combine});
+}
+
+Axes follows_of(const ir::Var& var) {
+  if (const auto gather = kGather.match(var)) return gather->follows;
+  return kScatter.match(var).value_or(ScatterAttributes{}).follows;
 }
 
 }  // namespace supple::ops

@@ -1,9 +1,7 @@
 // Operators that slide a window over channels-last images.
 //
-// `conv_packed` takes its weights as one packed matrix for each group, [groups, panels, k, width],
-// where k runs over the taps and then the group's input channels. Two further operands let a
-// schedule use Winograd's algorithm instead: the same weights in its form, and the size of each
-// input channel's largest weight.
+// `conv_packed` takes its weights as one packed matrix for each group, whose depth runs over the
+// taps and then the group's input channels.
 
 #include "ops/windows.h"
 
@@ -16,16 +14,8 @@ namespace {
 
 using ir::message;
 
-Attributes attributes_of(const Window& window) {
-  return {{"strides", to_shape(window.strides)},
-          {"dilations", to_shape(window.dilations)},
-          {"before", window.before},
-          {"output", window.output}};
-}
-
-ir::TensorType windowed(const ir::TensorType& x, const Attributes& attributes, size_t tap_axes,
+ir::TensorType windowed(const ir::TensorType& x, const Window& window, size_t tap_axes,
                         const Dim& channels) {
-  const Window window = window_of(attributes);
   const size_t axes = window.output.size();
   expect(x.dtype != DType::Bool, message("it does not take bool"));
   expect(axes > 0 && x.shape.size() == axes + 2 && tap_axes == axes &&
@@ -41,9 +31,8 @@ ir::TensorType windowed(const ir::TensorType& x, const Attributes& attributes, s
 
 /// `term` combined over the taps that fall inside the image. It receives the taps and the input
 /// position without its channel.
-Expr over_window(BinaryOp by, const Use& use, const Shape& taps, const Shape& index,
-                 const std::function<Expr(const Shape&, const Shape&)>& term) {
-  const Window window = window_of(use.attributes);
+Expr over_window(BinaryOp by, const Use& use, const Window& window, const Shape& taps,
+                 const Shape& index, const std::function<Expr(const Shape&, const Shape&)>& term) {
   Shape tap(taps.size());
   Shape position = leading(index);
   const std::function<Expr(size_t)> from = [&](size_t axis) {
@@ -59,58 +48,104 @@ Expr over_window(BinaryOp by, const Use& use, const Shape& taps, const Shape& in
   return from(0);
 }
 
-/// The shape of the weights of either form of convolution, as they are before packing.
-Shape plain_weights(bool is_packed, const Shape& weights, const Attributes& attributes) {
-  return is_packed ? attributes.dims("weights") : weights;
+/// The shape function of a convolution, for weights of this shape before packing.
+InferredShape convolved(const ir::TensorType& x, const Shape& weights, const ConvAttributes& conv) {
+  expect(weights.size() > 2 && conv.groups > 0, message(weights, " is not the shape of weights"));
+  InferredShape inferred{windowed(x, conv.window, weights.size() - 2, weights.back())};
+  if (conv.widens) inferred.result.dtype = compute_type(x.dtype);
+  const Dim& given = x.shape.back();
+  const Dim wanted = weights.end()[-2] * conv.groups;
+  inferred.checks = {
+      {eq(given, wanted),
+       message("the input has ", given, " channels, but the weights take ", wanted)},
+      {eq(weights.back() % conv.groups, 0),
+       message(weights.back(), " output channels do not make ", Dim(conv.groups), " groups")}};
+  return inferred;
 }
 
-Definition define_conv(bool is_packed) {
-  Definition op{{is_packed ? "conv_packed" : "conv"}, Fusion::Contraction};
-  op.is_lowered = is_packed;
-  op.shape_function = [is_packed](Types operands, const Attributes& attributes) {
-    if (!is_packed || operands.size() != 4) expect_operands(operands, 2);
-    if (!is_packed) expect_same_dtype(operands);
-    return convolved(operands[0], plain_weights(is_packed, operands[1].shape, attributes),
-                     attributes);
-  };
-  op.element = [is_packed](const Use& use, const Shape& index) {
-    const Shape weights = plain_weights(is_packed, use.shape(1), use.attributes);
-    const int64_t groups = use.attributes.integer("groups");
-    const Dim& inputs = weights.end()[-2];
-    const Dim outputs = weights.back() / groups;
-    const Dim group = groups == 1 ? Dim(0) : index.back() / outputs;
-    const auto weight = [&](const Shape& tap, const Dim& channel) {
-      if (!is_packed) return use.read(1, joined(tap, {channel, index.back()}));
-      const Dim column = index.back() - group * outputs;
-      const Dim& width = use.shape(1).back();
-      const Dim k = flatten(joined(tap, {channel}), leading(weights));
-      return use.read(1, {group, column / width, k, column % width});
-    };
-    return over_window(BinaryOp::Add, use, leading(weights, 2), index,
-                       [&](const Shape& tap, const Shape& position) {
-                         return kernel::reduce(BinaryOp::Add, inputs, [&](const Dim& channel) {
-                           return use.read(0, joined(position, {group * inputs + channel})) *
-                                  weight(tap, channel);
-                         });
+Dim group_of(const Dim& output, const Shape& weights, int64_t groups) {
+  return groups == 1 ? Dim(0) : output / (weights.back() / groups);
+}
+
+/// The sum of `term` over a window. It receives an input, and its tap and channel in the group.
+Expr convolve(const Use& use, const ConvAttributes& conv, const Shape& weights, const Shape& index,
+              const std::function<Expr(const Expr&, const Shape&)>& term) {
+  const Dim& inputs = weights.end()[-2];
+  const Dim first = group_of(index.back(), weights, conv.groups) * inputs;
+  return over_window(BinaryOp::Add, use, conv.window, leading(weights, 2), index,
+                     [&](const Shape& tap, const Shape& position) {
+                       return kernel::reduce(BinaryOp::Add, inputs, [&](const Dim& channel) {
+                         return term(use.read(0, joined(position, {first + channel})),
+                                     joined(tap, {channel}));
                        });
+                     });
+}
+
+Definition define_conv() {
+  Definition op =
+      define(kConv, Fusion::Contraction, [](Types operands, const ConvAttributes& conv) {
+        expect_operands(operands, 2);
+        expect_same_dtype(operands);
+        return convolved(operands[0], operands[1].shape, conv);
+      });
+  op.element = [](const Use& use, const Shape& index) {
+    return convolve(use, kConv.decode(use.attributes), use.shape(1), index,
+                    [&](const Expr& x, const Shape& tap) {
+                      return x * use.read(1, joined(tap, {index.back()}));
+                    });
+  };
+  return op;
+}
+
+Definition define_packed_conv() {
+  Definition op = define(
+      kPackedConv, Fusion::Contraction, [](Types operands, const PackedConvAttributes& given) {
+        expect(!operands.empty() && !given.packing.block, message("it takes an image and panels"));
+        InferredShape inferred = convolved(operands[0], given.weights, given.conv);
+        check_packed(given.packing, operands, product(leading(given.weights)), inferred);
+        return inferred;
+      });
+  op.is_lowered = true;
+  op.element = [](const Use& use, const Shape& index) {
+    const PackedConvAttributes given = kPackedConv.decode(use.attributes);
+    const ConvAttributes& conv = given.conv;
+    const Shape patch = leading(given.weights);
+    const Dim group = group_of(index.back(), given.weights, conv.groups);
+    const Dim column = index.back() - group * (given.weights.back() / conv.groups);
+    const auto term = [&](const Expr& x, const Shape& tap) {
+      return packed_term(use, given.packing, x, {group}, flatten(tap, patch), column);
+    };
+    const auto fill = given.packing.position(Packing::Extra::Fill);
+    if (!fill) return convolve(use, conv, given.weights, index, term);
+    return kernel::reduce(BinaryOp::Add, product(patch), [&](const Dim& k) {
+      const Shape tap = unflatten(k, patch);
+      Shape position{index[0]};
+      Dim inside = 1;
+      for (size_t axis = 0; axis + 1 < tap.size(); ++axis) {
+        position.push_back(tap_position(conv.window, axis, index[axis + 1], tap[axis]));
+        inside = both(inside, is_inside(position.back(), use.shape(0)[axis + 1]));
+      }
+      position.push_back(group * patch.back() + tap.back());
+      const Expr x = select(kernel::condition(inside), use.read(0, position), use.read(*fill, {}));
+      return packed_term(use, given.packing, x, {group}, k, column);
+    });
   };
   return op;
 }
 
 Definition define_pool() {
-  Definition op{{"pool"}, Fusion::Window};
-  op.shape_function = [](Types operands, const Attributes& attributes) {
+  Definition op = define(kPool, Fusion::Window, [](Types operands, const PoolAttributes& pool) {
     expect_operands(operands, 1);
-    combiner(attributes, operands[0].dtype);
+    expect_combines(pool.by, operands[0].dtype);
     expect(!operands[0].shape.empty(), message("a scalar has no spatial axes"));
-    return InferredShape{windowed(operands[0], attributes, attributes.dims("taps").size(),
-                                  operands[0].shape.back())};
-  };
+    return InferredShape{
+        windowed(operands[0], pool.window, pool.taps.size(), operands[0].shape.back())};
+  });
   op.element = [](const Use& use, const Shape& index) {
-    return over_window(combiner_named(use.attributes.text("by")), use, use.attributes.dims("taps"),
-                       index, [&](const Shape&, const Shape& position) {
-                         return use.read(0, joined(position, {index.back()}));
-                       });
+    const auto [by, taps, window] = kPool.decode(use.attributes);
+    return over_window(by, use, window, taps, index, [&](const Shape&, const Shape& position) {
+      return use.read(0, joined(position, {index.back()}));
+    });
   };
   op.cost = 16;
   return op;
@@ -119,40 +154,25 @@ Definition define_pool() {
 }  // namespace
 
 void define_windows(Definitions& all) {
-  all.insert(all.end(), {define_conv(false), define_conv(true), define_pool()});
+  all.insert(all.end(), {define_conv(), define_packed_conv(), define_pool()});
 }
 
-Window window_of(const Attributes& attributes) {
-  return {attributes.integers("strides"), attributes.integers("dilations"),
-          attributes.dims("before"), attributes.dims("output")};
+void window_fields(Fields& f, Window& window) {
+  f("strides", window.strides), f("dilations", window.dilations);
+  f("before", window.before), f("output", window.output);
 }
 
-InferredShape convolved(const ir::TensorType& x, const Shape& weights,
-                        const Attributes& attributes) {
-  const int64_t groups = attributes.integer("groups");
-  expect(weights.size() > 2 && groups > 0, message(weights, " is not the shape of weights"));
-  InferredShape inferred{windowed(x, attributes, weights.size() - 2, weights.back())};
-  if (attributes.contains("widens")) inferred.result.dtype = compute_type(x.dtype);
-  const Dim& given = x.shape.back();
-  const Dim wanted = weights.end()[-2] * groups;
-  inferred.checks = {
-      {eq(given, wanted),
-       message("the input has ", given, " channels, but the weights take ", wanted)},
-      {eq(weights.back() % groups, 0),
-       message(weights.back(), " output channels do not make ", Dim(groups), " groups")}};
-  return inferred;
+Convolution convolution_of(const ir::Var& var) {
+  if (const auto packed = kPackedConv.match(var)) return {packed->conv, packed->weights};
+  return {kConv.of(var), var->as<ir::Apply>()->operands[1]->tensor().shape};
 }
 
 Tensor conv(const Tensor& x, const Tensor& weights, const Window& window, int64_t groups) {
-  Attributes attributes = attributes_of(window);
-  attributes.emplace("groups", Shape{groups});
-  return make("conv", {x, weights}, std::move(attributes));
+  return make(kConv, {x, weights}, {window, groups});
 }
 
 Tensor pool(BinaryOp op, const Tensor& x, const Shape& taps, const Window& window) {
-  Attributes attributes = attributes_of(window);
-  attributes.insert({{"by", operator_name(op)}, {"taps", taps}});
-  return make("pool", {x}, std::move(attributes));
+  return make(kPool, {x}, {op, taps, window});
 }
 
 }  // namespace supple::ops

@@ -5,17 +5,15 @@
 
 namespace supple::ops {
 
-/// The window of a convolution or a pool, from its attributes.
-Window window_of(const Attributes& attributes);
+/// Whether `var` is a convolution, plain or packed.
+inline bool is_convolution(const ir::Var& var) { return is_any_of(var, {kConv, kPackedConv}); }
 
-/// The shape function of a convolution, for weights of this shape before packing.
-InferredShape convolved(const ir::TensorType& x, const Shape& weights,
-                        const Attributes& attributes);
+/// What both have in common.
+struct Convolution : ConvAttributes {
+  Shape weights;  ///< Their shape before any packing.
+};
 
-/// Whether `var` is a convolution of any form.
-inline bool is_convolution(const ir::Var& var) {
-  return as_op(var, "conv") || as_op(var, "conv_packed") || as_op(var, "conv_integer");
-}
+Convolution convolution_of(const ir::Var& var);
 
 /// The input position along spatial `axis` that output position `at` and `tap` read.
 inline Dim tap_position(const Window& window, size_t axis, const Dim& at, const Dim& tap) {

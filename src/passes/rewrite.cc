@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/limits.h"
 #include "ir/traverse.h"
 #include "ir/value_map.h"
 
@@ -77,14 +78,21 @@ class Rewriter {
   }
 
   Var application(const Var& old, ir::Apply& apply) {
-    Site site{builder_, old, ops::definition(apply), {}, std::move(apply.attributes)};
-    for (const Var& operand : apply.operands) site.operands.emplace_back(builder_, operand);
+    Application app{builder_, old, ops::definition(apply), {}, std::move(apply.attributes)};
+    for (const Var& operand : apply.operands) app.operands.emplace_back(builder_, operand);
+    std::optional<std::string> objection;
     try {
-      if (const auto replaced = rule_(site)) return replaced->var();
+      if (const auto replaced = rule_(app)) return replaced->var();
     } catch (const shape::Overflow&) {  // NOLINT(bugprone-empty-catch)
       // A rule combines sizes that the model keeps apart, such as the steps of two slices.
+    } catch (const ir::RankOverLimit&) {  // NOLINT(bugprone-empty-catch)
+    } catch (const Error& error) {
+      objection = error.what();
     }
-    return ops::apply(builder_, site.op, std::move(apply.operands), std::move(site.attributes));
+    // If the model is at fault, this throws too.
+    Var kept = ops::apply(builder_, app.op, std::move(apply.operands), std::move(app.attributes));
+    CHECK(!objection) << "a rule for " << app.op.name << " made a mistake: " << *objection;
+    return kept;
   }
 
   /// The operand may now say more about its shape than it did.
@@ -128,12 +136,12 @@ ir::Module map_bodies(const ir::Module& module,
   return result;
 }
 
-std::optional<Site> defined_by(const Tensor& x, std::string_view name) {
-  const ir::Apply* apply = ops::as_op(x.var(), name);
-  if (!apply) return std::nullopt;
-  Site site{x.builder(), nullptr, ops::definition(*apply), {}, apply->attributes};
-  for (const Var& operand : apply->operands) site.operands.emplace_back(x.builder(), operand);
-  return site;
+std::optional<Application> defined_by(const Tensor& x, std::initializer_list<ops::AnyOp> all) {
+  if (!ops::is_any_of(x.var(), all)) return std::nullopt;
+  const auto* apply = x.var()->as<ir::Apply>();
+  Application app{x.builder(), nullptr, ops::definition(*apply), {}, apply->attributes};
+  for (const Var& operand : apply->operands) app.operands.emplace_back(x.builder(), operand);
+  return app;
 }
 
 Tensor repeat_constant(ir::Builder& builder, const Var& var) {
@@ -141,7 +149,7 @@ Tensor repeat_constant(ir::Builder& builder, const Var& var) {
   if (!apply) return {builder, var};
   std::vector<Tensor> operands;
   for (const Var& operand : apply->operands) operands.push_back(repeat_constant(builder, operand));
-  return ops::make(builder, apply->op->name, operands, apply->attributes);
+  return ops::apply(builder, ops::definition(*apply), operands, apply->attributes);
 }
 
 }  // namespace supple::passes

@@ -28,15 +28,15 @@ std::optional<double> scalar_value(const Var& var) {
 
 bool is_free(const Var& var) {
   const ir::Apply& apply = *var->as<ir::Apply>();
-  if (apply.op->name == "transpose")
-    return ops::keeps_last_axis(apply.attributes.integers("permutation"));
+  if (const auto moved = ops::kTranspose.match(var))
+    return ops::keeps_last_axis(moved->permutation);
   return ops::definition(apply).cost == 0 && apply.op->is_pure;
 }
 
 bool is_plain_constant(const Var& var) {
   constexpr int kMostSteps = 4;
   return is_near_constants(var, kMostSteps, [](const Var& step) {
-    return is_free(step) || ops::as_op(step, "transpose") || ops::as_op(step, "cast");
+    return is_free(step) || ops::is_any_of(step, {ops::kTranspose, ops::kCast});
   });
 }
 

@@ -43,7 +43,8 @@ Elements Elements::with(const ir::Var& var, Reader reader) const {
 }
 
 kernel::Buffer Elements::memory_of(const ir::Var& var) const {
-  if (const ir::Apply* reshape = ops::as_op(var, "reshape")) return memory_of(reshape->operands[0]);
+  if (const ir::Apply* reshape = ops::as_op(var, ops::kReshape))
+    return memory_of(reshape->operands[0]);
   const auto found = buffers_.find(var.get());
   return found == buffers_.end() ? nullptr : found->second;
 }

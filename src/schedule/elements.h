@@ -11,6 +11,9 @@
 namespace supple::schedule {
 
 using kernel::Expr;
+using ops::op_of;
+using ops::operand;
+using StageKind = ir::Stage::Kind;
 
 /// The values of a kernel function as scalar expressions: an element of a value is its operator's
 /// definition with the operands' elements put in. This is all that fusion means to a schedule.

@@ -1,5 +1,7 @@
 #include "schedule/kernel.h"
 
+#include <dmlc/logging.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -8,38 +10,46 @@
 namespace supple::schedule {
 namespace {
 
-bool only_places(const ir::Var& root) {
-  return ops::as_op(root, "transpose") &&
-         ops::keeps_last_axis(attributes(root).integers("permutation"));
+const ir::Stage& last_stage(const ir::Function& function) {
+  CHECK(!function.stages.empty()) << "the kernel " << function.name << " has no plan";
+  return function.stages.back();
 }
 
 }  // namespace
 
 Kernel::Kernel(const ir::Function& function, const Options& options, kernel::Builder& builder)
     : function(function),
+      stage(last_stage(function)),
       options(options),
       builder(builder),
       elements(function),
-      out(kernel::make_buffer("out", function.body.result->tensor().dtype)),
       value(function.body.result) {
-  if (ops::as_op(value, "insert")) {
-    value = operand(value, 1);
-  } else if (only_places(value)) {
-    value = operand(value, 0);
-  }
+  const ir::TensorType result = value->tensor();
+  const auto insert = ops::kInsert.match(value);
+  auto moved = ops::kTranspose.match(value);
+  if (moved && !ops::keeps_last_axis(moved->permutation)) moved.reset();
+  if (insert || moved) value = operand(value, insert ? 1 : 0);
+  const auto address = [=](const Shape& index) {
+    Shape place = index;
+    for (size_t i = 0; i < place.size(); ++i) {
+      if (insert) place[i] = index[i] + insert->starts[i];
+      if (moved) place[i] = index[moved->permutation[i]];
+    }
+    return ops::flatten(place, result.shape);
+  };
+  sink = {kernel::make_buffer("out", result.dtype), address};
 }
 
-Dim Kernel::address(const Shape& index) const {
-  const ir::Var& root = function.body.result;
-  Shape place = index;
-  if (ops::as_op(root, "insert")) {
-    const Shape& starts = attributes(root).dims("starts");
-    for (size_t i = 0; i < place.size(); ++i) place[i] = index[i] + starts[i];
-  } else if (root != value) {
-    const std::vector<int64_t> permutation = attributes(root).integers("permutation");
-    for (size_t i = 0; i < place.size(); ++i) place[i] = index[permutation[i]];
+std::vector<ir::Var> Kernel::anchors(std::initializer_list<StageKind> kinds) const {
+  std::vector<ir::Var> found;
+  for (const ir::Stage& one : function.stages) {
+    if (std::ranges::count(kinds, one.kind) > 0) found.push_back(one.anchor);
   }
-  return ops::flatten(place, root->tensor().shape);
+  return found;
+}
+
+bool Kernel::reduces_rows(const ir::Var& var) const {
+  return std::ranges::count(anchors({StageKind::Rows}), var) > 0;
 }
 
 Dim Kernel::tuned(Knob knob, const Dim& untuned) const {
@@ -53,10 +63,6 @@ Dim Kernel::tuned(Knob knob, const Dim& untuned) const {
     setting = range.max_rows ? select(le(work.rows, *range.max_rows), own, setting) : own;
   }
   return setting;
-}
-
-void Kernel::store(const Shape& index, const Expr& element) const {
-  ops::store_element(builder, out, address(index), element);
 }
 
 Dim let_size(kernel::Builder& builder, std::string name, const Dim& value, int64_t least) {

@@ -1,32 +1,45 @@
 #pragma once
 
 #include "kernel/builder.h"
-#include "schedule/bindings.h"
 #include "schedule/elements.h"
 #include "schedule/schedule.h"
 
 namespace supple::schedule {
 
+/// Memory that takes the elements of a stage's value: a kernel's result, or scratch.
+struct Sink {
+  kernel::Buffer buffer;
+  std::function<Dim(const Shape& index)> address;
+
+  void store(kernel::Builder& builder, const Shape& index, const Expr& element) const {
+    ops::store_element(builder, buffer, address(index), element);
+  }
+};
+
 /// A kernel function that is being scheduled. A schedule computes each element of `value` and
-/// stores it through `store`. That is the function's result, or the operand of a last `insert` or
+/// stores it in `sink`. That is the function's result, or the operand of a last `insert` or
 /// `transpose` that only changes where each element goes.
 struct Kernel {
   Kernel(const ir::Function& function, const Options& options, kernel::Builder& builder);
 
   const Shape& shape() const { return value->tensor().shape; }
-  /// Where the element of `value` at `index` goes in `out`.
-  Dim address(const Shape& index) const;
-  void store(const Shape& index, const Expr& element) const;
+  void store(const Shape& index, const Expr& element) const { sink.store(builder, index, element); }
+
+  /// The anchors of the stages of these `kinds`, in order.
+  std::vector<ir::Var> anchors(std::initializer_list<StageKind> kinds) const;
+  /// Whether `var` is the anchor of a stage of rows.
+  bool reduces_rows(const ir::Var& var) const;
 
   /// The setting of `knob` that the tuning record has for this kernel at the size of this run.
   Dim tuned(Knob knob, const Dim& untuned) const;
 
   const ir::Function& function;
+  const ir::Stage& stage;  ///< The last, which gives the value.
   const Options& options;
   kernel::Builder& builder;
   Elements elements;
-  kernel::Buffer out;
   ir::Var value;
+  Sink sink;
 };
 
 /// Names `value`, which the caller knows to be a size of at least `least`.

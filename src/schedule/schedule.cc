@@ -2,31 +2,42 @@
 
 #include "schedule/schedule.h"
 
-#include "ops/windows.h"
 #include "schedule/cpu/cpu.h"
 #include "schedule/cuda/cuda.h"
 
 namespace supple::schedule {
 namespace {
 
+/// A contraction has a fast schedule only if its operands are in a form that the CPU's read.
+void with_cpu_schedule(const Kernel& kernel, const cpu::ScheduleUser& use) {
+  const auto packing = ops::packing_of(kernel.stage.anchor);
+  const bool has_micro_kernel = packing && packing->kernel;
+  switch (kernel.stage.kind) {
+    case StageKind::Gemm:
+    case StageKind::Attention:
+      return (has_micro_kernel || !packing ? cpu::with_matmul : cpu::with_map)(kernel, use);
+    case StageKind::Conv:
+      return (has_micro_kernel ? cpu::with_conv : cpu::with_map)(kernel, use);
+    case StageKind::Depthwise:
+      return cpu::with_depthwise(kernel, use);
+    default:
+      return cpu::with_map(kernel, use);
+  }
+}
+
 void write_body(const Kernel& kernel) {
   if (kernel.function.on_device) return cuda::write_kernel(kernel);
-  const ir::Var& root = kernel.function.body.result;
-  const ops::Definition& op = op_of(root);
-  if (op.procedure) return op.procedure(kernel.elements.use(root), kernel.builder, kernel.out);
+  if (const ir::Var& anchor = kernel.stage.anchor; kernel.stage.kind == StageKind::Procedure) {
+    return op_of(anchor).procedure(kernel.elements.use(anchor), kernel.builder, kernel.sink.buffer);
+  }
   if (!kernel.options.optimize) {
     return kernel.builder.loops(kernel.shape(), [&](const Shape& index) {
       kernel.store(index, kernel.elements.at(kernel.value, index));
     });
   }
-  const ir::Var anchor = anchor_of(kernel.function);
-  // For a GPU, weights are not packed as the CPU's schedules need them.
-  if (!anchor || (kernel.options.target.gpu && !ops::as_op(anchor, "matmul"))) {
-    return cpu::write_map(kernel);
-  }
-  if (ops::as_op(anchor, "conv")) return cpu::write_depthwise(kernel, anchor);
-  if (ops::is_convolution(anchor)) return cpu::write_conv(kernel, anchor);
-  cpu::write_matmul(kernel, anchor);
+  with_cpu_schedule(kernel, [&](const cpu::Schedule& schedule) {
+    schedule.share([&](const cpu::Share& share) { schedule.compute(share, kernel.sink); });
+  });
 }
 
 }  // namespace
@@ -42,7 +53,7 @@ kernel::Function schedule_kernel(const ir::Function& function, const Options& op
   for (const ir::Var& parameter : function.parameters) {
     buffers.push_back(kernel.elements.memory_of(parameter));
   }
-  buffers.push_back(kernel.out);
+  buffers.push_back(kernel.sink.buffer);
   return {function.name, std::move(buffers), function.dims, builder.finish()};
 }
 

@@ -2,21 +2,21 @@
 
 #include <algorithm>
 
-#include "ops/indexing.h"
+#include "ops/family.h"
 #include "ops/windows.h"
-#include "schedule/bindings.h"
+#include "schedule/elements.h"
 
 namespace supple::schedule {
 namespace {
 
 /// [..., depth, columns] of a contraction's weights, as they are before packing.
 Shape weights_of(const ir::Var& var) {
-  if (attributes(var).contains("weights")) return attributes(var).dims("weights");
-  if (ops::as_op(var, "matmul_integer"))
-    return {operand(var, 0)->tensor().shape.back(), var->tensor().shape.back()};
-  const Shape& shape = operand(var, 1)->tensor().shape;
-  if (ops::as_op(var, "conv")) return shape;
-  return {shape.end()[-2], var->tensor().shape.back()};
+  if (ops::is_convolution(var)) return ops::convolution_of(var).weights;
+  const auto packing = ops::packing_of(var);
+  const bool has_words = packing && packing->is_integer();
+  return {has_words ? operand(var, 0)->tensor().shape.back()
+                    : operand(var, 1)->tensor().shape.end()[-2],
+          var->tensor().shape.back()};
 }
 
 Dim operations_of(const ir::Var& var) {
@@ -25,7 +25,7 @@ Dim operations_of(const ir::Var& var) {
     case ops::Fusion::Contraction:
       return 2 * size * product(ops::leading(weights_of(var)));
     case ops::Fusion::Window:
-      return size * product(attributes(var).dims("taps"));
+      return size * product(ops::kPool.of(var).taps);
     case ops::Fusion::Reduction:
       return product(operand(var, 0)->tensor().shape);
     case ops::Fusion::Elementwise:
@@ -41,12 +41,13 @@ Dim bytes_read(const ir::Var& parameter, const ir::Function& function) {
   for (const ir::Var& var : function.body.bindings) {
     const std::vector<ir::Var>& used = var->as<ir::Apply>()->operands;
     const auto position = std::ranges::find(used, parameter) - used.begin();
-    const std::string& name = op_of(var).name;
-    if (position == std::ssize(used) || (name == "insert" && position == 0) ||
-        (name == "conv_packed" && position >= 2)) {
+    // Winograd's operands stand in for the weights.
+    const auto packing = ops::packing_of(var);
+    if (position == std::ssize(used) || (as_op(var, ops::kInsert) && position == 0) ||
+        (packing && packing->has_winograd && position >= 2)) {
       continue;
     }
-    if (position > 0 || (name != "slice" && name != "gather"))
+    if (position > 0 || !ops::is_any_of(var, {ops::kSlice, ops::kGather}))
       return byte_size(parameter->tensor());
     picked = picked + byte_size(var->tensor());
   }
@@ -63,38 +64,39 @@ std::string joined_by(const Shape& dims, char separator) {
 }
 
 /// Saved tuning records depend on these names.
-std::string workload_of(const ir::Var& anchor, const ir::Function& function) {
+std::string workload_of(const ir::Stage& stage) {
+  const ir::Var& anchor = stage.anchor;
   const std::string sizes =
       str(info(anchor->tensor().dtype).ir_name, " ", joined_by(weights_of(anchor), 'x'));
-  if (ops::as_op(anchor, "conv")) return "";
-  if (ops::is_convolution(anchor)) {
-    const ir::Attributes& window = attributes(anchor);
-    return str("conv ", sizes, " strides=", joined_by(window.dims("strides"), ','),
-               " dilations=", joined_by(window.dims("dilations"), ','),
-               " groups=", window.integer("groups"));
+  if (const auto packed = ops::kPackedConv.match(anchor)) {
+    const ops::Window& window = packed->conv.window;
+    return str("conv ", sizes, " strides=", joined_by(ops::to_shape(window.strides), ','),
+               " dilations=", joined_by(ops::to_shape(window.dilations), ','),
+               " groups=", packed->conv.groups);
   }
-  if (ops::as_op(anchor, "matmul_blocks")) {
-    return str("dense ", sizes, " bits=", attributes(anchor).integer("bits"));
+  if (const auto packing = ops::packing_of(anchor)) {
+    return str("dense ", sizes, packing->block ? str(" bits=", packing->format().bits) : "");
   }
-  if (!ops::as_op(anchor, "matmul")) return "dense " + sizes;
-  return (scores_of(function) ? "attention " : "matmul ") + sizes;
+  if (stage.kind == StageKind::Attention) return "attention " + sizes;
+  return stage.kind == StageKind::Gemm ? "matmul " + sizes : "";
 }
 
 }  // namespace
 
 Work work_of(const ir::Function& function) {
   const ir::Var& root = function.body.result;
-  if (op_of(root).routine) return {};
-  Work work{0, byte_size((ops::as_op(root, "insert") ? operand(root, 1) : root)->tensor())};
+  const ir::Stage& stage = function.stages.back();
+  if (stage.kind == StageKind::Routine) return {};
+  Work work{0, byte_size((ops::as_op(root, ops::kInsert) ? operand(root, 1) : root)->tensor())};
   for (const ir::Var& var : function.body.bindings) {
     work.operations = work.operations + operations_of(var);
   }
   for (const ir::Var& parameter : function.parameters) {
     work.bytes = work.bytes + bytes_read(parameter, function);
   }
-  if (const ir::Var anchor = anchor_of(function)) {
-    work.workload = workload_of(anchor, function);
-    work.rows = product(ops::leading(anchor->tensor().shape));
+  if (op_of(stage.anchor).fusion == ops::Fusion::Contraction) {
+    work.workload = workload_of(stage);
+    work.rows = product(ops::leading(stage.anchor->tensor().shape));
   }
   return work;
 }

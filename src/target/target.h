@@ -23,18 +23,18 @@ struct Gpu {
 /// What a machine offers. Schedules read only this, never the name of an instruction set.
 struct Target {
   Arch arch = Arch::X86_64;
-  /// Instruction-set extensions that kernels may use, in LLVM's spelling ("avx2", "fma").
+  /// Instruction-set extensions that kernels may use, from `vm::processor_features`.
   std::vector<std::string> features;
   int vector_bytes = 16;
   int vector_registers = 16;
-  /// What its dot product multiplies int8 by: four uint8, four int8 or two int16 in each lane.
-  DType dot_part = DType::I16;
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
   std::optional<Gpu> gpu = {};  ///< The other fields describe its host.
 
-  /// For the code generator, which alone knows instruction sets by name.
+  /// For the table of micro-kernels and the code generator, which alone know features by name.
   bool has(std::string_view feature) const;
+  /// As an executable records it.
+  std::string_view arch_name() const;
 
   /// Elements of `type`, as it is computed, in one vector.
   int lanes(DType type) const {
@@ -42,17 +42,13 @@ struct Target {
   }
   /// Columns in one panel of a packed matrix: two vectors. All tilings share this format.
   int panel_width(DType type) const { return 2 * lanes(type); }
-  /// The largest register tile. More rows would not fit the ways of the first-level cache when
-  /// their stride is a power of two.
-  int tile_rows() const { return 6; }
-  int tile_panels() const { return vector_registers >= 32 ? 2 : 1; }
 };
+
+/// All of `target` that decides what the compiler makes for it, so a cache can have it in its key.
+std::string to_string(const Target& target);
 
 /// This processor.
 Target host();
-
-/// `target` without the extensions that only serve products of 8-bit integers.
-Target without_byte_products(Target target);
 
 /// Reads "cpu", or "cpu:LEVEL" with LEVEL one of x86-64, x86-64-v2, x86-64-v3, x86-64-v4 and
 /// aarch64. A suffix ",lanes=N" schedules for vectors of N floats (and, from 16, for 32

@@ -29,7 +29,7 @@ inline const Operator* find(std::string_view name) {
        }},
       {"fill",
        [](Types, const Attributes& given) {
-         return InferredShape{{given.dtype("dtype"), given.dims("shape")}};
+         return InferredShape{{*dtype_named(given.text("dtype")), given.dims("shape")}};
        }},
       {"filter",
        [](Types x, const Attributes&) { return InferredShape{x[0], {}, ShapeKind::UpperBound}; }},

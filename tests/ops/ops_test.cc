@@ -56,8 +56,8 @@ TEST_F(Ops, SmallConstantsFoldByTheirDefinitions) {
 }
 
 TEST_F(Ops, WhatFailsIsLeftForTheRun) {
-  EXPECT_TRUE(as_op((integers({}, {1}) / 0).var(), "div"));
-  EXPECT_TRUE(as_op(take(integers({2}, {1, 2}), 0, integers({2}, {0, 2})).var(), "gather"));
+  EXPECT_TRUE(as_op((integers({}, {1}) / 0).var(), ops::kDiv));
+  EXPECT_TRUE(as_op(take(integers({2}, {1, 2}), 0, integers({2}, {0, 2})).var(), ops::kGather));
 }
 
 TEST_F(Ops, ACheckUnifiesDimsForWhatFollows) {
@@ -90,6 +90,62 @@ TEST_F(Ops, ReshapeIndicesNeedNoDivisionWhereAxesOnlySplit) {
   for (const Dim& extent : to) index.push_back(Dim::index("i", extent));
   EXPECT_EQ(reshape_index(index, to, {n_ * m_, 768}),
             (Shape{index[0] * m_ + index[1], index[2] * 64 + index[3]}));
+}
+
+TEST(Handles, AttributesComeBackAsTheyWent) {
+  const ir::Attributes attributes = kReduce.encode({BinaryOp::Max, {0, 2}});
+  EXPECT_EQ(attributes, (ir::Attributes{{"by", "max"}, {"axes", Shape{0, 2}}}));
+  const auto [by, axes, dtype] = kReduce.decode(attributes);
+  EXPECT_TRUE(by == BinaryOp::Max && axes == (Axes{0, 2}) && !dtype);
+  EXPECT_TRUE(kExp.encode({}).empty());
+  EXPECT_TRUE(kExp.decode({{"underflow", "gradual"}}).underflows_gradually);
+}
+
+TEST(Handles, AMisspeltAttributeIsRefused) {
+  EXPECT_THROW(kExp.decode({{"underflows", "gradual"}}), Error);
+  EXPECT_THROW(kExp.decode({{"underflow", "gradually"}}), Error);
+  EXPECT_THROW(kConcat.decode({}), Error);
+}
+
+TEST(MicroKernels, ATargetGetsTheBestThatItCanRun) {
+  using enum WeightFormat::Kind;
+  const auto chosen = [](const char* target, WeightFormat::Kind kind, int bits = 0) {
+    return choose_micro_kernel(target::parse(target), kind, bits).name;
+  };
+  EXPECT_EQ(chosen("cpu:x86-64-v4", Integer), "dot_pairs");
+  EXPECT_EQ(chosen("cpu:x86-64-v4,avx512vnni", Integer), "vnni_512");
+  EXPECT_EQ(chosen("cpu:x86-64-v3,avxvnni", Integer), "vnni_256");
+  EXPECT_EQ(chosen("cpu:aarch64,dotprod", Integer), "sdot");
+  EXPECT_EQ(chosen("cpu:x86-64", Scaled, 4), "fma_nibbles");
+  EXPECT_EQ(chosen("cpu:x86-64", Scaled, 8), "fma_bytes");
+}
+
+/// Folding runs the operator's own formula, so this checks each format's two functions together.
+TEST_F(Ops, EachWeightFormatGivesBackWhatItPacked) {
+  for (const MicroKernel& kernel : micro_kernels()) {
+    Packing packing{&kernel, 4};
+    const WeightFormat& format = kernel.format;
+    const bool is_scaled = format.kind == WeightFormat::Kind::Scaled;
+    const DType type = packing.is_integer() ? DType::I8 : DType::F32;
+    std::vector<Scalar> weights, identity, expected;
+    for (int64_t i = 0; i < 15; ++i) {
+      const int64_t weight = format.least + i * 37 % (format.bits > 0 ? 1 << format.bits : 99);
+      weights.emplace_back(weight);
+      expected.push_back(packing.is_integer()
+                             ? Scalar(weight)
+                             : Scalar(1.0 * (weight - (is_scaled ? format.middle() : 0))));
+    }
+    for (int64_t i = 0; i < 9; ++i) identity.emplace_back(int64_t{i % 4 == 0});
+    const DType left = kernel.left == DType::U8 ? DType::U8 : type;
+    std::vector<Tensor> operands{constant(builder_, left, {3, 3}, identity),
+                                 packing.pack(constant(builder_, type, {3, 5}, weights))};
+    if (is_scaled) {
+      packing.block = 3;
+      operands.push_back(full(builder_, DType::F32, {2, 1, 4}, 1.0));
+    }
+    EXPECT_EQ(constant_values(make(kPackedMatmul, operands, {packing, 5}).var()), expected)
+        << kernel.name;
+  }
 }
 
 }  // namespace

@@ -38,6 +38,42 @@ TEST(Fuse, FindsAttentionThroughAMaskOfUnrelatedDims) {
             Kernels{"transpose matmul add exp reduce div matmul"});
 }
 
+/// The lines that state the stages of the one kernel of `text`. Printed, they read back the same.
+std::string stages(const std::string& text) {
+  const ir::Module module = passes::fuse(parse(text), true);
+  const std::string printed = ir::print(module);
+  EXPECT_EQ(ir::print(parse(printed)), printed);
+  const size_t first = printed.find("\n  stage ");
+  return printed.substr(first, printed.find("\n  %", first) - first);
+}
+
+TEST(Fuse, RecordsTheRoleOfEachMember) {
+  EXPECT_EQ(stages(program("f32[n, n]", "f32[?, ?]", "(tanh(abs(matmul(neg(%x), %x))),)")), R"(
+  stage gemm(%2) producers(%1) epilogue(%3, %4))");
+  EXPECT_EQ(stages(program("f32[n]", "f32[?]", "(exp(neg(%x)),)")), R"(
+  stage map(%2) producers(%1))");
+  EXPECT_EQ(stages(program("f32[n, 4]", "f32[1, 4]", "(reduce(%x, by=add, axes=0),)")), R"(
+  stage reduce(%1))");
+  EXPECT_EQ(stages(program("f32[n, 4]", "f32[1, 1]", "(reduce(%x, by=add, axes=[0, 1]),)")), R"(
+  stage rows(%1))");
+}
+
+TEST(Fuse, RecordsAnAttentionsSoftmax) {
+  EXPECT_EQ(stages(program("f32[b, t, t]", "f32[?, ?, ?]", R"(
+    %s = matmul(%x, %x)
+    %sink = f32[] {0}
+    %peak = max(reduce(%s, by=max, axes=2), %sink)
+    %e = exp(sub(%s, %peak))
+    %total = add(reduce(%e, by=add, axes=2), exp(sub(%sink, %peak)))
+    (matmul(div(%e, %total), %x),))")),
+            R"(
+  stage gemm(%1)
+  stage rows(%2)
+  stage rows(%6) producers(%3, %4, %5)
+  stage attention(%11) producers(%7, %8, %9, %10) scores(%1) values(%0) keys[0, d1])"
+            " softmax(%1, %2, %6) sink(f32[] {0}) zeros_masked_rows");
+}
+
 TEST(Fuse, StoresCostlyWorkThatWouldBeRepeated) {
   EXPECT_EQ(fused(R"(
     def @main(%x: f32[n, m], %row: f32[m]) -> (f32[?, ?], f32[?, ?]) {

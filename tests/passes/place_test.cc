@@ -12,7 +12,7 @@ namespace {
 /// An input or a parameter may be anywhere, so it always gets a transfer, which may do nothing.
 std::string steps(const std::string& text, const std::string& function = "main") {
   const auto has_schedule = [](const ir::Function& kernel) {
-    return ops::as_op(kernel.body.result, "sin") == nullptr;
+    return ops::as_op(kernel.body.result, ops::kSin) == nullptr;
   };
   const ir::Module module = passes::place_on_device(passes::fuse(parse(text), false), has_schedule);
   ir::verify(module);

@@ -1,5 +1,7 @@
 // The passes that rewrite operators, each with the IR before and after.
 
+#include "passes/rewrite.h"
+
 #include "passes/text.h"
 
 namespace supple::testing {
@@ -70,6 +72,22 @@ TEST(Passes, KeepTheBindingsThatTheyDoNotChange) {
     EXPECT_NE(canonical(after), canonical(before));
     EXPECT_EQ(bindings_of<ir::If>(after).at(0), branch);
   }
+}
+
+TEST(Rewrite, DoesNotBlameTheModelForARulesMistake) {
+  const ir::Module module = parse(program("f32[6]", "f32[6]", "(neg(%x),)"));
+  const auto mistaken = [](const passes::Application& app) {
+    return reshape(app.operands[0], {5});
+  };
+  static_assert(!std::is_base_of_v<Error, dmlc::Error>);
+  EXPECT_THROW(passes::rewrite(module, mistaken), dmlc::Error);
+}
+
+TEST(Rewrite, MakesAFailureOfWhatTheModelCanOnlyFailAt) {
+  const ir::Module module = passes::simplify(parse(program("f32[6]", "f32[?]", R"(
+    match_values(i64[] {5}) : [k in [0, 9]]
+    (reshape(%x, shape=[k]),))")));
+  EXPECT_EQ(bindings_of<ir::Fail>(module).size(), 1);
 }
 
 TEST(CommonSubexpressions, ReachIntoBranchesButNotOutOfThem) {

@@ -43,6 +43,27 @@ void expect_unchanged(Pass pass, const std::string& text) {
   expect_pass(pass, text, text);
 }
 
+/// A module with the input `%x`, and one output that ends `body`.
+inline std::string program(const char* input, const char* output, const std::string& body) {
+  return str("def @main(%x: ", input, ") -> (", output, ",) {\n", body, "\n}");
+}
+
+/// `pass`, and then each large expression of constants replaced by a constant of its type. Such a
+/// constant prints without its elements, so a test states only the types of what a pass has packed.
+template <typename Pass>
+auto then_fold(Pass pass) {
+  return [pass](const ir::Module& module) {
+    return passes::fold_constants(pass(module), [](const ir::Module& constants) {
+      std::vector<ir::Var> values;
+      for (const ir::Var& var : operands(constants.functions.at("main").body.result->expr)) {
+        const std::vector<std::byte> zeros(*byte_size(var->tensor()).constant());
+        values.push_back(ir::make_constant(var->tensor(), zeros));
+      }
+      return values;
+    });
+  };
+}
+
 /// The bindings of one kind in a function, those in its branches included.
 template <typename Kind>
 std::vector<ir::Var> bindings_of(const ir::Module& module, const std::string& function = "main") {

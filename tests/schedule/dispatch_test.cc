@@ -33,7 +33,8 @@ class Dispatch : public ::testing::TestWithParam<const char*> {
     const std::string result = str(") -> (y: f32[?, ", columns_, "]) ");
     const ir::Module module =
         passes::fuse(parse(str(head, ", %b: f32[", panels, ", ", kDepth, ", ", width, "]", result,
-                               "{ (matmul_packed(%a, %b, columns=", columns_, "),) }")),
+                               "{ (matmul_packed(%a, %b, kernel=fma, width=", width,
+                               ", columns=", columns_, "),) }")),
                      true);
     const ir::Function& function =
         module.functions.at(bindings_of<ir::Call>(module).at(0)->as<ir::Call>()->function);
@@ -75,12 +76,12 @@ class Dispatch : public ::testing::TestWithParam<const char*> {
   }
 
   std::string tile(int rows, int panels = 0, const char* suffix = "") const {
-    if (panels == 0) panels = target_.tile_panels();
+    if (panels == 0) panels = target_.vector_registers / 16;
     return str("tile_f32_", rows, "x", panels * target_.panel_width(DType::F32), suffix);
   }
 
   target::Target target_ = target::parse(GetParam());
-  int most_ = target_.tile_rows();
+  int most_ = choose_micro_kernel(target_, ops::WeightFormat::Kind::Plain).rows;
   int64_t columns_ = 4 * target_.panel_width(DType::F32) - 3;
   std::vector<float> packed_;
   kernel::Function kernel_;

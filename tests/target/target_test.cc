@@ -6,6 +6,7 @@
 #include <iterator>
 #include <set>
 
+#include "format/processor.h"
 #include "supple/error.h"
 
 namespace supple::target {
@@ -19,11 +20,11 @@ TEST(Target, LevelsAddFeaturesAndWidenVectors) {
   const Target v3 = parse("cpu:x86-64-v3");
   EXPECT_TRUE(v3.has("fma") && !v3.has("avx512f"));
   EXPECT_EQ(v3.panel_width(DType::F16), 16);
-  EXPECT_EQ(v3.tile_panels(), 1);
+  EXPECT_EQ(v3.vector_registers, 16);
 
   const Target v4 = parse("cpu:x86-64-v4");
   EXPECT_EQ(v4.lanes(DType::F64), 8);
-  EXPECT_EQ(v4.tile_panels(), 2);
+  EXPECT_EQ(v4.vector_registers, 32);
 
   const Target arm = parse("cpu:aarch64");
   EXPECT_EQ(arm.arch, Arch::AArch64);
@@ -39,12 +40,11 @@ TEST(Target, LanesChangeTheScheduleButNotTheInstructions) {
 }
 
 TEST(Target, ProductsOfBytesAreAddedByName) {
-  EXPECT_EQ(parse("cpu:x86-64-v4").dot_part, DType::I16);
-  EXPECT_EQ(parse("cpu:x86-64-v3,avxvnni").dot_part, DType::U8);
-  EXPECT_EQ(parse("cpu:aarch64,dotprod").dot_part, DType::I8);
+  EXPECT_FALSE(parse("cpu:x86-64-v4").has("avx512vnni"));
+  EXPECT_TRUE(parse("cpu:x86-64-v3,avxvnni").has("avxvnni"));
+  EXPECT_TRUE(parse("cpu:aarch64,dotprod").has("dotprod"));
   const Target vnni = parse("cpu:x86-64-v4,avx512vnni,lanes=8");
   EXPECT_TRUE(vnni.has("avx512vnni") && vnni.lanes(DType::I32) == 8);
-  EXPECT_EQ(without_byte_products(vnni).features, parse("cpu:x86-64-v4").features);
   EXPECT_THROW(parse("cpu:x86-64-v3,avx512vnni"), Error);
   EXPECT_THROW(parse("cpu:x86-64-v4,dotprod"), Error);
 }
@@ -60,6 +60,22 @@ TEST(Target, HasAHostAndPerhapsAGpu) {
                            "cuda+cpu", "cpu+", "+cuda", "cpu+cuda+cuda"}) {
     EXPECT_THROW(parse(text), Error) << text;
   }
+}
+
+TEST(Target, AsksOnlyForFeaturesThatTheVmCanCheck) {
+  for (const char* text : {"cpu:x86-64-v4,avx512vnni,avxvnni", "cpu:aarch64,dotprod"}) {
+    for (const std::string& name : parse(text).features)
+      EXPECT_TRUE(vm::find_feature(name)) << name;
+  }
+  EXPECT_NO_THROW(vm::require_processor(host().arch_name(), host().features));
+  EXPECT_THROW(parse("cpu:x86-64-v2,avx2"), Error);
+}
+
+TEST(Target, PrintsAllThatDecidesTheCode) {
+  EXPECT_EQ(to_string(parse("cpu:x86-64-v2")),
+            "x86-64 +sse4.2 +popcnt vectors=16x16 l1=32768 l2=524288");
+  EXPECT_EQ(to_string(parse("cpu:aarch64,dotprod,lanes=8+cuda:sm_87")),
+            "aarch64 +neon +dotprod vectors=32x32 l1=32768 l2=524288 sm_87");
 }
 
 TEST(Target, RejectsOtherNames) {

@@ -7,11 +7,11 @@
 #include <unordered_map>
 #include <vector>
 
+#include "format/abi.h"
 #include "supple/vm.h"
-#include "vm/abi.h"
 #include "vm/cuda/module.h"
 #include "vm/cuda/pool.h"
-#include "vm/heap.h"
+#include "vm/memory/heap.h"
 
 namespace supple::vm::cuda {
 
@@ -38,7 +38,7 @@ class Device {
   void wait();
 
   Register constant(int32_t number);
-  Register make_storage(int64_t bytes, Demand* demand = nullptr);
+  Register make_storage(int64_t bytes, AllocationHint* hint = nullptr);
   /// The first `bytes` of `buffer` where a kernel can read them: a copy, unless they are there.
   Register to_device(Register buffer, int64_t bytes);
   /// The same for the host, which has to wait for a copy.
@@ -91,7 +91,7 @@ class Device {
   std::vector<std::shared_ptr<std::byte>> destinations_;
 
   int64_t tag_ = 0;
-  std::vector<Block> scratch_;
+  std::vector<MemoryBlock> scratch_;
   std::vector<void*> parameters_;
 };
 

@@ -11,7 +11,7 @@
 #include "codegen/dims.h"
 #include "codegen/services.h"
 #include "codegen/stmts.h"
-#include "vm/abi.h"
+#include "format/abi.h"
 
 namespace supple::codegen::ptx {
 namespace {

@@ -6,7 +6,7 @@
 #include "kernel/gpu.h"
 
 /// Both ends of a launch. An entry's parameters are its buffers, its scalars, the reciprocals of
-/// its divisors, and the two that vm/abi.h describes.
+/// its divisors, and the two that format/abi.h describes.
 namespace supple::codegen::ptx {
 
 /// The host's end.

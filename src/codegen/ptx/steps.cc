@@ -10,7 +10,7 @@
 #include "codegen/ptx/arithmetic.h"
 #include "codegen/ptx/entry.h"
 #include "codegen/services.h"
-#include "vm/abi.h"
+#include "format/abi.h"
 
 namespace supple::codegen::ptx {
 namespace {

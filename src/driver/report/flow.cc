@@ -184,8 +184,7 @@ class Tracer {
       Source all;
       for (const Var& operand : apply.operands) all.add(inside[operand]);
       inside[var] = std::move(all);
-      if (apply.op->name != "gather" && apply.op->name != "scatter") continue;
-      const std::vector<int64_t> follows = apply.attributes.integers("follows");
+      const ops::Axes follows = ops::follows_of(var);
       auto index = apply.operands.end() - std::ranges::count(follows, -1);
       for (size_t axis = 0; axis < follows.size(); ++axis) {
         if (follows[axis] != -1) continue;

@@ -2,22 +2,22 @@
 
 #include <string>
 
-#include "driver/input_dims.h"
-#include "driver/report/memory.h"
+#include "format/program.h"
 #include "onnx/import.h"
+#include "passes/hints/input_dims.h"
+#include "passes/memory/footprint.h"
 #include "supple/compiler.h"
-#include "vm/program.h"
 
 /// What the compiler has found out about a model, for `supple inspect`.
 namespace supple::report {
 
 /// What the stages of a compilation leave for its report.
 struct Findings {
-  driver::InputDims dims;
+  passes::InputDims dims;
   importer::Remarks remarks = {};
   ir::Module fused = {};
   std::string entry = "main";  ///< The function of `fused` that serves every size.
-  Memory memory = {};
+  passes::Footprint memory = {};
 };
 
 /// The JSON that docs/inspect.md describes, or nothing where its formulas overflow.

@@ -56,7 +56,7 @@ std::vector<WrittenParameter> read_parameters(Source& source, bool allows_defaul
   return parameters;
 }
 
-BodyReader::BodyReader(Source& source, const Function& function)
+BodyReader::BodyReader(Source& source, Function& function)
     : source_(source),
       cursor_(source.cursor),
       dims_(source.dims),
@@ -88,6 +88,10 @@ Block BodyReader::scoped(const Builder::Scope& scope, const Dim& assumption) {
 Var BodyReader::statements(const Expected* expected) {
   cursor_.expect("{");
   while (!cursor_.at("}")) {
+    if (function_.is_kernel && cursor_.accept("stage")) {
+      function_.stages.push_back(stage());
+      continue;
+    }
     // Look ahead: the checks that a statement needs are bound before it, and share its origins.
     const Token& first = cursor_.peek();
     const size_t start = cursor_.position();

@@ -61,7 +61,7 @@ std::vector<WrittenParameter> read_parameters(Source& source, bool allows_defaul
 /// checks.cc those that check or bind dims, and lowered.cc those that lowering adds.
 class BodyReader {
  public:
-  BodyReader(Source& source, const Function& function);
+  BodyReader(Source& source, Function& function);
   BodyReader(const BodyReader&) = delete;
   BodyReader& operator=(const BodyReader&) = delete;
   ~BodyReader() { dims_.on_premise = nullptr; }
@@ -140,11 +140,12 @@ class BodyReader {
   // lowered.cc
   std::optional<Var> lowered_form(Context context);
   Var shape_function();
+  Stage stage();
 
   Source& source_;
   Cursor& cursor_;
   DimReader& dims_;
-  const Function& function_;
+  Function& function_;
   Builder builder_;
   bool is_checked_elsewhere_;
   std::map<std::string, Var> values_;  ///< By `Token::describe`.

@@ -86,4 +86,42 @@ Var BodyReader::shape_function() {
   return builder_.bind(ShapeFunctionType{}, std::move(function));
 }
 
+Stage BodyReader::stage() {
+  const auto values = [&](size_t count) {
+    const Token& first = cursor_.peek();
+    std::vector<Var> read = operands();
+    if (read.size() != count) fail_at(first, "expected ", count, " values");
+    return read;
+  };
+  const auto has = [&](std::string_view word) {
+    return !cursor_.peek().starts_line && cursor_.accept(word);
+  };
+  const Token& word = cursor_.next();
+  const auto* kind = std::ranges::find(kStageNames, word.text);
+  if (kind == kStageNames.end()) fail_at(word, word.describe(), " is no kind of stage");
+  Stage made{static_cast<Stage::Kind>(kind - kStageNames.begin()), values(1)[0]};
+  if (has("producers")) made.producers = operands();
+  if (has("epilogue")) made.epilogue = operands();
+  if (made.kind != Stage::Kind::Attention) return made;
+
+  Attention& attention = made.attention.emplace();
+  cursor_.expect("scores");
+  attention.scores = values(1)[0];
+  cursor_.expect("values");
+  attention.values = values(1)[0];
+  cursor_.expect("keys");
+  const Shape keys = dims_.list();
+  if (keys.size() != 2) cursor_.expected("the first key and the end before it");
+  std::tie(attention.first_key, attention.end_key) = std::pair(keys[0], keys[1]);
+  if (!has("softmax")) return made;
+  const std::vector<Var> parts = values(3);
+  attention.softmax = {parts[0],
+                       parts[1],
+                       parts[2],
+                       has("sink") ? values(1)[0] : nullptr,
+                       has("zeros_masked_rows"),
+                       has("clears_nan")};
+  return made;
+}
+
 }  // namespace supple::ir::text

@@ -36,7 +36,7 @@ class Printer {
     out_ << " -> ";
     result(function.result, is_main ? std::span(module_.outputs) : std::span<const Port>());
     out_ << ' ';
-    block(function.body);
+    block(function.body, function.stages);
     out_ << '\n';
   }
 
@@ -97,13 +97,38 @@ class Printer {
     });
   }
 
-  void block(const Block& block) {
+  void block(const Block& block, std::span<const Stage> stages = {}) {
     out_ << '{';
     ++depth_;
     for (const Var& var : block.bindings) binding(var);
+    for (const Stage& one : stages) stage(one);
     new_line();
     value(block.result);
     close_brace();
+  }
+
+  void stage(const Stage& stage) {
+    const auto part = [&](std::string_view word, const std::vector<Var>& vars) {
+      if (vars.empty() || !vars[0]) return;
+      out_ << ' ' << word;
+      values(vars);
+    };
+    new_line();
+    out_ << "stage";
+    part(kStageNames[static_cast<size_t>(stage.kind)], {stage.anchor});
+    part("producers", stage.producers);
+    part("epilogue", stage.epilogue);
+    if (!stage.attention) return;
+    const auto& [scores, weighted, first_key, end_key, softmax] = *stage.attention;
+    part("scores", {scores});
+    part("values", {weighted});
+    out_ << " keys";
+    dims({first_key, end_key});
+    if (!softmax) return;
+    part("softmax", {softmax->input, softmax->max, softmax->total});
+    part("sink", {softmax->sink});
+    if (softmax->zeros_masked_rows) out_ << " zeros_masked_rows";
+    if (softmax->clears_nan) out_ << " clears_nan";
   }
 
   void close_brace() {

@@ -18,6 +18,11 @@ inline constexpr auto kPrimitiveNames = std::to_array<std::string_view>(
 inline constexpr auto kShapeKindNames =
     std::to_array<std::string_view>({"data_independent", "data_dependent", "upper_bound"});
 
+/// In the order of `Stage::Kind`.
+inline constexpr auto kStageNames =
+    std::to_array<std::string_view>({"map", "rows", "reduce", "pool", "gemm", "conv", "depthwise",
+                                     "attention", "procedure", "routine"});
+
 /// A symbol that is bound without a written range is a size, unless one of the next two applies.
 inline constexpr shape::Range kSizeRange = {0, shape::kMaxExtent};
 /// That of an output of a shape function.

@@ -181,7 +181,7 @@ class Follower {
     if (!axis) return mixed(var);
 
     const std::optional<Place>& first = parts.empty() ? std::nullopt : parts[0].place;
-    if (apply.op->name == "reshape" && first) {
+    if (as_op(var, ops::kReshape) && first) {
       // The order of the elements stays, and so does the distance from one entry to the next.
       const Shape from = shape_of(apply.operands[0]);
       const Dim stride = first->inner * product(std::span(from).subspan(first->axis + 1));
@@ -189,18 +189,19 @@ class Follower {
       return inner ? placed(var, Place{*axis, *inner}) : mixed(var);
     }
     if (!ops::definition(apply).element)
-      return first && works_beside(apply, first->axis) ? placed(var, first) : mixed(var);
+      return first && works_beside(var, first->axis) ? placed(var, first) : mixed(var);
     const std::optional<Dim> inner = read_apart(var, parts, *axis);
     return inner ? placed(var, Place{*axis, *inner}) : mixed(var);
   }
 
   /// Whether an operator without a formula works on other axes of its operand than `axis`.
-  static bool works_beside(const ir::Apply& apply, size_t axis) {
-    const std::string& name = apply.op->name;
-    const size_t rank = apply.operands[0]->tensor().shape.size();
-    if (name == "cumulate") return apply.attributes.integer("axis") != static_cast<int64_t>(axis);
-    if (name == "top_k") return axis + 1 < rank;
-    return (name == "fourier" || name == "determinant" || name == "inverse") && axis + 2 < rank;
+  static bool works_beside(const Var& var, size_t axis) {
+    const size_t rank = ops::operand(var, 0)->tensor().shape.size();
+    if (const auto scan = ops::kCumulate.match(var))
+      return scan->axis != static_cast<int64_t>(axis);
+    if (as_op(var, ops::kTopK)) return axis + 1 < rank;
+    return ops::is_any_of(var, {ops::kFourier, ops::kDeterminant, ops::kInverse}) &&
+           axis + 2 < rank;
   }
 
   /// The `inner` of a result that has its entries along `axis`, if its formula keeps them apart.

@@ -63,26 +63,25 @@ class Search {
     if (!apply || apply->operands.empty() || !is_known_tensor(var->type)) return;
     const Shape& from = apply->operands[0]->tensor().shape;
     const Shape& to = var->tensor().shape;
-    const ir::Attributes& attributes = apply->attributes;
-    const std::string& name = apply->op->name;
-    const bool has_indices = name == "gather" || name == "scatter";
-    auto index = apply->operands.begin() + (name == "scatter" ? 1 : 0);
+    const ops::Axes follows = ops::follows_of(var);
+    auto index = apply->operands.begin() + (as_op(var, ops::kScatter) ? 1 : 0);
     Dim summed = 1;
     for (size_t axis = 0; axis < from.size(); ++axis) {
-      const bool is_indexed = has_indices && attributes.dims("follows")[axis] == -1;
+      const bool is_indexed = !follows.empty() && follows[axis] == -1;
       if (is_indexed) ++index;
-      if (name == "reduce" ? to[axis] == 1 : name == "matmul" && axis + 1 == from.size())
+      if (as_op(var, ops::kReduce) ? to[axis] == 1
+                                   : as_op(var, ops::kMatmul) && axis + 1 == from.size())
         summed = summed * from[axis];
       if (!varies(from[axis])) continue;
       if (std::ranges::count(sizes_, from[axis]) == 0) sizes_.push_back(from[axis]);
       const int64_t was = size_at(from[axis], 1);
-      if (name == "slice") {
-        const Dim& start = attributes.dims("starts")[axis];
-        const Dim end = start + attributes.dims("steps")[axis] * to[axis];
+      if (const auto slice = ops::kSlice.match(var)) {
+        const Dim& start = slice->starts[axis];
+        const Dim end = start + slice->steps[axis] * to[axis];
         if (is_far_along(start, was) || is_far_along(end, was))
           note(var, from[axis], "cuts it at a fixed position, which may be meant from its end");
-      } else if (name == "pool" && axis > 0 && axis + 1 < from.size()) {
-        if (was != 1 && attributes.dims("taps")[axis - 1] == was)
+      } else if (as_op(var, ops::kPool) && axis > 0 && axis + 1 < from.size()) {
+        if (was != 1 && ops::kPool.of(var).taps[axis - 1] == was)
           note(var, from[axis], "has a window as long as the axis was");
       } else if (is_indexed && is_fixed_table(*index) &&
                  !varies(product((*index)->tensor().shape))) {
@@ -115,9 +114,8 @@ class Search {
 
   /// The sizes that `apply` is told, and that do not follow from its operands.
   static Shape chosen_sizes(const ir::Apply& apply, const Var& var) {
-    const std::string& name = apply.op->name;
-    if (name == "top_k") return {apply.attributes.dim("k")};
-    if (name != "broadcast") return {};
+    if (const auto top = ops::kTopK.match(var)) return {top->k};
+    if (!as_op(var, ops::kBroadcast)) return {};
     Shape sizes = var->tensor().shape;
     for (const Dim& kept : apply.operands[0]->tensor().shape) {
       if (const auto found = std::ranges::find(sizes, kept); found != sizes.end())
@@ -136,8 +134,7 @@ class Search {
           note(var, symbol, str("makes an axis of ", was, ", which may be meant to follow it"));
       }
     }
-    if (ops::definition(*apply).fusion != ops::Fusion::Elementwise || apply->op->name == "pow")
-      return;
+    if (ops::definition(*apply).fusion != ops::Fusion::Elementwise || as_op(var, ops::kPow)) return;
     for (const Var& operand : apply->operands) {
       for (const double number : numbers_in(operand)) {
         for (const Dim& count : counts_) {

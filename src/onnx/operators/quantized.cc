@@ -7,7 +7,6 @@
 #include "onnx/operators/casts.h"
 #include "onnx/operators/common.h"
 #include "onnx/operators/products.h"
-#include "ops/quantized.h"
 
 namespace supple::importer {
 namespace {

@@ -3,7 +3,6 @@
 #include "onnx/operators/common.h"
 #include "onnx/operators/products.h"
 #include "onnx/operators/quantized.h"
-#include "ops/quantized.h"
 
 namespace supple::importer {
 namespace {

@@ -67,7 +67,7 @@ std::optional<Dim> whole_value(const Tensor& x) {
     }
     return std::nullopt;
   }
-  const ir::Apply* conversion = ops::as_op(x.var(), "cast");
+  const ir::Apply* conversion = ops::as_op(x.var(), ops::kCast);
   if (conversion == nullptr) return std::nullopt;
   const auto values = ops::symbolic_values({x.builder(), conversion->operands.front()});
   return values ? std::optional(values->front()) : std::nullopt;

@@ -28,17 +28,16 @@ bool holds_halves(const Var& var) {
   return tensor && is_half(tensor->dtype);
 }
 
-/// Whether each element of `apply` is one of its operands'.
-bool only_picks(const ir::Apply& apply) {
-  const std::string& name = apply.op->name;
-  return ops::definition(apply).fusion == ops::Fusion::Movement || name == "where" ||
-         (name == "scatter" && !apply.attributes.contains("combine"));
+/// Whether each element of `var` is one of its operands'.
+bool only_picks(const Var& var) {
+  if (const auto scatter = ops::kScatter.match(var)) return !scatter->combine;
+  return ops::op_of(var).fusion == ops::Fusion::Movement || as_op(var, ops::kWhere);
 }
 
-bool shows_rounding(const ir::Apply& apply) {
-  if (apply.op->name == "cast") return !apply.attributes.contains("implicit");
-  const auto names = {"bitcast", "equal", "less", "less_equal", "floor", "ceil", "round"};
-  return std::ranges::find(names, apply.op->name) != names.end();
+bool shows_rounding(const Var& var) {
+  using namespace ops;
+  if (const auto cast = kCast.match(var)) return !cast->is_implicit;
+  return is_any_of(var, {kBitcast, kEqual, kLess, kLessEqual, kFloor, kCeil, kRound});
 }
 
 class Widener {
@@ -60,64 +59,66 @@ class Widener {
     has_work_ = !applications.empty();
     for (const Var& var : applications | std::views::reverse) {
       const ir::Apply& apply = *var->as<ir::Apply>();
-      const bool picks = only_picks(apply);
+      const bool picks = only_picks(var);
       for (const Var& operand : apply.operands) {
         if (picks && given_out_.contains(var)) given_out_.insert(operand);
-        if (picks ? inspected_.contains(var) : shows_rounding(apply)) inspected_.insert(operand);
+        if (picks ? inspected_.contains(var) : shows_rounding(var)) inspected_.insert(operand);
       }
     }
   }
 
   bool has_work() const { return has_work_; }
 
-  Result operator()(const Site& site) {
-    if (site.is("cast")) return convert(site);
-    const ir::Apply& old = *site.old->as<ir::Apply>();
-    if (site.is("bitcast") || std::ranges::none_of(old.operands, holds_halves)) return std::nullopt;
+  Result operator()(const Application& app) {
+    if (app.is(ops::kCast)) return convert(app);
+    const ir::Apply& old = *app.old->as<ir::Apply>();
+    if (app.is(ops::kBitcast) || std::ranges::none_of(old.operands, holds_halves))
+      return std::nullopt;
     const auto has_twin = [&](const Var& operand) { return twins_.contains(operand); };
-    if (only_picks(old) && (std::ranges::none_of(old.operands, has_twin) || extends_cache(site))) {
+    if (only_picks(app.old) &&
+        (std::ranges::none_of(old.operands, has_twin) || extends_cache(app))) {
       return std::nullopt;
     }
 
-    const bool rounds = rounds_products_ && site.op.fusion == ops::Fusion::Contraction;
-    Site wide = site;
+    const bool rounds = rounds_products_ && app.op.fusion == ops::Fusion::Contraction;
+    Application wide = app;
     for (size_t i = 0; i < old.operands.size(); ++i) {
-      wide.operands[i] = rounds ? cast(site.operands[i], DType::F32) : read(site, i);
+      wide.operands[i] = rounds ? cast(app.operands[i], DType::F32) : read(app, i);
     }
     Tensor result = wide.apply();
-    if (!holds_halves(site.old)) return result;
-    twins_.emplace(site.old, result.var());
-    return cast(result, site.old->tensor().dtype);
+    if (!holds_halves(app.old)) return result;
+    twins_.emplace(app.old, result.var());
+    return cast(result, app.old->tensor().dtype);
   }
 
  private:
   /// Operand `i`, in float32 if it has 16 bits.
-  Tensor read(const Site& site, size_t i) const {
-    const Tensor& x = site.operands[i];
-    const auto twin = twins_.find(site.old->as<ir::Apply>()->operands[i]);
-    if (twin != twins_.end()) return {site.builder, twin->second};
+  Tensor read(const Application& app, size_t i) const {
+    const Tensor& x = app.operands[i];
+    const auto twin = twins_.find(app.old->as<ir::Apply>()->operands[i]);
+    if (twin != twins_.end()) return {app.builder, twin->second};
     return is_half(x.dtype()) ? cast(x, DType::F32) : x;
   }
 
-  Tensor convert(const Site& site) {
-    const Tensor x = read(site, 0);
-    const DType type = site.attributes.dtype("dtype");
+  Tensor convert(const Application& app) {
+    const Tensor x = read(app, 0);
+    const auto [type, is_implicit] = app.as(ops::kCast);
     if (!is_half(type)) return cast(x, type);
-    const bool rounds = !site.attributes.contains("implicit") &&
-                        (inspected_.contains(site.old) || given_out_.contains(site.old) ||
-                         constants_.contains(site.old));
-    if (!rounds) twins_.emplace(site.old, cast(x, DType::F32).var());
+    const bool rounds =
+        !is_implicit && (inspected_.contains(app.old) || given_out_.contains(app.old) ||
+                         constants_.contains(app.old));
+    if (!rounds) twins_.emplace(app.old, cast(x, DType::F32).var());
     return cast(x, type);
   }
 
   /// Whether it adds to a 16-bit tensor and gives the whole out again. A twin would be a second
   /// copy of all of it, with elements that the next run sees rounded anyway.
-  bool extends_cache(const Site& site) {
+  bool extends_cache(const Application& app) {
     const auto is_stored = [&](const Var& operand) {
       return holds_halves(operand) && !twins_.contains(operand) && !constants_.contains(operand);
     };
-    return (site.is("concat") || site.is("scatter")) && given_out_.contains(site.old) &&
-           is_stored(site.old->as<ir::Apply>()->operands.front());
+    return app.is_any_of({ops::kConcat, ops::kScatter}) && given_out_.contains(app.old) &&
+           is_stored(app.old->as<ir::Apply>()->operands.front());
   }
 
   bool rounds_products_;

@@ -29,7 +29,7 @@ int64_t bytes_of(const Var& var) { return byte_size(var->tensor()).constant().va
 /// Whether `var` widens many 16-bit floats. Its readers do that as they go, in half the memory.
 bool widens_weights(const Var& var) {
   constexpr int64_t kLeastBytes = int64_t{64} << 10;
-  const ir::Apply* cast = ops::as_op(var, "cast");
+  const ir::Apply* cast = ops::as_op(var, ops::kCast);
   if (!cast || var->tensor().dtype != DType::F32 || bytes_of(var) < kLeastBytes) return false;
   return is_half(cast->operands[0]->tensor().dtype);
 }
@@ -76,7 +76,7 @@ Plan plan(const ir::Module& module) {
   ir::ValueSet<Var> needed;
   for (const Var& var : bindings | std::views::reverse) {
     const bool is_result = wanted.contains(var) && source_bytes.contains(var) &&
-                           !ops::as_op(var, "broadcast") && !ops::as_op(var, "iota") &&
+                           !ops::is_any_of(var, {ops::kBroadcast, ops::kIota}) &&
                            (!widens_weights(var) || filters.contains(var));
     const bool is_computed = is_result || needed.contains(var);
     const bool stays = !source_bytes.contains(var) || (wanted.contains(var) && !is_result);
@@ -127,10 +127,10 @@ ir::Module fold_constants(const ir::Module& module, const Evaluator& evaluate) {
   ir::ValueMap<Var, Var> replacements;
   compute(folded, folded.results, evaluate, replacements);
   if (replacements.empty()) return module;
-  return rewrite(module, [&](const Site& site) -> std::optional<Tensor> {
-    const auto found = replacements.find(site.old);
+  return rewrite(module, [&](const Application& app) -> std::optional<Tensor> {
+    const auto found = replacements.find(app.old);
     if (found == replacements.end()) return std::nullopt;
-    return Tensor(site.builder, found->second);
+    return Tensor(app.builder, found->second);
   });
 }
 

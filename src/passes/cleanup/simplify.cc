@@ -17,41 +17,45 @@ using Result = std::optional<Tensor>;
 /// The rules take a wider concatenation as it is, or each of its users would walk all its parts.
 constexpr size_t kMostParts = 64;
 
-std::optional<Site> narrow_concat(const Tensor& x) {
-  const ir::Apply* concat = ops::as_op(x.var(), "concat");
-  return concat && concat->operands.size() <= kMostParts ? defined_by(x, "concat") : std::nullopt;
+std::optional<Application> narrow_concat(const Tensor& x) {
+  const ir::Apply* concat = ops::as_op(x.var(), ops::kConcat);
+  return concat && concat->operands.size() <= kMostParts ? defined_by(x, ops::kConcat)
+                                                         : std::nullopt;
 }
 
 class Simplifier {
  public:
   explicit Simplifier(const ir::Module& module) : uses_(count_uses(module)) {}
 
-  Result operator()(const Site& site) {
-    if (site.is("reshape")) return reshape(site.operands[0], site.attributes.dims("shape"));
-    if (site.is("transpose")) {
-      return transpose(site.operands[0], site.attributes.integers("permutation"));
+  Result operator()(const Application& app) {
+    if (app.is(ops::kReshape)) return reshape(app.operands[0], app.as(ops::kReshape).shape);
+    if (app.is(ops::kTranspose)) {
+      return transpose(app.operands[0], app.as(ops::kTranspose).permutation);
     }
-    if (site.is("slice")) return slice(site);
-    if (site.is("concat")) return concat(site);
-    if (site.is("cast")) return cast(site);
-    if (site.is("pow")) return power(site);
-    if (site.is("where")) return where(site);
-    if (site.is("conv")) return conv(site);
-    if (site.is("mul") || site.is("div")) return scale(site);
-    if (site.is("broadcast")) return broadcast(site);
+    if (app.is(ops::kSlice)) return slice(app);
+    if (app.is(ops::kConcat)) return concat(app);
+    if (app.is(ops::kCast)) return cast(app);
+    if (app.is(ops::kPow)) return power(app);
+    if (app.is(ops::kWhere)) return where(app);
+    if (app.is(ops::kConv)) return conv(app);
+    if (app.is(ops::kMul) || app.is(ops::kDiv)) return scale(app);
+    if (app.is(ops::kBroadcast)) return broadcast(app);
     return std::nullopt;
   }
 
  private:
+  /// Reshapes compose, unless only the two together show that the sizes cannot agree.
   static Tensor reshape(const Tensor& x, const Shape& shape) {
-    const auto inner = defined_by(x, "reshape");
-    return ops::reshape(inner ? inner->operands[0] : x, shape);
+    const auto inner = defined_by(x, ops::kReshape);
+    const bool composes =
+        inner && ne(inner->operands[0].size(), product(x.builder().simplify(shape))) != Dim(1);
+    return ops::reshape(composes ? inner->operands[0] : x, shape);
   }
 
   /// Transposes compose, and one that moves only axes of length 1 is a reshape.
   static Tensor transpose(Tensor x, Axes permutation) {
-    if (const auto inner = defined_by(x, "transpose")) {
-      const Axes first = inner->attributes.integers("permutation");
+    if (const auto inner = defined_by(x, ops::kTranspose)) {
+      const Axes first = inner->as(ops::kTranspose).permutation;
       for (int64_t& axis : permutation) axis = first[axis];
       x = inner->operands[0];
     }
@@ -64,34 +68,32 @@ class Simplifier {
     return std::ranges::is_sorted(moved) ? reshape(x, shape) : ops::transpose(x, permutation);
   }
 
-  static Result broadcast(const Site& site) {
-    const Shape shape = site.builder.simplify(site.attributes.dims("shape"));
-    const Shape from = site.operands[0].shape();
+  static Result broadcast(const Application& app) {
+    const Shape shape = app.builder.simplify(app.as(ops::kBroadcast).shape);
+    const Shape from = app.operands[0].shape();
     if (from.size() > shape.size() ||
         ops::joined(Shape(shape.size() - from.size(), 1), from) != shape) {
       return std::nullopt;
     }
-    return reshape(site.operands[0], shape);
+    return reshape(app.operands[0], shape);
   }
 
   /// Slices compose, and a slice that lies within one part of a concatenation reads that part.
-  static Tensor slice(const Site& site) {
-    Tensor x = site.operands[0];
-    Shape starts = site.attributes.dims("starts");
-    Shape steps = site.attributes.dims("steps");
-    const Shape& shape = site.attributes.dims("shape");
+  static Tensor slice(const Application& app) {
+    Tensor x = app.operands[0];
+    auto [starts, steps, shape] = app.as(ops::kSlice);
     for (bool changed = true; changed;) {
       changed = false;
-      if (const auto inner = defined_by(x, "slice")) {
+      if (const auto inner = defined_by(x, ops::kSlice)) {
+        const ops::SliceAttributes first = inner->as(ops::kSlice);
         for (size_t i = 0; i < starts.size(); ++i) {
-          const Dim& step = inner->attributes.dims("steps")[i];
-          starts[i] = inner->attributes.dims("starts")[i] + step * starts[i];
-          steps[i] = step * steps[i];
+          starts[i] = first.starts[i] + first.steps[i] * starts[i];
+          steps[i] = first.steps[i] * steps[i];
         }
         x = inner->operands[0];
         changed = true;
       } else if (const auto whole = narrow_concat(x)) {
-        const int64_t axis = whole->attributes.integer("axis");
+        const int64_t axis = whole->as(ops::kConcat).axis;
         Dim start = starts[axis];
         for (const Tensor& part : whole->operands) {
           changed = steps[axis] == Dim(1) && prove(ge(start, 0)) &&
@@ -110,15 +112,15 @@ class Simplifier {
 
   /// Empty parts go, and so does a concatenation along the same axis that nothing else uses. The
   /// checks of both have been made by now.
-  Result concat(const Site& site) {
-    const int64_t axis = site.attributes.integer("axis");
+  Result concat(const Application& app) {
+    const int64_t axis = app.as(ops::kConcat).axis;
     std::vector<Tensor> parts;
-    for (size_t i = 0; i < site.operands.size(); ++i) {
-      const auto inner = narrow_concat(site.operands[i]);
-      if (inner && inner->attributes.integer("axis") == axis && is_only_use(site, i)) {
+    for (size_t i = 0; i < app.operands.size(); ++i) {
+      const auto inner = narrow_concat(app.operands[i]);
+      if (inner && inner->as(ops::kConcat).axis == axis && is_only_use(app, i)) {
         std::ranges::copy(inner->operands, std::back_inserter(parts));
-      } else if (site.operands[i].dim(axis) != Dim(0)) {
-        parts.push_back(site.operands[i]);
+      } else if (app.operands[i].dim(axis) != Dim(0)) {
+        parts.push_back(app.operands[i]);
       }
     }
     if (parts.empty()) return std::nullopt;
@@ -126,49 +128,50 @@ class Simplifier {
   }
 
   /// A cast after one that loses nothing can start from the first one's operand.
-  static Result cast(const Site& site) {
-    const auto inner = defined_by(site.operands[0], "cast");
+  static Result cast(const Application& app) {
+    const auto inner = defined_by(app.operands[0], ops::kCast);
     if (!inner) return std::nullopt;
     const DType from = inner->operands[0].dtype();
-    const DType through = site.operands[0].dtype();
+    const DType through = app.operands[0].dtype();
     const bool is_wider = info(from).kind == info(through).kind && info(through).bits >= 32 &&
                           info(through).bits > info(from).bits;
     const bool keeps_truth = from == DType::Bool && through != DType::F8E8M0;
     if (!is_wider && !keeps_truth) return std::nullopt;
-    return ops::cast(inner->operands[0], site.attributes.dtype("dtype"));
+    return ops::cast(inner->operands[0], app.as(ops::kCast).dtype);
   }
 
   /// The value of operand `i` if it is one constant number that leaves the other's shape alone.
-  static std::optional<double> number(const Site& site, size_t i) {
-    if (site.operands[i].rank() > site.operands[1 - i].rank()) return std::nullopt;
-    return scalar_value(site.operands[i].var());
+  static std::optional<double> number(const Application& app, size_t i) {
+    if (app.operands[i].rank() > app.operands[1 - i].rank()) return std::nullopt;
+    return scalar_value(app.operands[i].var());
   }
 
-  static Result power(const Site& site) {
-    const Tensor& x = site.operands[0];
-    const auto exponent = number(site, 1);
+  static Result power(const Application& app) {
+    const Tensor& x = app.operands[0];
+    const auto exponent = number(app, 1);
     if (exponent == 1.0) return x;
     if (exponent == 2.0) return x * x;
     return std::nullopt;
   }
 
-  static Result where(const Site& site) {
-    const auto condition = scalar_value(site.operands[0].var());
+  static Result where(const Application& app) {
+    const auto condition = scalar_value(app.operands[0].var());
     if (!condition) return std::nullopt;
     Shape shape;
-    for (const Tensor& x : site.operands)
-      shape = ops::broadcast_shapes(site.builder, shape, x.shape());
-    return ops::broadcast_to(site.operands[*condition != 0 ? 1 : 2], shape);
+    for (const Tensor& x : app.operands)
+      shape = ops::broadcast_shapes(app.builder, shape, x.shape());
+    return ops::broadcast_to(app.operands[*condition != 0 ? 1 : 2], shape);
   }
 
   /// Padding an image with zeros is what a convolution does for taps outside it.
-  static Result conv(const Site& site) {
-    const auto pad = defined_by(site.operands[0], "pad");
+  static Result conv(const Application& app) {
+    const auto pad = defined_by(app.operands[0], ops::kPad);
     if (!pad || scalar_value(pad->operands[1].var()) != 0.0) return std::nullopt;
     const Shape from = pad->operands[0].shape();
-    const Shape to = site.operands[0].shape();
-    const Shape& added = pad->attributes.dims("before");
-    Shape before = site.attributes.dims("before");
+    const Shape to = app.operands[0].shape();
+    const Shape added = pad->as(ops::kPad).before;
+    ops::ConvAttributes merged = app.as(ops::kConv);
+    Shape& before = merged.window.before;
     for (size_t axis = 0; axis < from.size(); ++axis) {
       if (axis == 0 || axis + 1 == from.size()) {
         if (added[axis] != Dim(0) || from[axis] != to[axis]) return std::nullopt;
@@ -178,20 +181,17 @@ class Simplifier {
         return std::nullopt;
       }
     }
-    Site merged = site;
-    merged.operands[0] = pad->operands[0];
-    merged.attributes["before"] = before;
-    return merged.apply();
+    return ops::make(ops::kConv, {pad->operands[0], app.operands[1]}, merged);
   }
 
-  static Result scale(const Site& site) {
-    if (number(site, 1) == 1.0) return site.operands[0];
-    if (site.is("mul") && number(site, 0) == 1.0) return site.operands[1];
+  static Result scale(const Application& app) {
+    if (number(app, 1) == 1.0) return app.operands[0];
+    if (app.is(ops::kMul) && number(app, 0) == 1.0) return app.operands[1];
     return std::nullopt;
   }
 
-  bool is_only_use(const Site& site, size_t operand) const {
-    return uses_.at(site.old->as<ir::Apply>()->operands[operand].get()) == 1;
+  bool is_only_use(const Application& app, size_t operand) const {
+    return uses_.at(app.old->as<ir::Apply>()->operands[operand].get()) == 1;
   }
 
   ir::ValueMap<const ir::Node*, int> uses_;

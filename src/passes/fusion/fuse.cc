@@ -1,9 +1,9 @@
 // Fusion.
 //
-// In each block, fusion/groups.cc decides which operators share a kernel and fusion/outline.cc
-// makes a function of each group. A group runs where its last member stood. All the checks of a
-// region run when it starts, so each of its kernels is specialized to what they establish. Only
-// reshapes that are views, and `empty`, are left as applications.
+// In each block, groups.cc decides which operators share a kernel, outline.cc makes a function of
+// each group, and stages.cc gives it its plan. A group runs where its last member stood. All the
+// checks of a region run when it starts, so each of its kernels is specialized to what they
+// establish. Only reshapes that are views, and `empty`, are left as applications.
 
 #include "ir/copy.h"
 #include "ir/traverse.h"
@@ -35,7 +35,7 @@ class Fuser {
     for (size_t i = 0; i < old.bindings.size(); ++i) {
       const Var& var = old.bindings[i];
       const auto group = groups.find(var.get());
-      if (group != groups.end() && !group->second.empty()) {
+      if (group != groups.end() && !group->second.members.empty()) {
         made.bindings.push_back(call(group->second));
       } else if (group != groups.end() || !var->as<ir::Apply>()) {
         made.bindings.push_back(
@@ -54,8 +54,9 @@ class Fuser {
     return find_groups(block, facts_, merge_);
   }
 
-  Var call(const std::vector<Var>& members) {
-    ir::Call call = outliner_.outline(members, facts_);
+  Var call(const Group& group) {
+    const std::vector<Var>& members = group.members;
+    ir::Call call = outliner_.outline(group, facts_);
     for (Var& argument : call.arguments) argument = copier_.lookup(argument);
     ir::Origins origins;
     for (const Var& member : members) {

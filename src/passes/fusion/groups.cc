@@ -15,11 +15,13 @@
 #include "ir/traverse.h"
 #include "ir/value_map.h"
 #include "ops/windows.h"
+#include "passes/fusion/stages.h"
 
 namespace supple::passes {
 namespace {
 
 using ops::Fusion;
+using ops::op_of;
 
 /// Kernels stay small enough to compile quickly and to keep their values in registers.
 constexpr size_t kMaxMembers = 96;
@@ -49,22 +51,20 @@ struct Placement {
   bool is_forked = false;  ///< It is evaluated at several different positions for one result.
 };
 
-struct Group {
-  std::vector<Var> members;  ///< Last first.
+/// A group that is still growing, so its members are last first.
+struct OpenGroup : Group {
   int open_broadcasts = 0;
   bool has_contraction = false;
   bool has_reduction = false;
-  bool has_inner_product = false;
 };
 
 const ir::Apply& apply_of(const Var& var) { return std::get<ir::Apply>(var->expr); }
-const ops::Definition& op_of(const Var& var) { return ops::definition(apply_of(var)); }
-bool is_op(const Var& var, std::string_view name) { return ops::as_op(var, name) != nullptr; }
+bool is_op(const Var& var, ops::AnyOp op) { return as_op(var, op) != nullptr; }
 Reach at_best(Reach reach, Reach limit) { return std::max(reach, limit); }
 
-bool is_row_reduction(const Var& var) {
-  return is_op(var, "reduce") && apply_of(var).attributes.integers("axes") ==
-                                     ops::Axes{std::ssize(var->tensor().shape) - 1};
+/// Whether each result of `var` combines one row of its operand, and so belongs to that row.
+bool reduces_one_row(const Var& var) {
+  return stage_kind(var) == ir::Stage::Kind::Rows && ops::kReduce.of(var).axes.size() == 1;
 }
 
 /// Whether `var` only widens 8-bit or 16-bit numbers, with at most a zero point and a scale. That
@@ -72,10 +72,10 @@ bool is_row_reduction(const Var& var) {
 bool only_widens(const Var& var, int steps = 3) {
   if (!var->as<ir::Apply>() || steps == 0) return false;
   const std::vector<Var>& operands = apply_of(var).operands;
-  if (is_op(var, "sub") || is_op(var, "mul")) {
+  if (is_op(var, ops::kSub) || is_op(var, ops::kMul)) {
     return scalar_value(operands[1]) && only_widens(operands[0], steps - 1);
   }
-  if (!is_op(var, "cast") || var->tensor().dtype != DType::F32) return false;
+  if (!is_op(var, ops::kCast) || var->tensor().dtype != DType::F32) return false;
   const DType from = operands[0]->tensor().dtype;
   return from == DType::U8 || from == DType::I8 || is_half(from);
 }
@@ -107,7 +107,7 @@ class Grouper {
   Groups finish() {
     for (Group& group : groups_) {
       std::ranges::reverse(group.members);
-      result_.emplace(group.members.back().get(), group.members);
+      result_.emplace(group.members.back().get(), group);
     }
     return std::move(result_);
   }
@@ -137,9 +137,9 @@ class Grouper {
 
   /// How `user`, reached element for element, reaches `operand` without moving anything.
   Reach in_place_reach(const Var& user, const Var& operand) const {
-    if (is_op(user, "reshape"))
+    if (is_op(user, ops::kReshape))
       return last_dim(user) == last_dim(operand) ? Reach::Aligned : Reach::Once;
-    if (is_op(user, "reduce")) return is_row_reduction(user) ? Reach::Row : Reach::Once;
+    if (is_op(user, ops::kReduce)) return reduces_one_row(user) ? Reach::Row : Reach::Once;
     if (op_of(user).fusion != Fusion::Elementwise) return Reach::Once;
     const Shape to = shape_of(user);
     Shape from = shape_of(operand);
@@ -169,15 +169,16 @@ class Grouper {
       if (reach > Reach::Row) continue;
       Source next = source->second;
       next.is_epilogue = next.is_epilogue && reach == Reach::Aligned;
-      next.is_reduced = next.is_reduced || is_op(var, "reduce");
-      if (is_op(var, "reshape")) next.is_scores = false;
+      next.is_reduced = next.is_reduced || is_op(var, ops::kReduce);
+      if (is_op(var, ops::kReshape)) next.is_scores = false;
       Source& known = sources_.emplace(var.get(), next).first.value();
       known = {known.is_epilogue || next.is_epilogue, known.is_reduced || next.is_reduced,
                known.is_scores || next.is_scores};
     }
     if (op_of(var).fusion == Fusion::Contraction) {
-      sources_[var.get()] = {true, false, is_op(var, "matmul") && var->tensor().shape.size() > 2};
-    } else if (is_row_reduction(var)) {
+      sources_[var.get()] = {true, false,
+                             is_op(var, ops::kMatmul) && var->tensor().shape.size() > 2};
+    } else if (reduces_one_row(var)) {
       sources_[var.get()].is_reduced = true;
     }
   }
@@ -201,12 +202,12 @@ class Grouper {
       case Fusion::Window:
         return std::nullopt;
       case Fusion::Contraction: {
-        if (is_op(user, "conv") && i == 0 && only_widens(operand)) {
+        if (is_op(user, ops::kConv) && i == 0 && only_widens(operand)) {
           return Placement{at.group, Reach::Many, Zone::Operand};
         }
-        if (ops::is_convolution(user) || (i > 0 && !is_op(user, "matmul"))) return std::nullopt;
+        if (ops::is_convolution(user) || (i > 0 && !is_op(user, ops::kMatmul))) return std::nullopt;
         const auto source = sources_.find(operand.get());
-        const bool attends = i == 0 && at.zone == Zone::Body && is_op(user, "matmul") &&
+        const bool attends = i == 0 && at.zone == Zone::Body && is_op(user, ops::kMatmul) &&
                              apply_of(user).operands[1]->tensor().shape.size() > 2 &&
                              source != sources_.end() && source->second.is_scores &&
                              source->second.is_reduced;
@@ -216,15 +217,15 @@ class Grouper {
       default:
         break;
     }
-    if (is_op(user, "insert")) return i == 1 ? std::optional(at) : std::nullopt;
+    if (is_op(user, ops::kInsert)) return i == 1 ? std::optional(at) : std::nullopt;
     // A schedule applies a last transpose to the address that it stores to.
-    if (is_root && is_op(user, "transpose") && is_free(user)) return at;
-    if (is_op(user, "reshape")) {
+    if (is_root && is_op(user, ops::kTranspose) && is_free(user)) return at;
+    if (is_op(user, ops::kReshape)) {
       if (!is_transparent(user)) return std::nullopt;
       if (at.zone == Zone::Scores) at.reach = at_best(at.reach, Reach::Once);
     }
-    const bool is_table = is_op(user, "gather") && i == 0;
-    const bool is_index = is_op(user, "gather") && i > 0;
+    const bool is_table = is_op(user, ops::kGather) && i == 0;
+    const bool is_index = is_op(user, ops::kGather) && i > 0;
     const bool is_shared = is_index && product(shape_of(operand)) != product(shape_of(user));
     at.reach =
         at_best(at.reach, is_table || is_shared ? Reach::Many : in_place_reach(user, operand));
@@ -233,7 +234,7 @@ class Grouper {
 
   /// Whether `var` is a transpose that a contraction can apply as it stores, at no cost.
   bool places_product(const Var& var) const {
-    if (!is_op(var, "transpose")) return false;
+    if (!is_op(var, ops::kTranspose)) return false;
     const ir::Node* operand = apply_of(var).operands[0].get();
     const auto source = sources_.find(operand);
     return source != sources_.end() && source->second.is_epilogue && !stored_.contains(operand) &&
@@ -241,7 +242,7 @@ class Grouper {
   }
 
   bool admits(const Var& var, const Placement& at) const {
-    const Group& group = groups_[at.group];
+    const OpenGroup& group = groups_[at.group];
     const ops::Definition& op = op_of(var);
     if (!op.is_pure || op.fusion == Fusion::Opaque) return false;
     if (group.members.size() >= kMaxMembers) return false;
@@ -255,10 +256,10 @@ class Grouper {
         at.reach <= Reach::Row &&
         (at.zone == Zone::Scores || (at.zone == Zone::Body && !group.has_contraction));
     if (op.fusion == Fusion::Contraction) {
-      return takes_contraction || (at.zone == Zone::Scores && in_rows && !group.has_inner_product &&
-                                   is_op(var, "matmul"));
+      return takes_contraction ||
+             (at.zone == Zone::Scores && in_rows && !group.scores && is_op(var, ops::kMatmul));
     }
-    if (is_row_reduction(var)) return in_rows;
+    if (reduces_one_row(var)) return in_rows;
     if (op.fusion == Fusion::Reduction || op.fusion == Fusion::Window) {
       const bool is_across_rows = last_dim(var) == last_dim(apply_of(var).operands[0]);
       return takes_contraction && is_across_rows;
@@ -272,7 +273,8 @@ class Grouper {
       if (source->second.is_reduced && !in_rows) return false;
     }
     if (at.reach == Reach::Many) {
-      return op.cost <= kMaxRepeatedCost && !is_op(var, "transpose") && !is_op(var, "concat") &&
+      return op.cost <= kMaxRepeatedCost && !is_op(var, ops::kTranspose) &&
+             !is_op(var, ops::kConcat) &&
              std::ranges::all_of(apply_of(var).operands, [](const Var& operand) {
                return operand->as<ir::Apply>() ? apply_of(operand).operands.empty()
                                                : operand->tensor().shape.empty();
@@ -282,13 +284,12 @@ class Grouper {
   }
 
   void join(const Var& var, const Placement& at) {
-    Group& group = groups_[at.group];
+    OpenGroup& group = groups_[at.group];
     group.members.push_back(var);
     if (has_open_broadcast(var)) ++group.open_broadcasts;
     const Fusion fusion = op_of(var).fusion;
-    if (fusion == Fusion::Contraction) {
-      (at.zone == Zone::Body ? group.has_contraction : group.has_inner_product) = true;
-    }
+    if (fusion == Fusion::Contraction && at.zone == Zone::Scores) group.scores = var;
+    group.has_contraction |= fusion == Fusion::Contraction && at.zone == Zone::Body;
     group.has_reduction |= fusion == Fusion::Reduction || fusion == Fusion::Window;
     placements_[var.get()].push_back(at);
   }
@@ -316,13 +317,13 @@ class Grouper {
     if (!is_repeated(var) && (is_stored || wanted.size() != 1)) wanted.clear();
     is_stored = is_stored || wanted.empty() ||
                 !std::ranges::all_of(wanted | std::views::values, is_admitted);
-    const bool is_view = is_op(var, "reshape") || is_op(var, "empty");
+    const bool is_view = is_op(var, ops::kReshape) || is_op(var, ops::kEmpty);
     for (const Placement& at : wanted | std::views::values) {
       // Once it is in memory anyway, reading it there keeps its producer to one kernel.
       if (is_admitted(at) && (!is_stored || apply_of(var).operands.empty())) join(var, at);
     }
     if (is_stored && is_view) {
-      result_.emplace(var.get(), std::vector<Var>{});
+      result_.emplace(var.get(), Group{});
     } else if (is_stored) {
       groups_.emplace_back();
       join(var, {groups_.size() - 1, Reach::Aligned, Zone::Body});
@@ -343,7 +344,7 @@ class Grouper {
   ir::ValueMap<const ir::Node*, Reach> widest_reaches_;
   ir::ValueMap<const ir::Node*, Source> sources_;
   ir::ValueMap<const ir::Node*, std::vector<Placement>> placements_;
-  std::vector<Group> groups_;
+  std::vector<OpenGroup> groups_;
   Groups result_;  ///< Until `finish`, only the views.
 };
 

@@ -8,10 +8,16 @@
 
 namespace supple::passes {
 
-/// For each application whose result is stored, the applications that its kernel computes, in
-/// program order and ending with itself. An application that is no key is only computed inside
-/// other kernels. A key with no members is a view or bare memory, and needs no kernel.
-using Groups = ir::ValueMap<const ir::Node*, std::vector<Var>>;
+/// The applications that one kernel computes.
+struct Group {
+  std::vector<Var> members;  ///< In program order. The last is the result.
+  Var scores = {};           ///< The first of the two products, if they make an attention.
+};
+
+/// For each application whose result is stored, its group. An application that is no key is only
+/// computed inside other kernels. A key with no members is a view or bare memory, and needs no
+/// kernel.
+using Groups = ir::ValueMap<const ir::Node*, Group>;
 
 /// Groups the applications directly in `block`. `facts` is used only to compare shapes; where it
 /// is not yet established, the run fails before the result is used.

@@ -7,6 +7,7 @@
 #include "ir/copy.h"
 #include "ir/text.h"
 #include "ir/traverse.h"
+#include "passes/fusion/stages.h"
 
 namespace supple::passes {
 namespace {
@@ -86,7 +87,7 @@ std::string stem_of(const std::vector<Var>& members) {
   for (const bool is_heavy : {true, false}) {
     for (const Var& member : members) {
       const ops::Definition& op = ops::definition(*member->as<ir::Apply>());
-      if ((op.fusion > ops::Fusion::Movement) != is_heavy || op.name == "reshape") continue;
+      if ((op.fusion > ops::Fusion::Movement) != is_heavy || op == ops::kReshape) continue;
       if (std::ranges::find(words, op.name) == words.end()) words.push_back(op.name);
     }
   }
@@ -104,14 +105,15 @@ struct Outline {
 bool is_position(const Dim& start) { return start.constant() > 0; }
 
 bool has_positions(const Var& member) {
-  const ir::Attributes& attributes = member->as<ir::Apply>()->attributes;
-  return attributes.contains("starts") &&
-         std::ranges::any_of(attributes.dims("starts"), is_position);
+  if (const auto slice = ops::kSlice.match(member))
+    return std::ranges::any_of(slice->starts, is_position);
+  const auto insert = ops::kInsert.match(member);
+  return insert && std::ranges::any_of(insert->starts, is_position);
 }
 
 /// With `hides_positions`, the constant starts of slices and inserts become parameters too.
-Outline make_outline(const std::vector<Var>& members, const ir::Facts& facts,
-                     bool hides_positions) {
+Outline make_outline(const Group& group, const ir::Facts& facts, bool hides_positions) {
+  const std::vector<Var>& members = group.members;
   const ir::Block body{members, members.back()};
   const ops::Definition& last = ops::definition(*body.result->as<ir::Apply>());
   const bool takes_memory = last.fusion == ops::Fusion::Opaque;
@@ -136,17 +138,29 @@ Outline make_outline(const std::vector<Var>& members, const ir::Facts& facts,
   Abstraction abstraction(extents);
   ir::Copier copier;
   copier.change_dim = [&](const Dim& dim) { return abstraction(facts.simplify(dim)); };
+  const auto magnitude = [](const Dim& dim) {
+    return std::abs(static_cast<double>(dim.constant().value_or(1)));
+  };
+  const auto hide_starts = [&](Shape& starts) {
+    for (Dim& start : starts) {
+      if (magnitude(start) > kFarthest || (hides_positions && is_position(start)))
+        abstraction.hide(start);
+    }
+  };
   double strides = 1;
   copier.adjust = [&](ir::Expr& expr) {
-    for (auto& [name, value] : std::get<ir::Apply>(expr).attributes) {
-      if (name != "starts" && name != "steps") continue;
-      for (Dim& dim : std::get<Shape>(value)) {
-        const double size = std::abs(static_cast<double>(dim.constant().value_or(1)));
-        const bool is_far =
-            name == "steps" ? size > 1 && (strides *= size) > kFarthest : size > kFarthest;
-        if (is_far || (hides_positions && name == "starts" && is_position(dim)))
-          abstraction.hide(dim);
+    auto& apply = std::get<ir::Apply>(expr);
+    if (*apply.op == ops::kInsert) {
+      ops::InsertAttributes insert = ops::kInsert.decode(apply.attributes);
+      hide_starts(insert.starts);
+      apply.attributes = ops::kInsert.encode(insert);
+    } else if (*apply.op == ops::kSlice) {
+      ops::SliceAttributes slice = ops::kSlice.decode(apply.attributes);
+      hide_starts(slice.starts);
+      for (Dim& step : slice.steps) {
+        if (magnitude(step) > 1 && (strides *= magnitude(step)) > kFarthest) abstraction.hide(step);
       }
+      apply.attributes = ops::kSlice.encode(slice);
     }
   };
 
@@ -162,6 +176,7 @@ Outline make_outline(const std::vector<Var>& members, const ir::Facts& facts,
   }
   function.body.result = function.body.bindings.back();
   function.result = function.body.result->type;
+  function.stages = plan_stages(function.body.bindings, copier.lookup(group.scores));
 
   // A routine's scalars come first among the dims.
   if (last.routine) call.dims = last.routine(ops::use_of(body.result)).scalars;
@@ -177,10 +192,11 @@ Outline make_outline(const std::vector<Var>& members, const ir::Facts& facts,
 
 }  // namespace
 
-ir::Call Outliner::outline(const std::vector<Var>& members, const ir::Facts& facts) {
-  Outline made = make_outline(members, facts, /*hides_positions=*/false);
+ir::Call Outliner::outline(const Group& group, const ir::Facts& facts) {
+  const std::vector<Var>& members = group.members;
+  Outline made = make_outline(group, facts, /*hides_positions=*/false);
   if (!names_.contains(made.text) && std::ranges::any_of(members, has_positions)) {
-    Outline general = make_outline(members, facts, /*hides_positions=*/true);
+    Outline general = make_outline(group, facts, /*hides_positions=*/true);
     if (++alike_[general.text] > kMostAlike) made = std::move(general);
   }
   const auto [entry, is_new] = names_.emplace(std::move(made.text), "");

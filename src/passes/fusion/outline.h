@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/facts.h"
-#include "passes/rewrite.h"
+#include "passes/fusion/groups.h"
 
 namespace supple::passes {
 
@@ -15,8 +15,8 @@ class Outliner {
  public:
   explicit Outliner(ir::Module& module) : module_(module) {}
 
-  /// A call that computes the last of `members`. `facts` hold where it runs.
-  ir::Call outline(const std::vector<Var>& members, const ir::Facts& facts);
+  /// A call that computes the result of `group`. `facts` hold where it runs.
+  ir::Call outline(const Group& group, const ir::Facts& facts);
 
  private:
   ir::Module& module_;

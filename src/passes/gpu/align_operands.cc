@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "kernel/gpu.h"
-#include "passes/weights/convolutions.h"
 #include "passes/passes.h"
+#include "passes/weights/convolutions.h"
 
 namespace supple::passes {
 namespace {
@@ -33,11 +33,11 @@ bool gains_by_padding(const Tensor& x, const Tensor& weights) {
 
 class Aligner {
  public:
-  std::optional<Tensor> operator()(const Site& site) {
-    const bool is_conv = site.is("conv") && site.attributes.integer("groups") == 1;
-    if (!is_conv && !(site.is("matmul") && site.operands[1].rank() == 2)) return std::nullopt;
-    Tensor x = site.operands[0];
-    Tensor weights = site.operands[1];
+  std::optional<Tensor> operator()(const Application& app) {
+    const bool is_conv = app.is(ops::kConv) && app.as(ops::kConv).groups == 1;
+    if (!is_conv && !(app.is(ops::kMatmul) && app.operands[1].rank() == 2)) return std::nullopt;
+    Tensor x = app.operands[0];
+    Tensor weights = app.operands[1];
     if (!constants_.contains(weights.var())) return std::nullopt;
     const int64_t last = weights.rank() - 1;
     if (is_conv && gains_by_padding(x, weights)) {
@@ -45,16 +45,16 @@ class Aligner {
       weights = padded(weights, last - 1);
     }
 
-    ir::Attributes attributes = site.attributes;
-    const int64_t width = *aligned(weights, last).constant();
-    if (weights.dim(last) == Dim(width)) return ops::make(site.op.name, {x, weights}, attributes);
-    if (is_conv) {
-      attributes.emplace("weights", weights.shape());
-      weights = group_matrices(weights, 1);
-    } else {
-      attributes.emplace("columns", Shape{weights.dim(last)});
+    const ops::Packing packing{.width = *aligned(weights, last).constant()};
+    if (weights.dim(last) == Dim(packing.width)) {
+      return ops::apply(app.builder, app.op, {x, weights}, app.attributes);
     }
-    return ops::make(site.op.name + "_packed", {x, in_panels(weights, width)}, attributes);
+    if (is_conv) {
+      return ops::make(ops::kPackedConv, {x, packing.pack(group_matrices(weights, 1))},
+                       {packing, weights.shape(), app.as(ops::kConv)});
+    }
+    return ops::make(ops::kPackedMatmul, {x, packing.pack(weights)},
+                     {packing, weights.dim(last), app.as(ops::kMatmul).widens});
   }
 
  private:

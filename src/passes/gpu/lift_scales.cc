@@ -22,26 +22,24 @@ struct Scaled {
 
 std::optional<Scaled> as_scaled(const Tensor& x, int steps = 8) {
   if (steps == 0) return std::nullopt;
-  for (const char* name : {"transpose", "reshape"}) {
-    auto moved = defined_by(x, name);
-    const auto inner = moved ? as_scaled(moved->operands[0], steps - 1) : std::nullopt;
-    if (!inner) continue;
+  if (auto moved = defined_by(x, {ops::kTranspose, ops::kReshape})) {
+    const auto inner = as_scaled(moved->operands[0], steps - 1);
+    if (!inner) return std::nullopt;
     moved->operands[0] = inner->x;
     return Scaled{moved->apply(), inner->scale};
   }
-  const auto quotient = defined_by(x, "div");
-  const auto site = quotient ? quotient : defined_by(x, "mul");
-  if (!site || site->operands[0].rank() != x.rank()) return std::nullopt;
-  const double number = scalar_value(site->operands[1].var()).value_or(0);
-  const double scale = quotient ? 1 / number : number;
+  const auto app = defined_by(x, {ops::kDiv, ops::kMul});
+  if (!app || app->operands[0].rank() != x.rank()) return std::nullopt;
+  const double number = scalar_value(app->operands[1].var()).value_or(0);
+  const double scale = app->is(ops::kDiv) ? 1 / number : number;
   if (std::abs(scale) >= kLeastScale && std::abs(scale) <= 1)
-    return Scaled{site->operands[0], scale};
+    return Scaled{app->operands[0], scale};
   return std::nullopt;
 }
 
-std::optional<Tensor> lift(const Site& site) {
-  if (!site.is("matmul") || site.operands[0].dtype() != DType::F32) return std::nullopt;
-  Site plain = site;
+std::optional<Tensor> lift(const Application& app) {
+  if (!app.is(ops::kMatmul) || app.operands[0].dtype() != DType::F32) return std::nullopt;
+  Application plain = app;
   double scale = 1;
   for (Tensor& operand : plain.operands) {
     if (const auto scaled = as_scaled(operand)) {

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "ir/traverse.h"
@@ -13,14 +11,12 @@
 namespace supple::passes {
 namespace {
 
+using namespace ops;
+
 /// Between these, an operand of a product is taken for part of a layer that keeps its values in
 /// scale. Bounds that counted every factor would overflow in any deep network.
 constexpr double kLeastOrdinary = 0x1p-10;
 constexpr double kMostOrdinary = 64;
-
-bool is_any_of(const Var& var, std::initializer_list<std::string_view> names) {
-  return std::ranges::any_of(names, [&](std::string_view name) { return ops::as_op(var, name); });
-}
 
 double of_constant(const Var& var) {
   if (var->tensor().dtype != DType::F32) return 1;
@@ -33,22 +29,21 @@ double of_constant(const Var& var) {
 
 /// Whether `var` is a sum or a norm of the whole of each row: a few steps after such a reduction.
 bool is_total(const Var& var, int steps = 5) {
-  if (ops::as_op(var, "reduce")) return is_float(var->tensor().dtype);
-  return steps > 0 &&
-         is_any_of(var, {"sqrt", "add", "mul", "div", "max", "reshape", "broadcast"}) &&
+  if (as_op(var, kReduce)) return is_float(var->tensor().dtype);
+  return steps > 0 && is_any_of(var, {kSqrt, kAdd, kMul, kDiv, kMax, kReshape, kBroadcast}) &&
          is_total(operands(var->expr)[0], steps - 1);
 }
 
 bool divides_by_total(const Var& var) {
-  return ops::as_op(var, "div") && is_total(operands(var->expr)[1]);
+  return as_op(var, kDiv) && is_total(operands(var->expr)[1]);
 }
 
 /// Whether `var` is small whatever its operands are.
 bool is_bounded(const Var& var) {
   const std::vector<Var>& x = var->as<ir::Apply>()->operands;
   return x.empty() || var->tensor().dtype == DType::Bool || divides_by_total(var) ||
-         is_any_of(var, {"tanh", "sigmoid", "erf", "sin", "cos", "log", "log1p"}) ||
-         (ops::as_op(var, "mul") && std::ranges::any_of(x, divides_by_total));
+         is_any_of(var, {kTanh, kSigmoid, kErf, kSin, kCos, kLog, kLog1p}) ||
+         (as_op(var, kMul) && std::ranges::any_of(x, divides_by_total));
 }
 
 }  // namespace
@@ -93,8 +88,8 @@ Magnitude Magnitudes::of_application(const Var& var) {
     };
     return {unusual(apply.operands[0]) * unusual(apply.operands[1])};
   }
-  if (ops::as_op(var, "gather")) return of(apply.operands[0]);
-  const ir::Apply* floor = ops::as_op(var, "min") ? ops::as_op(apply.operands[0], "max") : nullptr;
+  if (as_op(var, kGather)) return of(apply.operands[0]);
+  const ir::Apply* floor = as_op(var, kMin) ? as_op(apply.operands[0], kMax) : nullptr;
   if (floor && scalar_value(floor->operands[1]) && scalar_value(apply.operands[1])) {
     const double limit = std::max(of(floor->operands[1]).size, of(apply.operands[1]).size);
     if (limit <= kMostOrdinary) return {limit};
@@ -108,10 +103,10 @@ Magnitude Magnitudes::of_application(const Var& var) {
 
 double Magnitudes::size_from_operands(const Var& var) {
   const std::vector<Var>& x = var->as<ir::Apply>()->operands;
-  if (is_any_of(var, {"exp", "expm1", "pow", "sinh", "cosh", "tan"})) return HUGE_VAL;
-  if (ops::as_op(var, "sqrt")) return std::sqrt(of(x[0]).size);
-  if (ops::as_op(var, "div")) return of(x[0]).size / std::abs(scalar_value(x[1]).value_or(1));
-  if (ops::as_op(var, "mul")) return x[0] == x[1] ? HUGE_VAL : of(x[0]).size * of(x[1]).size;
+  if (is_any_of(var, {kExp, kExpm1, kPow, kSinh, kCosh, kTan})) return HUGE_VAL;
+  if (as_op(var, kSqrt)) return std::sqrt(of(x[0]).size);
+  if (as_op(var, kDiv)) return of(x[0]).size / std::abs(scalar_value(x[1]).value_or(1));
+  if (as_op(var, kMul)) return x[0] == x[1] ? HUGE_VAL : of(x[0]).size * of(x[1]).size;
   double size = 0;
   for (const Var& operand : x) size = std::max(size, of(operand).size);
   return size;

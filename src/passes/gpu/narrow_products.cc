@@ -5,37 +5,37 @@
 
 #include <optional>
 
+#include "passes/gpu/widening.h"
 #include "passes/passes.h"
-#include "passes/weights/quantized.h"
 #include "passes/rewrite.h"
+#include "passes/weights/quantized.h"
 
 namespace supple::passes {
 namespace {
 
 /// `x` as `type`, converted before the last few `steps` that only move its elements.
 Tensor converted_early(const Tensor& x, DType type, int steps = 8) {
-  for (const char* name : {"reshape", "transpose", "broadcast", "slice", "pad"}) {
-    auto moved = steps > 0 ? defined_by(x, name) : std::nullopt;
-    if (!moved) continue;
+  using namespace ops;
+  if (auto moved = steps > 0 ? defined_by(x, {kReshape, kTranspose, kBroadcast, kSlice, kPad})
+                             : std::nullopt) {
     for (Tensor& operand : moved->operands) operand = converted_early(operand, type, steps - 1);
     return moved->apply();
   }
   return cast(x, type);
 }
 
-std::optional<Tensor> narrow(const Site& site) {
-  if (!site.is("matmul") && !site.is("conv")) return std::nullopt;
-  Site made = site;
+std::optional<Tensor> narrow(const Application& app) {
+  if (!app.is(ops::kMatmul) && !app.is(ops::kConv)) return std::nullopt;
+  Application made = app;
   for (Tensor& operand : made.operands) operand = before_widening(operand);
   const DType type = made.operands[0].dtype();
-  if (type == site.operands[0].dtype() || type != made.operands[1].dtype()) return std::nullopt;
+  if (type == app.operands[0].dtype() || type != made.operands[1].dtype()) return std::nullopt;
   for (Tensor& operand : made.operands) {
-    if (const auto rounding = defined_by(operand, "cast")) {
+    if (const auto rounding = defined_by(operand, ops::kCast)) {
       operand = converted_early(rounding->operands[0], type);
     }
   }
-  made.attributes.emplace("widens", Shape{1});
-  return made.apply();
+  return widening(made).apply();
 }
 
 }  // namespace

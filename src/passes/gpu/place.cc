@@ -15,8 +15,8 @@
 
 #include "ir/copy.h"
 #include "ir/traverse.h"
-#include "passes/passes.h"
 #include "passes/gpu/placement.h"
+#include "passes/passes.h"
 #include "passes/rewrite.h"
 
 namespace supple::passes {
@@ -92,8 +92,9 @@ class Placer {
     } else if (is_custom_call(var)) {
       for (Var& operand : std::get<ir::Builtin>(expr).operands)
         operand = placed(operand, false, old->origins);
-    } else if (ops::as_op(var, "empty") && is_wanted_on_device(old)) {
-      std::get<ir::Apply>(expr).attributes["memory"] = "device";
+    } else if (auto empty = ops::kEmpty.match(var); empty && is_wanted_on_device(old)) {
+      empty->on_device = true;
+      std::get<ir::Apply>(expr).attributes = ops::kEmpty.encode(*empty);
     } else {
       return var;
     }
@@ -121,10 +122,8 @@ class Placer {
       return (on_device ? device_kernels_ : host_kernels_).contains(call->function);
     if (const auto* match = var->as<ir::MatchShape>())
       return is_known_to_be(match->value, on_device);
-    if (const auto* apply = var->as<ir::Apply>()) {
-      return apply->operands.empty() ? apply->attributes.contains("memory") == on_device
-                                     : is_known_to_be(apply->operands[0], on_device);
-    }
+    if (const auto empty = ops::kEmpty.match(var)) return empty->on_device == on_device;
+    if (var->as<ir::Apply>()) return is_known_to_be(ops::operand(var, 0), on_device);
     return var->as<ir::Constant>() && !on_device;
   }
 
@@ -134,7 +133,7 @@ class Placer {
     if (const auto found = copies_[on_device].find(var); found != copies_[on_device].end())
       return found->second;
     ir::Expr expr = ir::Transfer{var, on_device};
-    if (const ir::Apply* view = ops::as_op(var, "reshape"))
+    if (const ir::Apply* view = ops::as_op(var, ops::kReshape))
       expr = ir::Apply{view->op, {placed(view->operands[0], on_device, reader)}, view->attributes};
     const ir::Origins last(reader.end() - (reader.empty() ? 0 : 1), reader.end());
     out_->push_back(ir::make_var(var->type, std::move(expr), reader.empty() ? var->origins : last));

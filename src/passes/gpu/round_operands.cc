@@ -19,6 +19,7 @@
 
 #include "ir/traverse.h"
 #include "passes/gpu/magnitudes.h"
+#include "passes/gpu/widening.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -35,22 +36,21 @@ std::span<const Var> picked_by(const Var& var) {
   const auto* apply = var->as<ir::Apply>();
   if (!apply) return {};
   const std::span<const Var> all = apply->operands;
-  if (ops::as_op(var, "concat") || ops::as_op(var, "pad")) return all;
-  for (const char* name : {"reshape", "transpose", "broadcast", "slice", "gather"}) {
-    if (ops::as_op(var, name)) return all.first(1);
-  }
-  const bool is_max_pool = ops::as_op(var, "pool") && apply->attributes.text("by") == "max";
-  return is_max_pool ? all : all.first(0);
+  using namespace ops;
+  if (is_any_of(var, {kConcat, kPad})) return all;
+  if (is_any_of(var, {kReshape, kTranspose, kBroadcast, kSlice, kGather})) return all.first(1);
+  const auto pool = kPool.match(var);
+  return pool && pool->by == BinaryOp::Max ? all : all.first(0);
 }
 
 /// Whether rounding `var` is as good as a promise that all of its operands fit.
 bool takes_all(const Var& var) {
-  return !ops::as_op(var, "slice") && !ops::as_op(var, "gather") && !ops::as_op(var, "pool");
+  return !ops::is_any_of(var, {ops::kSlice, ops::kGather, ops::kPool});
 }
 
 Tensor halved(const Tensor& x) {
-  if (const auto widened = defined_by(x, "from_half")) return widened->operands[0];
-  return x.var()->as<ir::Constant>() ? cast(x, DType::F16) : ops::make("to_half", {x});
+  if (const auto widened = defined_by(x, ops::kFromHalf)) return widened->operands[0];
+  return x.var()->as<ir::Constant>() ? cast(x, DType::F16) : ops::make(ops::kToHalf, {x});
 }
 
 class Rounder {
@@ -75,20 +75,20 @@ class Rounder {
     choose(applications, count_uses(module));
   }
 
-  std::optional<Tensor> operator()(const Site& site) {
-    const bool is_rounded = rounded_.contains(site.old);
-    Site changed = site;
-    const auto picked = std::span(changed.operands).first(picked_by(site.old).size());
-    const auto is_widened = [](const Tensor& x) { return ops::as_op(x.var(), "from_half"); };
+  std::optional<Tensor> operator()(const Application& app) {
+    const bool is_rounded = rounded_.contains(app.old);
+    Application changed = app;
+    const auto picked = std::span(changed.operands).first(picked_by(app.old).size());
+    const auto is_widened = [](const Tensor& x) { return ops::as_op(x.var(), ops::kFromHalf); };
     if (is_rounded && std::ranges::any_of(picked, is_widened)) {
       for (Tensor& operand : picked) operand = halved(operand);
-      return ops::make("from_half", {changed.apply()});
+      return ops::make(ops::kFromHalf, {changed.apply()});
     }
-    if (products_.contains(site.old)) {
+    if (products_.contains(app.old)) {
       for (Tensor& operand : changed.operands) operand = halved(operand);
-      changed.attributes.emplace("widens", Shape{1});
+      changed.attributes = widening(changed).attributes;
     }
-    return is_rounded ? ops::make("from_half", {halved(changed.apply())}) : changed.apply();
+    return is_rounded ? ops::make(ops::kFromHalf, {halved(changed.apply())}) : changed.apply();
   }
 
  private:
@@ -103,8 +103,8 @@ class Rounder {
   }
 
   bool suits_float16(const Var& var) {
-    const bool is_matmul = ops::as_op(var, "matmul") != nullptr;
-    if (!is_matmul && !ops::as_op(var, "conv")) return false;
+    const bool is_matmul = ops::as_op(var, ops::kMatmul) != nullptr;
+    if (!is_matmul && !ops::as_op(var, ops::kConv)) return false;
     const std::vector<Var>& x = var->as<ir::Apply>()->operands;
     if (x[0]->tensor().dtype != DType::F32) return false;
     const bool is_shallow = is_matmul && prove(le(x[0]->tensor().shape.back(), kShallow));

@@ -33,12 +33,11 @@ std::vector<T> permuted(const std::vector<T>& values, const Axes& permutation) {
 
 /// The permutation of the transpose that defines `x`; empty if none does.
 Axes layout_of(const Tensor& x) {
-  const auto transpose = defined_by(x, "transpose");
-  return transpose ? transpose->attributes.integers("permutation") : Axes{};
+  return ops::kTranspose.match(x.var()).value_or(ops::TransposeAttributes{}).permutation;
 }
 
 Tensor transposed(const Tensor& x, const Axes& permutation) {
-  const auto inner = defined_by(x, "transpose");
+  const auto inner = defined_by(x, ops::kTranspose);
   if (!inner) return ops::transpose(x, permutation);
   return ops::transpose(inner->operands[0], permuted(layout_of(x), permutation));
 }
@@ -83,56 +82,68 @@ std::optional<std::vector<std::pair<Axes, Axes>>> runs_of(const Shape& from, con
   return runs;
 }
 
+/// The attributes that `app` has once it comes before the transpose by `layout`.
+ir::Attributes attributes_before(const Application& app, const Axes& layout) {
+  using namespace ops;
+  const auto back = [&](const Shape& dims) { return permuted(dims, inverse(layout)); };
+  if (app.is(kBroadcast)) return kBroadcast.encode({back(app.as(kBroadcast).shape)});
+  if (app.is(kConcat)) return kConcat.encode({layout[app.as(kConcat).axis]});
+  if (app.is(kSlice)) {
+    const auto [starts, steps, shape] = app.as(kSlice);
+    return kSlice.encode({back(starts), back(steps), back(shape)});
+  }
+  if (app.is(kPad)) {
+    const auto [before, shape] = app.as(kPad);
+    return kPad.encode({back(before), back(shape)});
+  }
+  if (!app.is(kReduce)) return app.attributes;
+  ReduceAttributes reduce = app.as(kReduce);
+  reduce.axes = permuted(layout, reduce.axes);
+  std::ranges::sort(reduce.axes);
+  return kReduce.encode(reduce);
+}
+
 class Sinker {
  public:
-  Result operator()(const Site& site) {
-    if (site.is("transpose")) {
-      return transposed(site.operands[0], site.attributes.integers("permutation"));
+  Result operator()(const Application& app) {
+    if (app.is(ops::kTranspose)) {
+      return transposed(app.operands[0], app.as(ops::kTranspose).permutation);
     }
-    if (site.is("reshape")) return reshape(site);
-    if (site.is("gather")) return gather(site);
-    const bool is_per_axis = site.is("slice") || site.is("pad") || site.is("broadcast");
-    if (site.op.fusion != ops::Fusion::Elementwise && !is_per_axis && !site.is("concat") &&
-        !site.is("reduce")) {
+    if (app.is(ops::kReshape)) return reshape(app);
+    if (app.is(ops::kGather)) return gather(app);
+    if (app.op.fusion != ops::Fusion::Elementwise &&
+        !app.is_any_of({ops::kSlice, ops::kPad, ops::kConcat, ops::kReduce})) {
       return std::nullopt;
     }
-    const Axes layout = best_layout(site);
+    const Axes layout = best_layout(app);
     if (layout.empty()) return std::nullopt;
 
-    Site moved = site;
+    Application moved = app;
     for (Tensor& operand : moved.operands) operand = untransposed(operand, layout);
-    for (auto& [name, value] : moved.attributes) {
-      auto* dims = std::get_if<Shape>(&value);
-      if (dims && is_per_axis) *dims = permuted(*dims, inverse(layout));
-      if (dims && !is_per_axis) {
-        Axes axes = permuted(layout, site.attributes.integers(name));
-        std::ranges::sort(axes);
-        *dims = ops::to_shape(axes);
-      }
-    }
+    moved.attributes = attributes_before(app, layout);
     return transposed(moved.apply(), layout);
   }
 
  private:
   /// The layout that most operands have, if they are at least as many as must change theirs.
-  Axes best_layout(const Site& site) {
-    const size_t rank = site.old->tensor().shape.size();
+  Axes best_layout(const Application& app) {
+    const size_t rank = app.old->tensor().shape.size();
     const auto long_axes = [](const Tensor& x) {
       return x.rank() - std::ranges::count(x.shape(), Dim(1));
     };
     // An operand that is broadcast along whole axes is small, and so is its transpose.
     int64_t least = 2;
-    for (const Tensor& operand : site.operands) {
-      if (site.op.fusion == ops::Fusion::Elementwise) least = std::max(least, long_axes(operand));
+    for (const Tensor& operand : app.operands) {
+      if (app.op.fusion == ops::Fusion::Elementwise) least = std::max(least, long_axes(operand));
     }
     Axes best;
     int best_gain = -1;
-    for (const Tensor& candidate : site.operands) {
+    for (const Tensor& candidate : app.operands) {
       const Axes layout = layout_of(candidate);
       if (layout.size() != rank || constants_.contains(candidate.var())) continue;
       int gain = 0;
       bool adds_transpose = false;
-      for (const Tensor& operand : site.operands) {
+      for (const Tensor& operand : app.operands) {
         if (long_axes(operand) < least || constants_.contains(operand.var())) continue;
         gain += layout_of(operand) == layout ? 1 : -1;
         adds_transpose = adds_transpose || layout_of(operand) != layout;
@@ -145,13 +156,13 @@ class Sinker {
   }
 
   /// A reshape moves up if the axes that it merges are neighbours before the transpose too.
-  static Result reshape(const Site& site) {
-    const auto transpose = defined_by(site.operands[0], "transpose");
+  static Result reshape(const Application& app) {
+    const auto transpose = defined_by(app.operands[0], ops::kTranspose);
     if (!transpose) return std::nullopt;
-    const Axes layout = layout_of(site.operands[0]);
+    const Axes layout = layout_of(app.operands[0]);
     const Shape source = transpose->operands[0].shape();
-    const Shape target = site.builder.simplify(site.attributes.dims("shape"));
-    auto runs = runs_of(site.operands[0].shape(), target);
+    const Shape target = app.builder.simplify(app.as(ops::kReshape).shape);
+    auto runs = runs_of(app.operands[0].shape(), target);
     if (!runs) return std::nullopt;
     for (const auto& [merged, made] : *runs) {
       for (size_t i = 1; i < merged.size(); ++i) {
@@ -179,10 +190,9 @@ class Sinker {
 
   /// A gather that keeps the rank moves if the contiguous axis passes through it, as the channels
   /// do when an image is resized.
-  static Result gather(const Site& site) {
-    const Axes layout = layout_of(site.operands[0]);
-    const Shape& shape = site.attributes.dims("shape");
-    const Axes follows = site.attributes.integers("follows");
+  static Result gather(const Application& app) {
+    const Axes layout = layout_of(app.operands[0]);
+    const auto [follows, shape] = app.as(ops::kGather);
     if (layout.empty() || layout.size() != shape.size()) return std::nullopt;
     const Axes back = inverse(layout);
     if (follows[back.back()] != back.back()) return std::nullopt;
@@ -192,10 +202,10 @@ class Sinker {
     size_t next = 1;
     for (const int64_t followed : follows) {
       subscripts.push_back(followed == -1
-                               ? ops::Subscript(untransposed(site.operands[next++], layout))
+                               ? ops::Subscript(untransposed(app.operands[next++], layout))
                                : ops::Subscript(layout[followed]));
     }
-    const Tensor x = untransposed(site.operands[0], layout);
+    const Tensor x = untransposed(app.operands[0], layout);
     return transposed(ops::gather(x, permuted(subscripts, back), permuted(shape, back)), layout);
   }
 

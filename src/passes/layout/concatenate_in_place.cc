@@ -23,15 +23,16 @@ constexpr int64_t kMinElements = 1024;
 constexpr int64_t kMinPartWidth = 8;
 constexpr int64_t kMostSmallParts = 64;
 
-int64_t axis_of(const Var& concat) { return concat->as<ir::Apply>()->attributes.integer("axis"); }
+int64_t axis_of(const Var& concat) { return ops::kConcat.of(concat).axis; }
 
 bool is_worthwhile(const Var& var) {
-  const ir::Apply* concat = ops::as_op(var, "concat");
+  const ir::Apply* concat = ops::as_op(var, ops::kConcat);
   if (!concat) return false;
   const auto size = product(var->tensor().shape).constant();
   if (size && *size < kMinElements) return false;
+  const int64_t axis = axis_of(var);
   return std::ranges::any_of(concat->operands, [&](const Var& part) {
-    const Dim run = product(std::span(part->tensor().shape).subspan(axis_of(var)));
+    const Dim run = product(std::span(part->tensor().shape).subspan(axis));
     return run.constant().value_or(kMinPartWidth) >= kMinPartWidth;
   });
 }
@@ -53,16 +54,16 @@ class Chainer {
     for (const auto& [name, function] : module.functions) find_prefixes(function.body);
   }
 
-  std::optional<Tensor> operator()(const Site& site) {
-    if (!site.is("concat")) return std::nullopt;
-    if (!is_worthwhile(site.old)) return in_stages(site.operands, axis_of(site.old));
-    Site shorter = site;
-    if (const auto prefix = prefixes_.find(site.old); prefix != prefixes_.end()) {
+  std::optional<Tensor> operator()(const Application& app) {
+    if (!app.is(ops::kConcat)) return std::nullopt;
+    if (!is_worthwhile(app.old)) return in_stages(app.operands, axis_of(app.old));
+    Application shorter = app;
+    if (const auto prefix = prefixes_.find(app.old); prefix != prefixes_.end()) {
       const int64_t covered = std::ssize(operands(prefix->second->expr));
       shorter.operands.erase(shorter.operands.begin() + 1, shorter.operands.begin() + covered);
       shorter.operands[0] = made_.at(prefix->second);
     }
-    return made_.emplace(site.old, shorter.apply()).first->second;
+    return made_.emplace(app.old, shorter.apply()).first->second;
   }
 
  private:
@@ -89,35 +90,34 @@ class Placer {
     for (const auto& [name, function] : module.functions) find_chains(function.body);
   }
 
-  std::optional<Tensor> operator()(const Site& site) {
-    if (!is_worthwhile(site.old)) return std::nullopt;
-    const int64_t axis = axis_of(site.old);
-    const auto extended = written_.find(site.old->as<ir::Apply>()->operands[0]);
-    const bool continues = extended != written_.end() && next_.at(extended->first) == site.old;
-    Tensor whole = continues ? Tensor(site.builder, extended->second) : allocated(site);
+  std::optional<Tensor> operator()(const Application& app) {
+    if (!is_worthwhile(app.old)) return std::nullopt;
+    const int64_t axis = axis_of(app.old);
+    const auto extended = written_.find(app.old->as<ir::Apply>()->operands[0]);
+    const bool continues = extended != written_.end() && next_.at(extended->first) == app.old;
+    Tensor whole = continues ? Tensor(app.builder, extended->second) : allocated(app);
     Shape starts(whole.rank(), 0);
-    for (size_t i = 0; i < site.operands.size(); ++i) {
+    for (size_t i = 0; i < app.operands.size(); ++i) {
       if (i > 0 || !continues) {
-        whole = ops::make("insert", {whole, site.operands[i]}, {{"starts", starts}});
+        whole = ops::make(ops::kInsert, {whole, app.operands[i]}, {starts});
       }
-      starts[axis] = starts[axis] + site.operands[i].dim(axis);
+      starts[axis] = starts[axis] + app.operands[i].dim(axis);
     }
-    if (next_.contains(site.old)) written_.emplace(site.old, whole.var());
+    if (next_.contains(app.old)) written_.emplace(app.old, whole.var());
     return slice(whole, axis, 0, starts[axis]);
   }
 
  private:
-  /// The tensor for `site` and for the concatenations that extend it.
-  Tensor allocated(const Site& site) const {
-    const int64_t axis = axis_of(site.old);
-    Var last = site.old;
+  /// The tensor for `app` and for the concatenations that extend it.
+  Tensor allocated(const Application& app) const {
+    const int64_t axis = axis_of(app.old);
+    Var last = app.old;
     while (next_.contains(last)) last = next_.at(last);
     Dim length = 0;
-    for (const Tensor& part : site.operands) length = length + part.dim(axis);
-    Shape shape = site.operands[0].shape();
-    shape[axis] = last == site.old ? length : last->tensor().shape[axis];
-    const std::string dtype(info(site.operands[0].dtype()).ir_name);
-    return ops::make(site.builder, "empty", {}, {{"shape", shape}, {"dtype", dtype}});
+    for (const Tensor& part : app.operands) length = length + part.dim(axis);
+    Shape shape = app.operands[0].shape();
+    shape[axis] = last == app.old ? length : last->tensor().shape[axis];
+    return ops::make(app.builder, ops::kEmpty, {}, {shape, app.operands[0].dtype()});
   }
 
   /// A chain stays in one block and has constant lengths, so its end is known when it starts.

@@ -39,14 +39,14 @@ class Merger {
     for (const auto& [name, function] : module.functions) find_families(function.body);
   }
 
-  std::optional<Tensor> operator()(const Site& site) {
-    const auto found = families_.find(site.old);
+  std::optional<Tensor> operator()(const Application& app) {
+    const auto found = families_.find(app.old);
     if (found == families_.end()) return std::nullopt;
     Family& family = *found->second;
-    if (site.old == family.siblings[0].product) family.merged = merge(family, site.operands[0]);
+    if (app.old == family.siblings[0].product) family.merged = merge(family, app.operands[0]);
     Dim start = 0;
     for (const Sibling& sibling : family.siblings) {
-      if (sibling.result == site.old) {
+      if (sibling.result == app.old) {
         return slice(*family.merged, family.merged->rank() - 1, start, sibling.columns());
       }
       start = start + sibling.columns();
@@ -78,15 +78,15 @@ class Merger {
       return std::nullopt;
     }
     if (uses_.at(product.get()) == 1 && users[product].size() == 1) {
-      const ir::Apply* sum = ops::as_op(users[product][0], "add");
+      const ir::Apply* sum = ops::as_op(users[product][0], ops::kAdd);
       const Var bias = sum ? sum->operands[sum->operands[0] == product ? 1 : 0] : nullptr;
       if (bias && is_plain_constant(bias) && bias->tensor().shape == Shape{sibling.columns()}) {
         sibling = {product, users[product][0], bias};
       }
     }
     const auto only_arranges = [](const Var& user) {
-      const ir::Apply* scale = ops::as_op(user, "mul");
-      return ops::as_op(user, "reshape") || ops::as_op(user, "transpose") ||
+      const ir::Apply* scale = ops::as_op(user, ops::kMul);
+      return ops::as_op(user, ops::kReshape) || ops::as_op(user, ops::kTranspose) ||
              (scale && scalar_value(scale->operands[1]));
     };
     const std::vector<Var>& own = users[sibling.result];
@@ -111,7 +111,7 @@ class Merger {
       }
     };
     for (const Var& var : block.bindings) {
-      const ir::Apply* product = ops::as_op(var, "matmul");
+      const ir::Apply* product = ops::as_op(var, ops::kMatmul);
       if (!product) continue;
       if (!open.empty() && open[0].operand(0) != product->operands[0]) close();
       if (open.size() == kMostSiblings) close();

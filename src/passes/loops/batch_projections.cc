@@ -36,7 +36,7 @@ struct Projection {
 };
 
 std::optional<Projection> as_projection(const Var& var, const LoopForm& loop) {
-  const ir::Apply* product = ops::as_op(var, "matmul");
+  const ir::Apply* product = ops::as_op(var, ops::kMatmul);
   const auto is_given = [&](const Var& x) { return !x->as<ir::Apply>() && loop.is_invariant(x); };
   const auto is_invariant = [&](const Dim& dim) { return loop.is_invariant(dim); };
   if (!product || !std::ranges::all_of(var->tensor().shape, is_invariant)) return std::nullopt;
@@ -47,11 +47,12 @@ std::optional<Projection> as_projection(const Var& var, const LoopForm& loop) {
   Var row = product->operands[0];
   if (!std::ranges::all_of(row->tensor().shape, is_invariant)) return std::nullopt;
   const Dim size = shape::product(row->tensor().shape);
-  while (const ir::Apply* reshape = ops::as_op(row, "reshape")) row = reshape->operands[0];
-  const ir::Apply* slice = ops::as_op(row, "slice");
+  while (const ir::Apply* reshape = ops::as_op(row, ops::kReshape)) row = reshape->operands[0];
+  const ir::Apply* slice = ops::as_op(row, ops::kSlice);
   if (!slice || !is_given(slice->operands[0])) return std::nullopt;
 
-  const Shape& starts = slice->attributes.dims("starts");
+  const ops::SliceAttributes cut = ops::kSlice.of(row);
+  const Shape& starts = cut.starts;
   const int64_t axis = std::ranges::find_if_not(starts, is_invariant) - starts.begin();
   if (axis == std::ssize(starts) || !loop.uses_only_own_dims(starts[axis])) return std::nullopt;
   Shape shape = slice->operands[0]->tensor().shape;
@@ -59,7 +60,7 @@ std::optional<Projection> as_projection(const Var& var, const LoopForm& loop) {
   const Dim step = loop.step_of(starts[axis]);
   const bool is_whole_row = shape == row->tensor().shape && shape::product(shape) == size &&
                             std::ranges::count(starts, Dim(0)) + 1 == std::ssize(starts) &&
-                            slice->attributes.dims("steps") == Shape(shape.size(), 1);
+                            cut.steps == Shape(shape.size(), 1);
   if (!is_whole_row || (step != Dim(1) && step != Dim(-1))) return std::nullopt;
   return Projection{var, slice->operands[0], axis, {starts[axis], length, step == Dim(1)}};
 }

@@ -48,8 +48,8 @@ class Allocator {
 
   Var lower(const Var& old, const Var& var) {
     if (const auto* apply = var->as<ir::Apply>()) {
-      if (apply->operands.empty())
-        return allocate(var->tensor(), apply->attributes.contains("memory"));
+      if (const auto empty = ops::kEmpty.match(var))
+        return allocate(var->tensor(), empty->on_device);
       return bind(var->type, ir::AllocTensor{apply->operands[0], 0});
     }
     if (const auto* match = var->as<ir::MatchShape>();
@@ -66,7 +66,7 @@ class Allocator {
   Var invoke(const Var& var, const ir::Call& call) {
     const ir::Function& kernel = module_.functions.at(call.function);
     Var result;
-    if (const ir::Apply* insert = ops::as_op(kernel.body.result, "insert")) {
+    if (const ir::Apply* insert = ops::as_op(kernel.body.result, ops::kInsert)) {
       const auto position = std::ranges::find(kernel.parameters, insert->operands[0]);
       result = call.arguments.at(position - kernel.parameters.begin());
     } else {

@@ -11,9 +11,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/quantized.h"
-#include "passes/weights/convolutions.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 
 namespace supple::passes {
 namespace {
@@ -76,15 +75,15 @@ class Narrower {
  public:
   explicit Narrower(DType type) : type_(type) {}
 
-  Result operator()(Site site) {
-    if (site.is("gather") && suits(site.operands[0]) && !is_constant(site.old)) {
-      site.operands[0] = cast(site.operands[0], DType::F16);
-      return real(site.apply());
+  Result operator()(Application app) {
+    if (app.is(ops::kGather) && suits(app.operands[0]) && !is_constant(app.old)) {
+      app.operands[0] = cast(app.operands[0], DType::F16);
+      return real(app.apply());
     }
-    if (!site.is("matmul") || is_constant(site.old) || !suits(site.operands[1]))
+    if (!app.is(ops::kMatmul) || is_constant(app.old) || !suits(app.operands[1]))
       return std::nullopt;
-    const Tensor& a = site.operands[0];
-    const Tensor& w = site.operands[1];
+    const Tensor& a = app.operands[0];
+    const Tensor& w = app.operands[1];
     if (type_ == DType::F16) return matmul(a, real(cast(w, DType::F16)));
 
     const Tensor means = mean(w, {1});

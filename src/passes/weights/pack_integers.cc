@@ -11,9 +11,8 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "ops/quantized.h"
-#include "passes/weights/convolutions.h"
 #include "passes/passes.h"
+#include "passes/weights/convolutions.h"
 #include "passes/weights/quantized.h"
 
 namespace supple::passes {
@@ -44,27 +43,30 @@ Quantized in_signed_bytes(Quantized q) {
 
 class IntegerPacker {
  public:
-  explicit IntegerPacker(const target::Target& target) : target_(target) {}
+  explicit IntegerPacker(const target::Target& target)
+      : target_(target),
+        packing_{&choose_micro_kernel(target, ops::WeightFormat::Kind::Integer),
+                 target.panel_width(DType::I32)} {}
 
-  Result operator()(const Site& site) {
-    if (site.is("pool")) return max_pool(site);
-    if (!site.is("matmul") && !site.is("conv")) return requantization(site);
-    const Tensor& weights = site.operands[1];
+  Result operator()(const Application& app) {
+    if (app.is(ops::kPool)) return max_pool(app);
+    if (!app.is(ops::kMatmul) && !app.is(ops::kConv)) return requantization(app);
+    const Tensor& weights = app.operands[1];
     const Shape shape = weights.shape();
-    const Dim depth = site.is("conv") ? product(ops::leading(shape)) : shape.end()[-2];
+    const Dim depth = app.is(ops::kConv) ? product(ops::leading(shape)) : shape.end()[-2];
     const bool is_real = is_float(weights.dtype());
-    if (constants_.contains(site.operands[0].var()) ||
+    if (constants_.contains(app.operands[0].var()) ||
         (is_real && !(constants_.contains(weights.var()) && prove(le(depth, kExactInInt32))))) {
       return std::nullopt;
     }
-    const auto a = as_quantized(site.operands[0]);
+    const auto a = as_quantized(app.operands[0]);
     const auto w = a ? as_quantized(weights) : std::nullopt;
     if (!w || !a->has_whole_zero || !w->has_whole_zero || a->block_axis >= 0 ||
         w->block_axis >= 0) {
       return std::nullopt;
     }
-    const Result total = site.is("conv") ? conv(site, in_bytes(*a), in_signed_bytes(*w))
-                                         : matmul(in_bytes(*a), in_signed_bytes(*w));
+    const Result total = app.is(ops::kConv) ? conv(app, in_bytes(*a), in_signed_bytes(*w))
+                                            : matmul(in_bytes(*a), in_signed_bytes(*w));
     if (!total) return std::nullopt;
     return is_real ? noted(cast(real(*total) * (a->scale * w->scale), weights.dtype()))
                    : wide(*total);
@@ -78,42 +80,29 @@ class IntegerPacker {
 
   /// A scaled sum is not rounded as the model's float sum would be anyway. So where it is divided
   /// by the next scale, after a bias and a clamp at most, the reciprocal serves as well.
-  Result requantization(const Site& site) {
-    if (site.operands.size() != 2 || !scaled_.contains(site.operands[0].var()) ||
-        !constants_.contains(site.operands[1].var())) {
+  Result requantization(const Application& app) {
+    if (app.operands.size() != 2 || !scaled_.contains(app.operands[0].var()) ||
+        !constants_.contains(app.operands[1].var())) {
       return std::nullopt;
     }
-    if (site.is("add") || site.is("max") || site.is("min")) return noted(site.apply());
-    if (!site.is("div") || site.operands[0].dtype() != DType::F32) return std::nullopt;
-    const Tensor reciprocal = 1 / site.operands[1];
+    if (app.is_any_of({ops::kAdd, ops::kMax, ops::kMin})) return noted(app.apply());
+    if (!app.is(ops::kDiv) || app.operands[0].dtype() != DType::F32) return std::nullopt;
+    const Tensor reciprocal = 1 / app.operands[1];
     const bool is_usable =
         std::isnormal(static_cast<float>(scalar_value(reciprocal.var()).value_or(0)));
-    return is_usable ? Result(site.operands[0] * reciprocal) : std::nullopt;
-  }
-
-  /// [..., k, n] int8 as panels of words.
-  Tensor words(const Tensor& matrix) const {
-    const int64_t axis = matrix.rank() - 2;
-    const bool has_pairs = target_.dot_part == DType::I16;
-    const Tensor groups = split_axis(bitcast(matrix, DType::U8), axis, has_pairs ? 2 : 4);
-    std::optional<Tensor> word;
-    for (int i = 0; i < (has_pairs ? 2 : 4); ++i) {
-      const Tensor part = cast(slice(groups, axis + 1, i, 1), has_pairs ? DType::I16 : DType::I32);
-      const Tensor placed = binary(BinaryOp::Shl, part, like(part, 8 * i));
-      word = word ? *word | placed : placed;
-    }
-    return in_panels(squeeze(*word, {axis + 1}), target_.panel_width(DType::I32));
+    return is_usable ? Result(app.operands[0] * reciprocal) : std::nullopt;
   }
 
   /// The contraction `made` of the values, corrected for both zero points. `row_sums` gives the
   /// sums of the centered left operand.
-  Tensor corrected(Site made, const Quantized& a, const Quantized& w, const ops::Axes& depth_axes,
+  Tensor corrected(const Application& made, const Quantized& a, const Quantized& w,
+                   const ops::Axes& depth_axes,
                    const std::function<Tensor(const Tensor&)>& row_sums) const {
-    made.attributes.emplace("part", std::string(info(target_.dot_part).ir_name));
     // What comes before the contraction cannot take its place in the epilogue's kernel.
     const bool is_symmetric = scalar_value(w.zero.var()) == 0.0;
     const Result rows = is_symmetric ? Result() : row_sums(wide(a.values) - wide(a.zero));
-    const auto offset = static_cast<double>(ops::offset_into(target_.dot_part, a.values.dtype()));
+    const auto offset =
+        static_cast<double>(ops::offset_into(*packing_.kernel->left, a.values.dtype()));
     const Tensor zero = a.zero + offset;
     const Tensor columns = sum(wide(w.values), depth_axes);
     Tensor total = made.apply();
@@ -125,24 +114,25 @@ class IntegerPacker {
     const int64_t last = a.values.rank() - 1;
     const int64_t depth = w.values.rank() - 2;
     if (!a.is_uniform(last) || !w.is_uniform(depth)) return std::nullopt;
-    const Site made{a.values.builder(),
-                    nullptr,
-                    *ops::find("matmul_integer"),
-                    {a.values, words(w.values)},
-                    {{"columns", Shape{w.values.dim(depth + 1)}}}};
+    const Application made{a.values.builder(),
+                           nullptr,
+                           definition(ops::kPackedMatmul),
+                           {a.values, packing_.pack(w.values)},
+                           ops::kPackedMatmul.encode({packing_, w.values.dim(depth + 1)})};
     return corrected(made, a, w, {depth}, [&](const Tensor& x) { return sum(x, {last}); });
   }
 
-  Result conv(const Site& site, Quantized x, Quantized w) const {
+  Result conv(const Application& app, Quantized x, Quantized w) const {
     const Shape shape = w.values.shape();
-    const int64_t groups = site.attributes.integer("groups");
+    const ops::ConvAttributes given = app.as(ops::kConv);
+    const int64_t groups = given.groups;
     const int64_t last = w.values.rank() - 1;
     ops::Axes depth_axes(last);
     std::iota(depth_axes.begin(), depth_axes.end(), 0);
     const auto is_uniform = [&](int64_t axis) { return w.is_uniform(axis); };
     if (!x.is_uniform() || !std::ranges::all_of(depth_axes, is_uniform)) return std::nullopt;
-    if (has_narrow_groups(target_, w.values, groups)) return in_floats(site, x, w);
-    if (const auto pixels = sampled_pixels(site, x.values)) {
+    if (has_narrow_groups(target_, w.values, groups)) return in_floats(app, x, w);
+    if (const auto pixels = sampled_pixels(app, x.values)) {
       x.values = *pixels;
       for (Tensor* part : {&w.values, &w.zero, &w.scale}) {
         *part = reshape(*part, {part->dim(last - 1), part->dim(last)});
@@ -152,48 +142,48 @@ class IntegerPacker {
     if (groups > 1 && scalar_value(w.zero.var()) != 0.0) return std::nullopt;
 
     const Tensor fill = cast(reshape(x.zero, {}), x.values.dtype());
-    Site made{site.builder,
-              nullptr,
-              *ops::find("conv_integer"),
-              {x.values, words(group_matrices(w.values, groups)), fill},
-              site.attributes};
-    made.attributes.emplace("weights", shape);
+    ops::Packing packing = packing_;
+    packing.has_fill = true;
+    const Application made{app.builder,
+                           nullptr,
+                           definition(ops::kPackedConv),
+                           {x.values, packing.pack(group_matrices(w.values, groups)), fill},
+                           ops::kPackedConv.encode({packing, shape, given})};
     return corrected(made, x, w, depth_axes, [&](const Tensor& centered) {
-      return pool(BinaryOp::Add, sum(centered, {last}), ops::leading(shape, 2),
-                  ops::window_of(site.attributes));
+      return pool(BinaryOp::Add, sum(centered, {last}), ops::leading(shape, 2), given.window);
     });
   }
 
-  static Result in_floats(Site site, const Quantized& x, const Quantized& w) {
+  static Result in_floats(Application app, const Quantized& x, const Quantized& w) {
     if (!prove(le(product(ops::leading(w.values.shape())), kExactInFloat32))) return std::nullopt;
-    site.operands = {real(x.values) - x.zero, real(w.values) - w.zero};
-    return site.apply();
+    app.operands = {real(x.values) - x.zero, real(w.values) - w.zero};
+    return app.apply();
   }
 
   /// A positive scale keeps the order, so the largest of a window is found among the bytes. That
   /// needs a tap inside the image in every window.
-  static Result max_pool(Site site) {
-    if (site.attributes.text("by") != "max") return std::nullopt;
-    const Tensor x = site.operands[0];
+  static Result max_pool(Application app) {
+    const auto [by, taps, window] = app.as(ops::kPool);
+    if (by != BinaryOp::Max) return std::nullopt;
+    const Tensor x = app.operands[0];
     const auto q = as_quantized(x);
     if (!q || !q->is_uniform() || !(scalar_value(q->scale.var()) > 0.0) ||
         x.dtype() != DType::F32) {
       return std::nullopt;
     }
-    const ops::Window window = ops::window_of(site.attributes);
     for (size_t axis = 0; axis < window.output.size(); ++axis) {
       const Dim last_start = ops::tap_position(window, axis, window.output[axis] - 1, 0);
-      if (window.dilations[axis] != 1 ||
-          !site.builder.knows(lt(window.before[axis], site.attributes.dims("taps")[axis])) ||
-          !site.builder.knows(lt(last_start, x.shape()[axis + 1]))) {
+      if (window.dilations[axis] != 1 || !app.builder.knows(lt(window.before[axis], taps[axis])) ||
+          !app.builder.knows(lt(last_start, x.shape()[axis + 1]))) {
         return std::nullopt;
       }
     }
-    site.operands = {in_bytes(*q).values};
-    return (real(site.apply()) - q->zero) * q->scale;
+    app.operands = {in_bytes(*q).values};
+    return (real(app.apply()) - q->zero) * q->scale;
   }
 
   target::Target target_;
+  ops::Packing packing_;
   Constants constants_;
   std::unordered_set<Var> scaled_;
 };

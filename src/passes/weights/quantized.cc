@@ -31,17 +31,17 @@ struct Parameter {
 
 /// The small integers that `x` holds exactly. A cast from one such type to another may wrap around.
 Tensor before_cast(const Tensor& x) {
-  const auto cast = defined_by(x, "cast");
+  const auto cast = defined_by(x, ops::kCast);
   const bool widens = cast && is_small_integer(cast->operands[0].dtype()) && size_of(x.dtype()) > 1;
   return widens && (is_float(x.dtype()) || is_signed(x.dtype())) ? cast->operands[0] : x;
 }
 
 Parameter peel(const Tensor& x) {
   const Tensor source = before_cast(x);
-  const auto repeat = defined_by(source, "repeat");
+  const auto repeat = defined_by(source, ops::kRepeat);
   if (!repeat) return {source};
-  return {before_cast(repeat->operands[0]), repeat->attributes.integer("axis"),
-          repeat->attributes.integer("block")};
+  const ops::RepeatAttributes blocks = repeat->as(ops::kRepeat);
+  return {before_cast(repeat->operands[0]), blocks.axis, blocks.block};
 }
 
 /// Makes `given` the zero or the scale of `q`, if it fits.
@@ -123,7 +123,7 @@ Found find(const Tensor& x, int steps) {
   const ir::Apply* apply = x.var()->as<ir::Apply>();
   const bool is_exact = x.dtype() == DType::I32 || (is_float(x.dtype()) && size_of(x.dtype()) > 1);
   if (!apply || steps == 0 || !is_exact || x.dtype() == DType::F64) return std::nullopt;
-  const std::string& name = apply->op->name;
+  const ir::Operator& op = *apply->op;
   const auto operand = [&](size_t i) { return Tensor(x.builder(), apply->operands[i]); };
   // An operand that is broadcast has fewer values than the result.
   const auto inner = [&](size_t i) {
@@ -132,44 +132,38 @@ Found find(const Tensor& x, int steps) {
                ? find(operand(i), steps - 1)
                : std::nullopt;
   };
-  if (name == "cast" && is_small_integer(operand(0).dtype())) {
+  if (op == ops::kCast && is_small_integer(operand(0).dtype())) {
     return Quantized{operand(0), filled(x, 0), filled(x, 1)};
   }
-  if (name == "cast") return is_float(x.dtype()) ? inner(0) : std::nullopt;
-  if (name == "mul") {
+  if (op == ops::kCast) return is_float(x.dtype()) ? inner(0) : std::nullopt;
+  if (op == ops::kMul) {
     for (const size_t i : {0, 1}) {
       if (const Found q = inner(i)) return with_scale(*q, operand(1 - i));
     }
-  } else if (name == "sub") {
+  } else if (op == ops::kSub) {
     if (const Found q = inner(0)) return with_zero(*q, operand(1));
-  } else if (name == "transpose") {
-    if (const Found q = inner(0)) return transposed(*q, apply->attributes.integers("permutation"));
-  } else if (name == "slice") {
-    const ir::Attributes& given = apply->attributes;
-    if (const Found q = inner(0))
-      return sliced(*q, given.dims("starts"), given.dims("steps"), x.shape());
-  } else if (name == "reshape") {
+  } else if (const auto transpose = ops::kTranspose.match(x.var())) {
+    if (const Found q = inner(0)) return transposed(*q, transpose->permutation);
+  } else if (const auto slice = ops::kSlice.match(x.var())) {
+    if (const Found q = inner(0)) return sliced(*q, slice->starts, slice->steps, x.shape());
+  } else if (op == ops::kReshape) {
     if (const Found q = inner(0)) return reshaped(*q, x.shape());
   }
   return std::nullopt;
 }
 
 Tensor find_narrow(const Tensor& x, int steps) {
-  const ir::Apply* apply = x.var()->as<ir::Apply>();
-  if (!apply || steps == 0 || x.dtype() != DType::F32 || apply->operands.empty()) return x;
-  Site site = *defined_by(x, apply->op->name);
-  if (site.is("cast")) {
-    const DType from = site.operands[0].dtype();
-    return is_half(from) ? site.operands[0] : x;
+  if (steps == 0 || x.dtype() != DType::F32) return x;
+  if (const auto cast = defined_by(x, ops::kCast)) {
+    return is_half(cast->operands[0].dtype()) ? cast->operands[0] : x;
   }
-  if (!site.is("transpose") && !site.is("reshape") && !site.is("slice") && !site.is("concat")) {
-    return x;
-  }
-  for (Tensor& operand : site.operands) {
+  auto moved = defined_by(x, {ops::kTranspose, ops::kReshape, ops::kSlice, ops::kConcat});
+  if (!moved) return x;
+  for (Tensor& operand : moved->operands) {
     operand = find_narrow(operand, steps - 1);
-    if (operand.dtype() == DType::F32 || operand.dtype() != site.operands[0].dtype()) return x;
+    if (operand.dtype() == DType::F32 || operand.dtype() != moved->operands[0].dtype()) return x;
   }
-  return site.apply();
+  return moved->apply();
 }
 
 }  // namespace

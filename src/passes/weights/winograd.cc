@@ -13,8 +13,8 @@
 #include <cstring>
 
 #include "kernel/scalar.h"
-#include "passes/weights/convolutions.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 
 namespace supple::passes {
 namespace {
@@ -130,22 +130,24 @@ Tensor transformed(const Tensor& weights, const Dim& channels) {
   return reshape(move_axis(points, 1, 0), {kPoints, panels, channels, weights.dim(3)});
 }
 
-std::optional<Tensor> with_winograd(const Site& site) {
-  if (!site.is("conv_packed")) return std::nullopt;
-  const Tensor& weights = site.operands[1];
-  const Shape& shape = site.attributes.dims("weights");
+std::optional<Tensor> with_winograd(const Application& app) {
+  if (!app.is(ops::kPackedConv)) return std::nullopt;
+  const Tensor& weights = app.operands[1];
+  ops::PackedConvAttributes packed = app.as(ops::kPackedConv);
+  const Shape& shape = packed.weights;
   if (!weights.var()->as<ir::Constant>() || compute_type(weights.dtype()) != DType::F32 ||
-      site.attributes.integer("groups") != 1 || ops::leading(shape, 2) != Shape{kTaps, kTaps} ||
-      site.attributes.integers("strides") != ops::Axes{1, 1} ||
+      packed.conv.groups != 1 || ops::leading(shape, 2) != Shape{kTaps, kTaps} ||
+      packed.conv.window.strides != ops::Axes{1, 1} ||
       !prove(ge(shape::min(shape[2], shape[3]), kMinChannels))) {
     return std::nullopt;
   }
   const auto importance = importance_of(weights.var());
   if (!importance) return std::nullopt;
-  Site made = site;
-  made.operands.push_back(transformed(weights, shape[2]));
-  made.operands.push_back(ops::constant(site.builder, DType::F32, {shape[2]}, *importance));
-  return made.apply();
+  packed.packing.has_winograd = true;
+  return ops::make(ops::kPackedConv,
+                   {app.operands[0], weights, transformed(weights, shape[2]),
+                    ops::constant(app.builder, DType::F32, {shape[2]}, *importance)},
+                   packed);
 }
 
 }  // namespace

@@ -1,11 +1,10 @@
-// Direct convolution, as a matrix product for each group.
+// Convolution by im2col, as a GEMM for each group.
 //
 // A row of the left operand is the input under one output pixel's window. A block of such rows is
 // copied into scratch just before it is multiplied, so the copy never leaves the cache.
 
 #include "ops/windows.h"
-#include "schedule/cpu/contraction.h"
-#include "schedule/cpu/cpu.h"
+#include "schedule/cpu/gemm.h"
 #include "schedule/cpu/rows.h"
 
 namespace supple::schedule::cpu {
@@ -14,20 +13,22 @@ namespace {
 using ops::joined;
 using ops::leading;
 
-class Patches {
+class Im2col {
  public:
-  Patches(const Kernel& kernel, const ir::Var& conv)
+  Im2col(const Kernel& kernel, const ops::Convolution& conv, const GemmFormat& format)
       : builder_(kernel.builder),
-        conv_(conv),
-        input_(kernel.elements.memory_of(operand(conv, 0))),
-        shape_(operand(conv, 0)->tensor().shape),
-        window_(ops::window_of(attributes(conv))),
-        taps_(leading(attributes(conv).dims("weights"), 2)),
-        channels_(attributes(conv).dims("weights").end()[-2]),
-        is_dense_(attributes(conv).integer("groups") == 1 && window_.dilations.back() == 1),
-        lanes_(kernel.options.target.lanes(is_integer() ? left_type(conv) : DType::F32)),
-        fill_(is_integer() ? kernel.elements.at(operand(conv, 2), {})
-                           : kernel::constant(left_type(conv), 0)) {}
+        format_(format),
+        input_(kernel.elements.memory_of(operand(kernel.stage.anchor, 0))),
+        shape_(operand(kernel.stage.anchor, 0)->tensor().shape),
+        window_(conv.window),
+        taps_(leading(conv.weights, 2)),
+        channels_(conv.weights.end()[-2]),
+        is_dense_(conv.groups == 1 && window_.dilations.back() == 1),
+        lanes_(kernel.options.target.lanes(is_integer() ? format.left : DType::F32)) {
+    const auto fill = format.packing.position(ops::Packing::Extra::Fill);
+    fill_ = fill ? kernel.elements.at(operand(kernel.stage.anchor, *fill), {})
+                 : kernel::constant(format.left, 0);
+  }
 
   /// Writes the patch of the output pixel `pixel` to `row`.
   void write(const kernel::Pointer& row, const Shape& pixel, const Dim& group) const {
@@ -63,7 +64,7 @@ class Patches {
   }
 
  private:
-  bool is_integer() const { return ops::as_op(conv_, "conv_integer") != nullptr; }
+  bool is_integer() const { return format_.packing.is_integer(); }
 
   /// Copies from the input, or fills. It writes whole vectors: what it writes too much, the next
   /// copy overwrites, or it falls in the row's padding.
@@ -74,8 +75,8 @@ class Patches {
         const Expr is_real = kernel::condition(lt(lane, active));
         builder_.store(
             to.buffer, to.offset + i,
-            as_left(conv_,
-                    from ? select(is_real, ops::load_element(input_, *from + i), fill_) : fill_));
+            format_.as_left(from ? select(is_real, ops::load_element(input_, *from + i), fill_)
+                                 : fill_));
       });
     };
     const Dim whole = count / lanes_;
@@ -97,7 +98,7 @@ class Patches {
   static constexpr int64_t kMaxUnrolled = 12;
 
   Builder& builder_;
-  ir::Var conv_;
+  const GemmFormat& format_;
   kernel::Buffer input_;
   Shape shape_;
   ops::Window window_;
@@ -108,24 +109,23 @@ class Patches {
   Expr fill_;  ///< What a tap outside the image reads.
 };
 
-void write_direct(const Kernel& kernel, const ir::Var& anchor) {
+void with_im2col(const Kernel& kernel, const ScheduleUser& use) {
   Builder& builder = kernel.builder;
-  const ir::Var& weights = operand(anchor, 1);
-  const Shape& plain = attributes(anchor).dims("weights");
+  const ir::Var& anchor = kernel.stage.anchor;
+  const ops::Convolution conv = ops::convolution_of(anchor);
   const Shape pixels = leading(anchor->tensor().shape);
-  const int64_t groups = attributes(anchor).integer("groups");
-  const Patches patches(kernel, anchor);
+  const GemmFormat format(kernel.options.target, anchor);
+  const Im2col patches(kernel, conv, format);
 
-  Contraction c{{groups},
-                product(pixels),
-                plain.back() / groups,
-                weights->tensor().shape[2],
-                compute_type(anchor->tensor().dtype)};
-  c.computes_left = true;
-  c.left = [&](const Shape& group, const Dim& most) -> Contraction::Rows {
-    const DType type = left_type(anchor);
-    const Dim stride = padded_stride(c.depth) * (size_of(c.type) / size_of(type));
-    const kernel::Buffer buffer = builder.scratch("patches", type, most * stride);
+  const GemmSize size{.batch = {conv.groups},
+                      .rows = product(pixels),
+                      .columns = conv.weights.back() / conv.groups,
+                      .depth = operand(anchor, 1)->tensor().shape[2],
+                      .computes_left = true};
+  Gemm gemm{size, format};
+  gemm.left = [&](const Shape& group, const Dim& most) -> Gemm::Rows {
+    const Dim stride = padded_stride(size.depth) * format.group();
+    const kernel::Buffer buffer = builder.scratch("patches", format.left, most * stride);
     return [=, &builder, &patches](const Span& rows) {
       for_each_position(builder, pixels, rows, [&](const Shape& pixel, const Dim& before) {
         patches.write({buffer, before * stride}, pixel, group[0]);
@@ -133,28 +133,25 @@ void write_direct(const Kernel& kernel, const ir::Var& anchor) {
       return Matrix{{buffer}, stride};
     };
   };
-  c.right = [&](const Shape& group, const Span&, const Dim&) {
-    const Dim offset = ops::flatten({group[0], 0, 0, 0}, weights->tensor().shape);
-    const Depth depth(kernel, c.depth, c.type);
-    const Panels panels{{kernel.elements.memory_of(weights), offset}};
-    return in_sections(kernel, depth,
-                       by_panels(kernel, panels, product(weights->tensor().shape), 0, depth));
+  gemm.right = [&](const Shape& group, const Span&, const Dim&) {
+    return by_weights(kernel, anchor, group);
   };
-  c.finish = [&](const Shape& group, const Span& rows, const Span& columns, const auto& result) {
-    const Dim skipped = group[0] * c.columns;
+  gemm.finish = [&](const Shape& group, const Span& rows, const Span& columns, const auto& result,
+                    const Sink& sink) {
+    const Dim skipped = group[0] * size.columns;
     write_epilogue(
-        kernel, anchor, rows, {skipped + columns.begin, columns.count},
-        [&](const Dim& row, const Dim& channel) { return result(row, channel - skipped); });
+        kernel, rows, {skipped + columns.begin, columns.count},
+        [&](const Dim& row, const Dim& channel) { return result(row, channel - skipped); }, sink);
   };
-  write_contraction(kernel, c);
+  with_gemm(kernel, gemm, use);
 }
 
 }  // namespace
 
-void write_conv(const Kernel& kernel, const ir::Var& anchor) {
+void with_conv(const Kernel& kernel, const ScheduleUser& use) {
   kernel.builder.when(
-      prefers_winograd(kernel, anchor), [&] { write_winograd(kernel, anchor); },
-      [&] { write_direct(kernel, anchor); });
+      prefers_winograd(kernel), [&] { with_winograd(kernel, use); },
+      [&] { with_im2col(kernel, use); });
 }
 
 }  // namespace supple::schedule::cpu

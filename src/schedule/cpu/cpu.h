@@ -1,21 +1,44 @@
 #pragma once
 
-#include "schedule/kernel.h"
+#include "schedule/cpu/loops.h"
 
 /// The CPU's schedules. Each may assume that the kernel's value has elements.
 namespace supple::schedule::cpu {
 
-/// Element-wise work, movement, pools and reductions.
-void write_map(const Kernel& kernel);
+/// The part of a stage's value that one task computes.
+struct Share {
+  /// In the schedule's own unit: rows, pieces of rows, runs of pixels or Winograd's tiles.
+  Span rows;
+  // For a GEMM.
+  Span panels = {};
+  Dim most_panels = 0;  ///< In any share.
+  Shape batch = {};
+};
 
-// Contractions. `anchor` is the contraction, and what follows it is its epilogue.
+/// The two halves of a schedule. They are apart so that a stage can also be computed inside the
+/// tasks of another, into scratch that is still in the cache when it is read.
+struct Schedule {
+  using Task = std::function<void(const Share&)>;
 
-void write_matmul(const Kernel& kernel, const ir::Var& anchor);
-void write_conv(const Kernel& kernel, const ir::Var& anchor);
-void write_winograd(const Kernel& kernel, const ir::Var& anchor);
-void write_depthwise(const Kernel& kernel, const ir::Var& anchor);
+  /// Cuts the value into shares, and has the threads run `task` for each.
+  std::function<void(const Task& task)> share;
+  /// Computes one share. Axes that are contiguous in the kernel's own sink must be so in this one.
+  std::function<void(const Share&, const Sink&)> compute;
+};
 
-/// Whether Winograd's algorithm beats the direct one at the size of this run.
-Dim prefers_winograd(const Kernel& kernel, const ir::Var& anchor);
+/// Takes a schedule. Where the sizes of a run choose among several, it is called for each, inside
+/// that one's branch.
+using ScheduleUser = std::function<void(const Schedule&)>;
+
+/// Element-wise work, movement, pools and reductions. It is right for any formula.
+void with_map(const Kernel& kernel, const ScheduleUser& use);
+/// GEMM and attention.
+void with_matmul(const Kernel& kernel, const ScheduleUser& use);
+void with_conv(const Kernel& kernel, const ScheduleUser& use);
+void with_winograd(const Kernel& kernel, const ScheduleUser& use);
+void with_depthwise(const Kernel& kernel, const ScheduleUser& use);
+
+/// Whether Winograd's algorithm beats im2col at the size of this run.
+Dim prefers_winograd(const Kernel& kernel);
 
 }  // namespace supple::schedule::cpu

@@ -17,18 +17,20 @@ constexpr int64_t kTotalColumns = 256;
 
 }  // namespace
 
-Depth::Depth(const Kernel& kernel, Dim steps, DType sums, int64_t block) : steps(std::move(steps)) {
-  const target::Target& target = kernel.options.target;
+Depth::Depth(const Kernel& kernel, Dim steps, const GemmFormat& format)
+    : steps(std::move(steps)), lanes(format.lanes()) {
   // A chunk of the widest strip of weights takes half of the first-level cache.
-  const int64_t step_bytes = target.tile_panels() * kVectorsPerPanel * target.vector_bytes;
-  const Dim longest =
-      kernel.tuned(Knob::Chunk, std::max(kMinChunk, target.l1_bytes / 2 / step_bytes));
+  const int64_t vector_bytes = lanes * size_of(format.sums);
+  const int64_t step_bytes = format.tile_panels * kVectorsPerPanel * vector_bytes;
+  const Dim longest = kernel.tuned(
+      Knob::Chunk, std::max(kMinChunk, kernel.options.target.l1_bytes / 2 / step_bytes));
   const Dim& all = this->steps;
-  const Dim vector = std::max(kTileUnroll, target.lanes(DType::F32));
-  const Dim unit = block > 0 ? select(lt(block, all), block, vector) : vector;
+  const Dim vector = std::max<int64_t>(kTileUnroll, vector_bytes / size_of(DType::F32));
+  const std::optional<int64_t>& block = format.packing.block;
+  const Dim unit = block ? select(lt(*block, all), *block, vector) : vector;
   const Dim chunks = let_size(kernel.builder, "chunks", max(ceil_div(all, longest), 1), 1);
   chunk = let_size(kernel.builder, "chunk", round_up(max(ceil_div(all, chunks), 1), unit), 1);
-  is_deep = sums == DType::F32 ? gt(all, longest * kChunksPerSection) : Dim(0);
+  is_deep = format.sums == DType::F32 ? gt(all, longest * kChunksPerSection) : Dim(0);
 }
 
 Multiplier in_sections(const Kernel& kernel, const Depth& depth, SectionMultiplier multiply) {
@@ -37,7 +39,7 @@ Multiplier in_sections(const Kernel& kernel, const Depth& depth, SectionMultipli
     return [depth, multiply](const Matrix& a, const Dim& rows, const Span& columns,
                              const Matrix& c) { multiply(a, rows, columns, c, {0, depth.steps}); };
   }
-  const int lanes = kernel.options.target.lanes(DType::F32);
+  const int lanes = depth.lanes;
   const kernel::Buffer totals =
       builder.scratch("totals", DType::F64, select(depth.is_deep, kTotalRows * kTotalColumns, 0));
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "schedule/cpu/gemm_format.h"
 #include "schedule/cpu/loops.h"
-#include "schedule/kernel.h"
 
 /// The order in which a product adds its terms. Every schedule keeps to it, so a result's bits
 /// depend neither on the rows beside it nor on how threads share them.
@@ -17,8 +17,8 @@ struct Matrix {
 };
 
 struct Depth {
-  /// A `block` of weights that share a scale is not cut, unless it is the only one.
-  Depth(const Kernel& kernel, Dim steps, DType sums, int64_t block = 0);
+  /// A block of weights that share a scale is not cut, unless it is the only one.
+  Depth(const Kernel& kernel, Dim steps, const GemmFormat& format);
 
   /// Of the chunks that make up `section`.
   Dim count(const Span& section) const { return ceil_div(section.count, chunk); }
@@ -29,6 +29,7 @@ struct Depth {
   Dim steps;
   Dim chunk;    ///< Steps in each but the last.
   Dim is_deep;  ///< Otherwise all the steps are one section.
+  int lanes;    ///< Of the vectors that its results are written in.
 };
 
 /// Writes `columns` of the product of `rows` rows of `a` with a right operand that it knows, to the

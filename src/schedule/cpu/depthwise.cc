@@ -27,43 +27,46 @@ class Depthwise {
         input_(operand(conv, 0)->tensor().shape),
         output_(conv->tensor().shape),
         taps_(leading(operand(conv, 1)->tensor().shape, 2)),
-        window_(ops::window_of(attributes(conv))),
+        window_(ops::kConv.of(conv).window),
         last_(taps_.size() - 1),
-        groups_(attributes(conv).integer("groups")),
+        groups_(ops::kConv.of(conv).groups),
         group_inputs_(operand(conv, 1)->tensor().shape.end()[-2]),
         block_(group_inputs_ == Dim(1) ? 4 : 8),
         width_(vector_width(kernel.options.target, output_.back())) {}
 
-  void write() const {
-    const Dim& extent = output_.end()[-2];
-    const Shape blocks = joined(leading(output_, 2), {ceil_div(extent, block_)});
+  void share_among_threads(const Schedule::Task& run) const {
     const Dim tasks = task_count(builder_, thread_count(builder_),
                                  product(output_) * product(taps_) * group_inputs_ / width_);
-    builder_.parallel(tasks, [&](const Dim& task) {
-      for_each_position(
-          builder_, blocks, share(builder_, product(blocks), tasks, task),
-          [&](const Shape& at, const Dim&) {
-            const Dim first = at.back() * block_;
-            const Dim is_inner =
-                both(both(ge(x(first, 0), 0), le(first + block_, extent)),
-                     lt(x(first + block_ - 1, taps_[last_] - 1), input_[last_ + 1]));
-            const auto channels = [&](bool checks) {
-              builder_.vector_loop(output_.back(), width_,
-                                   [&](const Dim& c) { block(leading(at), first, c, checks); });
-            };
-            builder_.when(is_inner, [&] { channels(false); }, [&] { channels(true); });
-          });
+    builder_.parallel(
+        tasks, [&](const Dim& task) { run({share(builder_, product(blocks()), tasks, task)}); });
+  }
+
+  void compute(const Share& own, const Sink& sink) const {
+    const Dim& extent = output_.end()[-2];
+    for_each_position(builder_, blocks(), own.rows, [&](const Shape& at, const Dim&) {
+      const Dim first = at.back() * block_;
+      const Dim is_inner = both(both(ge(x(first, 0), 0), le(first + block_, extent)),
+                                lt(x(first + block_ - 1, taps_[last_] - 1), input_[last_ + 1]));
+      const auto channels = [&](bool checks) {
+        builder_.vector_loop(output_.back(), width_,
+                             [&](const Dim& c) { block(leading(at), first, c, checks, sink); });
+      };
+      builder_.when(is_inner, [&] { channels(false); }, [&] { channels(true); });
     });
   }
 
  private:
+  Shape blocks() const {
+    return joined(leading(output_, 2), {ceil_div(output_.end()[-2], block_)});
+  }
   Dim x(const Dim& at, const Dim& tap) const { return tap_position(window_, last_, at, tap); }
 
   Expr in_register(const Expr& value) const {
     return read(builder_.declare("value", value, width_));
   }
 
-  void block(const Shape& line, const Dim& first, const Dim& channel, bool checks) const {
+  void block(const Shape& line, const Dim& first, const Dim& channel, bool checks,
+             const Sink& sink) const {
     const Expr zero = kernel::constant(compute_type(conv_->tensor().dtype), 0);
     std::vector<kernel::Variable> sums;
     sums.reserve(block_);
@@ -106,7 +109,7 @@ class Depthwise {
             ops::reshape_index(joined(line, {first + i, channel}), output_, kernel_.shape());
         const Elements elements =
             kernel_.elements.with(conv_, [&](const Shape&) { return read(sums[i]); });
-        kernel_.store(index, elements.at(kernel_.value, index));
+        sink.store(builder_, index, elements.at(kernel_.value, index));
       });
     }
   }
@@ -125,11 +128,14 @@ class Depthwise {
 
 }  // namespace
 
-void write_depthwise(const Kernel& kernel, const ir::Var& anchor) {
+void with_depthwise(const Kernel& kernel, const ScheduleUser& use) {
+  const ir::Var& anchor = kernel.stage.anchor;
   const ir::TensorType& weights = operand(anchor, 1)->tensor();
   const auto taps = weights.shape.end()[-3].constant();
-  if (!taps || *taps > kMaxTaps || !is_float(weights.dtype)) return write_map(kernel);
-  Depthwise(kernel, anchor).write();
+  if (!taps || *taps > kMaxTaps || !is_float(weights.dtype)) return with_map(kernel, use);
+  const Depthwise depthwise(kernel, anchor);
+  use({std::bind_front(&Depthwise::share_among_threads, &depthwise),
+       std::bind_front(&Depthwise::compute, &depthwise)});
 }
 
 }  // namespace supple::schedule::cpu

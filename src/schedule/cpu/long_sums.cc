@@ -8,17 +8,23 @@ namespace {
 /// The sum of this many equal terms, which is the worst case, is right to about four digits.
 constexpr int64_t kLongestChain = 1 << 14;
 
-/// The most terms that one running total of `var` takes. Each lane of a row has a total for all the
-/// axes; otherwise each axis has its own.
-Dim longest_chain(const Kernel& kernel, const ir::Var& var) {
+/// The most terms that one running total of `stage` takes, if it may need a longer form. Each lane
+/// of a row has a total for all the axes; otherwise each axis has its own.
+Dim longest_chain(const Kernel& kernel, const ir::Stage& stage) {
+  const ir::Var& var = stage.anchor;
   Shape extents;
-  if (ops::as_op(var, "conv")) extents = ops::leading(operand(var, 1)->tensor().shape);
-  if (ops::as_op(var, "pool")) extents = attributes(var).dims("taps");
-  if (ops::as_op(var, "reduce")) {
-    const Shape& shape = operand(var, 0)->tensor().shape;
-    for (const int64_t axis : attributes(var).integers("axes")) extents.push_back(shape[axis]);
+  kernel::BinaryOp by = kernel::BinaryOp::Add;
+  if (as_op(var, ops::kConv)) extents = ops::leading(operand(var, 1)->tensor().shape);
+  if (const auto pool = ops::kPool.match(var))
+    std::tie(by, extents) = std::pair(pool->by, pool->taps);
+  if (const auto reduce = ops::kReduce.match(var)) {
+    by = reduce->by;
+    for (const int64_t axis : reduce->axes)
+      extents.push_back(operand(var, 0)->tensor().shape[axis]);
   }
-  if (reduces_rows(var)) {
+  const DType type = compute_type(var->tensor().dtype);
+  if (total_type(Sums::Long, by, type) == type) return 0;
+  if (stage.kind == StageKind::Rows) {
     extents.back() = ceil_div(extents.back(), wide_width(kernel.options.target, extents.back()));
     return product(extents);
   }
@@ -31,14 +37,8 @@ Dim longest_chain(const Kernel& kernel, const ir::Var& var) {
 
 void with_sums(const Kernel& kernel, const std::function<void(Sums)>& write) {
   Dim longest = 0;
-  for (const ir::Var& var : kernel.function.body.bindings) {
-    const DType type = compute_type(var->tensor().dtype);
-    const kernel::BinaryOp by = attributes(var).contains("by")
-                                    ? ops::combiner_named(attributes(var).text("by"))
-                                    : kernel::BinaryOp::Add;
-    if (total_type(Sums::Long, by, type) != type)
-      longest = max(longest, longest_chain(kernel, var));
-  }
+  for (const ir::Stage& stage : kernel.function.stages)
+    longest = max(longest, longest_chain(kernel, stage));
   kernel.builder.when(
       gt(longest, kLongestChain), [&] { write(Sums::Long); }, [&] { write(Sums::Short); });
 }

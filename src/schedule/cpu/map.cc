@@ -1,6 +1,6 @@
 // The schedule for kernels without a contraction.
 //
-// With reductions along the last axis, threads share the rows and rows.cc does each. Otherwise the
+// With a stage of rows, threads share the rows and rows.cc does each. Otherwise the
 // kernel is one formula: neighbouring axes that it cannot tell apart are merged, the last one is
 // vectorized, and any other reduction is a loop that keeps a vector of results.
 
@@ -23,33 +23,28 @@ constexpr int64_t kCyclesPerRow = 4;
 Dim cycles_of(const Kernel& kernel) {
   int64_t cost = std::ssize(kernel.function.parameters) + 2;
   Dim elements = product(kernel.shape());
-  for (const ir::Var& var : kernel.function.body.bindings) {
-    cost += op_of(var).cost;
-    if (ops::as_op(var, "reduce"))
-      elements = max(elements, product(operand(var, 0)->tensor().shape));
+  for (const ir::Var& var : kernel.function.body.bindings) cost += op_of(var).cost;
+  for (const ir::Var& var : kernel.anchors({StageKind::Rows, StageKind::Reduce})) {
+    elements = max(elements, product(operand(var, 0)->tensor().shape));
   }
   const Dim rows = kernel.shape().empty() ? Dim(1) : product(ops::leading(kernel.shape()));
   return elements * cost / kernel.options.target.lanes(DType::F32) + rows * kCyclesPerRow;
 }
 
-void for_each_row(const Kernel& kernel, const Shape& shape, bool needs_scratch,
-                  const std::function<void(const Shape&)>& body) {
+/// Only a task has scratch, so one that `needs_scratch` is started even if it is alone.
+void share_rows(const Kernel& kernel, const Dim& rows, bool needs_scratch,
+                const Schedule::Task& run) {
   Builder& builder = kernel.builder;
-  const Dim rows = product(shape);
   const Dim tasks =
       rows == Dim(1) ? Dim(1) : task_count(builder, thread_count(builder), cycles_of(kernel));
-  if (tasks == Dim(1) && !needs_scratch) return builder.loops(shape, body);
-  builder.parallel(tasks, [&](const Dim& task) {
-    for_each_position(builder, shape, share(builder, rows, tasks, task),
-                      [&](const Shape& row, const Dim&) { body(row); });
-  });
+  if (tasks == Dim(1) && !needs_scratch) return run({{0, rows}});
+  builder.parallel(tasks, [&](const Dim& task) { run({share(builder, rows, tasks, task)}); });
 }
 
-/// What to store where, for each value of the symbols.
+/// Which element to store, for each value of the symbols.
 class Formula {
  public:
   Formula(const Kernel& kernel, Sums sums) {
-    Shape index;
     for (const Dim& extent : kernel.shape()) {
       index.push_back(extent == Dim(1) ? Dim(0) : Dim::index("i", extent));
       if (extent == Dim(1)) continue;
@@ -57,14 +52,13 @@ class Formula {
       extents.push_back(extent);
     }
     element = with_totals(sums, kernel.elements.at(kernel.value, index));
-    address = kernel.address(index);
-    for (size_t axis = symbols.size(); axis-- > 1;) try_merging(axis);
+    for (size_t axis = symbols.size(); axis-- > 1;) try_merging(axis, kernel.sink.address(index));
   }
 
   Formula with(const shape::Substitution& positions) const {
     Formula copy = *this;
     copy.element = substitute(element, positions);
-    copy.address = substitute(address, positions);
+    copy.index = substitute(index, positions);
     return copy;
   }
 
@@ -89,10 +83,10 @@ class Formula {
   Shape symbols;
   Shape extents;
   Expr element;
-  Dim address;
+  Shape index;  ///< An axis that others are merged into runs on beyond its end.
 
  private:
-  void try_merging(size_t inner) {
+  void try_merging(size_t inner, const Dim& address) {
     const size_t outer = inner - 1;
     const auto is_flat = [&](const Dim& dim) {
       const auto outer_step = coefficient(dim, symbols[outer]);
@@ -102,7 +96,7 @@ class Formula {
     bool merges = is_flat(address);
     kernel::visit(element, [&](const Expr& expr) {
       if (const auto* load = expr.as<kernel::Load>()) merges = merges && is_flat(load->index);
-      if (const auto* index = expr.as<kernel::Index>()) merges = merges && is_flat(index->value);
+      if (const auto* number = expr.as<kernel::Index>()) merges = merges && is_flat(number->value);
     });
     if (!merges) return;
     const Dim extent = extents[outer] * extents[inner];
@@ -115,11 +109,14 @@ class Formula {
   }
 };
 
-void write_formula(const Kernel& kernel, Sums sums) {
+void with_formula(const Kernel& kernel, Sums sums, const ScheduleUser& use) {
   Builder& builder = kernel.builder;
   Formula formula(kernel, sums);
   if (formula.symbols.empty()) {
-    return ops::store_element(builder, kernel.out, formula.address, formula.element);
+    return use({[&](const Schedule::Task& run) { share_rows(kernel, 1, false, run); },
+                [&](const Share&, const Sink& sink) {
+                  sink.store(builder, formula.index, formula.element);
+                }});
   }
   const auto take_last = [&] {
     const std::pair last(formula.symbols.back(), formula.extents.back());
@@ -139,7 +136,7 @@ void write_formula(const Kernel& kernel, Sums sums) {
       (formula.reduces_vectors(column) ? wide_width : vector_width)(kernel.options.target, extent);
   const Dim pieces = prove(le(extent, kPiece)) ? Dim(1) : ceil_div(extent, kPiece);
 
-  for_each_row(kernel, ops::joined(formula.extents, {pieces}), false, [&](const Shape& row) {
+  const auto write_piece = [&](const Shape& row, const Sink& sink) {
     const Dim begin = row.back() * kPiece;
     Dim count = extent;
     if (pieces != Dim(1)) {
@@ -154,28 +151,41 @@ void write_formula(const Kernel& kernel, Sums sums) {
       inner.element = hoist_invariants(builder, inner.element, {column});
       builder.vector_loop(count, width, [&](const Dim& step) {
         const Formula lane = inner.with({{column, begin + step}});
-        ops::store_element(builder, kernel.out, lane.address, lane.element);
+        sink.store(builder, lane.index, lane.element);
       });
     });
-  });
+  };
+  const Shape rows = ops::joined(formula.extents, {pieces});
+  const auto compute = [&](const Share& own, const Sink& sink) {
+    // Nested loops over all the rows need no division to find their positions.
+    if (own.rows.count == product(rows)) {
+      return builder.loops(rows, [&](const Shape& row) { write_piece(row, sink); });
+    }
+    for_each_position(builder, rows, own.rows,
+                      [&](const Shape& row, const Dim&) { write_piece(row, sink); });
+  };
+  use({[&](const Schedule::Task& run) { share_rows(kernel, product(rows), false, run); }, compute});
 }
 
-void write_rows(const Kernel& kernel, Sums sums) {
-  for_each_row(kernel, ops::leading(kernel.shape()), true, [&](const Shape& row) {
-    const auto store = [&](const Dim& column, const Expr& element) {
-      kernel.store(ops::joined(row, {column}), element);
-    };
-    write_row(kernel, kernel.elements, kernel.value, row, {0, kernel.shape().back()}, store, sums);
-  });
+void with_rows(const Kernel& kernel, Sums sums, const ScheduleUser& use) {
+  const Shape rows = ops::leading(kernel.shape());
+  const auto compute = [&](const Share& own, const Sink& sink) {
+    for_each_position(kernel.builder, rows, own.rows, [&](const Shape& row, const Dim&) {
+      const auto store = [&](const Dim& column, const Expr& element) {
+        sink.store(kernel.builder, ops::joined(row, {column}), element);
+      };
+      write_row(kernel, kernel.elements, kernel.value, row, {0, kernel.shape().back()}, store,
+                sums);
+    });
+  };
+  use({[&](const Schedule::Task& run) { share_rows(kernel, product(rows), true, run); }, compute});
 }
 
 }  // namespace
 
-void write_map(const Kernel& kernel) {
-  const bool has_rows =
-      !kernel.shape().empty() && std::ranges::any_of(kernel.function.body.bindings, reduces_rows);
-  const auto write = has_rows ? write_rows : write_formula;
-  with_sums(kernel, [&](Sums sums) { write(kernel, sums); });
+void with_map(const Kernel& kernel, const ScheduleUser& use) {
+  const bool has_rows = !kernel.shape().empty() && !kernel.anchors({StageKind::Rows}).empty();
+  with_sums(kernel, [&](Sums sums) { (has_rows ? with_rows : with_formula)(kernel, sums, use); });
 }
 
 }  // namespace supple::schedule::cpu

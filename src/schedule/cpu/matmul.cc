@@ -4,8 +4,7 @@
 // scratch, a block of rows at a time. If those rows come from another product, as attention's
 // probabilities do from its scores, that product's block is computed just before, also in scratch.
 
-#include "schedule/cpu/contraction.h"
-#include "schedule/cpu/cpu.h"
+#include "schedule/cpu/gemm.h"
 #include "schedule/cpu/right_operand.h"
 #include "schedule/cpu/rows.h"
 
@@ -18,14 +17,19 @@ using ops::leading;
 /// The operands of one product.
 class Product {
  public:
-  Product(const Kernel& kernel, ir::Var var, bool may_flatten)
+  Product(const Kernel& kernel, ir::Var var)
       : kernel_(kernel),
         var_(std::move(var)),
         a_(operand(var_, 0)),
         b_(operand(var_, 1)),
-        is_packed_(!ops::as_op(var_, "matmul")),
-        width_(kernel.options.target.panel_width(type())),
-        is_flat_(may_flatten && product(right_batch()) == Dim(1)) {}
+        is_packed_(ops::packing_of(var_).has_value()),
+        format_(kernel.options.target, var_),
+        is_flat_(!kernel.stage.attention && product(right_batch()) == Dim(1)),
+        steps_{0, b_->tensor().shape.end()[-2]} {
+    if (const auto& attention = kernel.stage.attention; attention && var_ == kernel.stage.anchor) {
+      steps_ = {attention->first_key, attention->end_key - attention->first_key};
+    }
+  }
 
   /// With one right operand for the whole batch, the batch's rows are the rows of one product.
   Shape batch() const { return is_flat_ ? Shape{} : leading(var_->tensor().shape, 2); }
@@ -34,19 +38,17 @@ class Product {
   }
   Dim rows() const { return product(row_axes()); }
   Dim columns() const { return var_->tensor().shape.back(); }
-  Dim depth() const { return b_->tensor().shape.end()[-2]; }
-  DType type() const { return compute_type(var_->tensor().dtype); }
-  /// How many elements of the left operand are one step of the depth.
-  int64_t group() const { return size_of(type()) / size_of(left_type(var_)); }
+  Dim depth() const { return steps_.count; }
+  const GemmFormat& format() const { return format_; }
+  int64_t group() const { return format_.group(); }
   bool is_packed() const { return is_packed_; }
-  int width() const { return width_; }
 
   /// The left operand from row `first` on, if it lies in memory as a micro-kernel reads it.
   std::optional<Matrix> left_in_place(const Shape& batch, const Dim& first) const {
     const Shape& shape = a_->tensor().shape;
     if (!exact_quotient(shape.back(), group())) return std::nullopt;
     if (const kernel::Buffer buffer = kernel_.elements.memory_of(a_); buffer && is_flat_) {
-      if (buffer->type != left_type(var_)) return std::nullopt;
+      if (buffer->type != format_.left) return std::nullopt;
       return Matrix{{buffer, first * shape.back()}, shape.back()};
     }
     const Shape axes = row_axes();
@@ -55,7 +57,7 @@ class Product {
       row.push_back(extent == Dim(1) ? Dim(0) : Dim::index("row", extent));
     const Dim k = Dim::index("k", shape.back());
     const Expr element =
-        as_left(var_, kernel_.elements.at(a_, joined(left_index(batch, row), {k})));
+        format_.as_left(kernel_.elements.at(a_, joined(left_index(batch, row), {k})));
     const auto* load = element.as<kernel::Load>();
     if (!load || coefficient(load->index, k) != Dim(1)) return std::nullopt;
 
@@ -83,13 +85,14 @@ class Product {
     Builder& builder = kernel_.builder;
     const Dim stride = padded_stride(depth()) * group();
     const Dim length = group() == 1 ? depth() : a_->tensor().shape.back();
-    const kernel::Buffer buffer = builder.scratch("left", left_type(var_), most * stride);
+    const kernel::Buffer buffer = builder.scratch("left", format_.left, most * stride);
     with_sums(kernel_, [&](Sums sums) {
       for_each_position(builder, row_axes(), rows, [&](const Shape& row, const Dim& before) {
         const auto store = [&](const Dim& k, const Expr& element) {
-          builder.store(buffer, before * stride + k, as_left(var_, element));
+          builder.store(buffer, before * stride + k - steps_.begin, format_.as_left(element));
         };
-        write_row(kernel_, elements, a_, left_index(batch, row), {0, length}, store, sums);
+        write_row(kernel_, elements, a_, left_index(batch, row), {steps_.begin, length}, store,
+                  sums);
       });
     });
     return {{buffer}, stride};
@@ -98,33 +101,16 @@ class Product {
   Multiplier right(const Shape& batch, const Span& panels, const Dim& most) const {
     const Shape at = is_flat_ ? Shape(right_batch().size(), 0)
                               : ops::broadcast_index(batch, this->batch(), right_batch());
-    if (is_packed_) {
-      const Panels weights = packed(at);
-      const Depth steps(kernel_, depth(), type(), weights.block);
-      const Dim size = product(b_->tensor().shape);
-      return in_sections(kernel_, steps, by_panels(kernel_, weights, size, 0, steps));
-    }
-    const auto element = [at, b = b_, &elements = kernel_.elements](const Dim& k,
-                                                                    const Dim& column) {
-      return elements.at(b, joined(at, {k, column}));
+    if (is_packed_) return by_weights(kernel_, var_, at);
+    const auto element = [at, b = b_, first = steps_.begin, &elements = kernel_.elements](
+                             const Dim& k, const Dim& column) {
+      return elements.at(b, joined(at, {first + k, column}));
     };
-    return RightOperand(kernel_, element, depth(), columns(), type())
+    return RightOperand(kernel_, element, depth(), columns(), format_)
         .multiplier(rows(), panels, most);
   }
 
  private:
-  Panels packed(const Shape& batch) const {
-    const auto memory = [&](size_t i) { return kernel_.elements.memory_of(operand(var_, i)); };
-    Panels panels{{memory(1), ops::flatten(joined(batch, {0, 0, 0}), b_->tensor().shape)}};
-    if (const ir::Apply* blocks = ops::as_op(var_, "matmul_blocks")) {
-      panels.scales = {memory(2)};
-      if (blocks->operands.size() > 3) panels.zeros = {memory(3)};
-      panels.block = blocks->attributes.integer("block");
-      panels.has_nibbles = blocks->attributes.integer("bits") == 4;
-    }
-    return panels;
-  }
-
   Shape right_batch() const { return leading(b_->tensor().shape, is_packed_ ? 3 : 2); }
 
   /// The index of a row of the left operand.
@@ -136,19 +122,21 @@ class Product {
   const Kernel& kernel_;
   ir::Var var_, a_, b_;
   bool is_packed_;
-  int width_;
+  GemmFormat format_;
   bool is_flat_;
+  Span steps_;  ///< Of the depth. An attention takes only its range of keys.
 };
 
-Contraction::Rows attend(const Kernel& kernel, const Product& outer, const ir::Var& scores,
-                         const Shape& batch, const Dim& most) {
+Gemm::Rows attend(const Kernel& kernel, const Product& outer, const ir::Var& scores,
+                  const Shape& batch, const Dim& most) {
   Builder& builder = kernel.builder;
-  const Product inner(kernel, scores, false);
+  const Product inner(kernel, scores);
+  const int width = inner.format().width();
   const Shape at = ops::broadcast_index(batch, outer.batch(), inner.batch());
-  const Dim panels = ceil_div(inner.columns(), inner.width());
+  const Dim panels = ceil_div(inner.columns(), width);
   const Multiplier multiply_by_keys = inner.right(at, {0, panels}, panels);
-  const Dim stride = panels * inner.width() + inner.width();
-  const kernel::Buffer block = builder.scratch("scores", inner.type(), most * stride);
+  const Dim stride = panels * width + width;
+  const kernel::Buffer block = builder.scratch("scores", inner.format().sums, most * stride);
 
   return [=, &kernel, &outer](const Span& rows) {
     // The scores may turn out to be one row that a mask broadcasts.
@@ -166,28 +154,32 @@ Contraction::Rows attend(const Kernel& kernel, const Product& outer, const ir::V
 
 }  // namespace
 
-void write_matmul(const Kernel& kernel, const ir::Var& anchor) {
-  const ir::Var scores = scores_of(kernel.function);
-  const Product product(kernel, anchor, !scores);
-  Contraction c{product.batch(), product.rows(), product.columns(), product.depth(),
-                product.type()};
-  c.computes_left = !product.left_in_place(Shape(c.batch.size(), 0), 0);
-  c.computes_right = !product.is_packed();
-  if (scores) c.extra_row_elements = scores->tensor().shape.back();
-  c.left = [&](const Shape& batch, const Dim& most) -> Contraction::Rows {
+void with_matmul(const Kernel& kernel, const ScheduleUser& use) {
+  const ir::Var scores = kernel.stage.attention ? kernel.stage.attention->scores : nullptr;
+  const Product product(kernel, kernel.stage.anchor);
+  const GemmSize size{.batch = product.batch(),
+                      .rows = product.rows(),
+                      .columns = product.columns(),
+                      .depth = product.depth(),
+                      .computes_left = !product.left_in_place(Shape(product.batch().size(), 0), 0),
+                      .computes_right = !product.is_packed(),
+                      .extra_row_elements = scores ? scores->tensor().shape.back() : 0};
+  Gemm gemm{size, product.format()};
+  gemm.left = [&](const Shape& batch, const Dim& most) -> Gemm::Rows {
     if (scores) return attend(kernel, product, scores, batch, most);
     return [=, &kernel, &product](const Span& rows) {
       return product.left(kernel.elements, batch, rows, most);
     };
   };
-  c.right = [&](const Shape& batch, const Span& panels, const Dim& most) {
+  gemm.right = [&](const Shape& batch, const Span& panels, const Dim& most) {
     return product.right(batch, panels, most);
   };
-  c.finish = [&](const Shape& batch, const Span& rows, const Span& columns, const auto& result) {
-    const Span numbered{ops::flatten(batch, c.batch) * c.rows + rows.begin, rows.count};
-    write_epilogue(kernel, anchor, numbered, columns, result);
+  gemm.finish = [&](const Shape& batch, const Span& rows, const Span& columns, const auto& result,
+                    const Sink& sink) {
+    const Span numbered{ops::flatten(batch, size.batch) * size.rows + rows.begin, rows.count};
+    write_epilogue(kernel, numbered, columns, result, sink);
   };
-  write_contraction(kernel, c);
+  with_gemm(kernel, gemm, use);
 }
 
 }  // namespace supple::schedule::cpu

@@ -25,12 +25,11 @@ constexpr int64_t kCacheLine = 64;
 
 class Dispatcher {
  public:
-  Dispatcher(const target::Target& target, const Format& format, int variants)
-      : target_(target),
-        format_(format),
+  Dispatcher(const GemmFormat& format, int variants)
+      : format_(format),
         variants_(variants),
-        width_(format.step_elements(target)),
-        widest_(target.tile_panels() * kVectorsPerPanel),
+        width_(format.step_elements()),
+        widest_(format.tile_panels * kVectorsPerPanel),
         in_(format) {}
 
   Helper finish(std::string name) {
@@ -56,8 +55,8 @@ class Dispatcher {
 
   void run(const Tile& tile, const Span& rows, const Part& part) {
     Helper& helper = tiles_[tile];
-    if (!helper) helper = make_tile(target_, format_, tile);
-    const int lanes = target_.lanes(format_.sums);
+    if (!helper) helper = make_tile(format_, tile);
+    const int lanes = format_.lanes();
     std::vector<Pointer> buffers{{in_.a, rows.begin * a_stride_ + part.chunk.begin},
                                  {in_.b, right_offset(part.vector, part.chunk.begin)},
                                  {in_.c, rows.begin * c_stride_ + part.vector * lanes},
@@ -113,11 +112,10 @@ class Dispatcher {
   /// The depth goes in chunks, so that a chunk of a strip stays in the cache while all the rows
   /// pass it. Meanwhile the tiles, each doing its share, prefetch the chunk that is next.
   void many_rows() {
-    const Dim full = let_size(builder_, "full", rows_ / target_.tile_rows());
-    const Dim pace =
-        let_size(builder_, "pace",
-                 min(ceil_div(width_, max(full, 1)),
-                     kCacheLine / size_of(format_.right) / prefetch_period(target_, format_)));
+    const Dim full = let_size(builder_, "full", rows_ / format_.tile_rows);
+    const Dim pace = let_size(builder_, "pace",
+                              min(ceil_div(width_, max(full, 1)),
+                                  kCacheLine / size_of(format_.right) / prefetch_period(format_)));
     for_each_chunk([&](const Span& chunk) {
       for_each_strip(widest_, [&](const Dim& vector, int vectors) {
         const Dim wraps = ge(vector + vectors, vectors_);
@@ -132,7 +130,7 @@ class Dispatcher {
   }
 
   void all_rows(int vectors, const Dim& full, Part part) {
-    const int most = target_.tile_rows();
+    const int most = format_.tile_rows;
     const Tile bounded{most, vectors, true};
     if (variants_ == 0) return run(bounded, {0, rows_}, part);
     builder_.when(gt(full, 0), [&] { run({most, vectors}, {0, full * most}, part); });
@@ -145,8 +143,7 @@ class Dispatcher {
     builder_.when(gt(residue.count, variants_), [&] { run(bounded, residue, part); });
   }
 
-  const target::Target& target_;
-  Format format_;
+  GemmFormat format_;
   int variants_;
   int width_;   ///< Elements in a step of a panel.
   int widest_;  ///< Vectors in the largest tile.
@@ -164,27 +161,18 @@ class Dispatcher {
   std::map<Tile, Helper> tiles_;
 };
 
-Format format_of(const Matrix& a, const Panels& b, const Matrix& c) {
-  const auto type_of = [](const Pointer& at) {
-    return at.buffer ? std::optional(at.buffer->type) : std::nullopt;
-  };
-  return {a.start.buffer->type, b.weights.buffer->type, c.start.buffer->type,
-          b.has_nibbles,        type_of(b.scales),      type_of(b.zeros)};
-}
-
 }  // namespace
 
 void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matrix& c,
-              const Depth& depth, const Block& block, const Pointer& next) {
+              const Depth& depth, const GemmBlock& block, const Pointer& next) {
   const Options& options = kernel.options;
-  const target::Target& target = options.target;
-  const Format format = format_of(a, b, c);
-  const int all = target.tile_rows() - 1;
+  const GemmFormat& format = b.format;
+  const int all = format.tile_rows - 1;
   const int variants = std::clamp(options.residue_variants.value_or(all), 0, all);
   const std::string name = "multiply_" + format.name();
   const Helper helper =
-      options.helpers->get(name, [&] { return Dispatcher(target, format, variants).finish(name); });
-  const Dim vectors = ceil_div(block.columns, target.lanes(format.sums));
+      options.helpers->get(name, [&] { return Dispatcher(format, variants).finish(name); });
+  const Dim vectors = ceil_div(block.columns, format.lanes());
   std::vector<Pointer> buffers{a.start, b.weights, c.start, next, b.scales, b.zeros};
   std::erase_if(buffers, [](const Pointer& at) { return !at.buffer; });
   Shape scalars{a.stride / format.group(),
@@ -195,7 +183,7 @@ void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matr
                 block.section.begin,
                 block.section.begin + block.section.count,
                 depth.chunk};
-  if (format.scales) scalars.emplace_back(b.block);
+  if (format.scales) scalars.emplace_back(*format.packing.block);
   kernel.builder.call(helper, buffers, scalars);
 }
 
@@ -203,20 +191,35 @@ SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Di
                             const Dim& first, const Depth& depth) {
   return [=, &kernel](const Matrix& a, const Dim& rows, const Span& columns, const Matrix& c,
                       const Span& section) {
-    const Format format = format_of(a, panels, c);
-    const int width = kernel.options.target.panel_width(format.sums);
-    const Dim panel_size = depth.steps * format.step_elements(kernel.options.target);
+    const GemmFormat& format = panels.format;
+    const int width = format.width();
+    const Dim panel_size = depth.steps * format.step_elements();
     const Dim skipped = columns.begin / width - first;
     Panels own = panels;
     own.weights.offset = own.weights.offset + skipped * panel_size;
     if (format.scales) {
-      own.scales.offset = own.zeros.offset = skipped * ceil_div(depth.steps, own.block) * width;
+      own.scales.offset = own.zeros.offset =
+          skipped * ceil_div(depth.steps, *format.packing.block) * width;
     }
     const Dim end = own.weights.offset + ceil_div(columns.count, width) * panel_size;
     // What lies beyond the buffer may not be mapped, and then each prefetch walks the page tables.
     const Pointer next{own.weights.buffer, select(lt(end, size), end, 0)};
     multiply(kernel, a, own, c, depth, {rows, columns.count, section}, next);
   };
+}
+
+Multiplier by_weights(const Kernel& kernel, const ir::Var& contraction, const Shape& batch) {
+  const GemmFormat format(kernel.options.target, contraction);
+  const auto memory = [&](std::optional<size_t> i) {
+    return i ? kernel.elements.memory_of(operand(contraction, *i)) : nullptr;
+  };
+  const Shape& shape = operand(contraction, 1)->tensor().shape;
+  const Panels panels{format,
+                      {memory(1), ops::flatten(ops::joined(batch, {0, 0, 0}), shape)},
+                      {memory(format.packing.position(ops::Packing::Extra::Scales))},
+                      {memory(format.packing.position(ops::Packing::Extra::Zeros))}};
+  const Depth depth(kernel, shape.end()[-2], format);
+  return in_sections(kernel, depth, by_panels(kernel, panels, product(shape), 0, depth));
 }
 
 }  // namespace supple::schedule::cpu

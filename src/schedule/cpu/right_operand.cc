@@ -13,14 +13,15 @@ constexpr int64_t kMostDotProducts = 4;
 }  // namespace
 
 RightOperand::RightOperand(const Kernel& kernel, Element element, const Dim& depth, Dim columns,
-                           DType type)
+                           const GemmFormat& format)
     : kernel_(kernel),
       builder_(kernel.builder),
       element_(std::move(element)),
-      depth_(kernel, depth, type),
+      format_(format),
+      depth_(kernel, depth, format),
       columns_(std::move(columns)),
-      type_(type),
-      lanes_(kernel.options.target.lanes(type)) {
+      type_(format.sums),
+      lanes_(format.lanes()) {
   const Dim k = Dim::index("k", depth);
   const Dim column = Dim::index("column", columns_);
   const Expr any = element_(k, columns_ == Dim(1) ? Dim(0) : column);
@@ -30,12 +31,12 @@ RightOperand::RightOperand(const Kernel& kernel, Element element, const Dim& dep
 Multiplier RightOperand::multiplier(const Dim& rows, const Span& panels, const Dim& most) const {
   const Dim is_narrow = runs_along_depth_ ? le(columns_, kMostDotProducts) : Dim(0);
   const Dim is_in_place = either(is_narrow, le(rows, runs_along_depth_ ? 1 : 2));
-  const Dim panel_size = depth_.steps * kernel_.options.target.panel_width(type_);
+  const Dim panel_size = depth_.steps * format_.width();
   const kernel::Buffer buffer =
       builder_.scratch("right", type_, select(is_in_place, 0, most * panel_size));
   builder_.when(negate(is_in_place), [&] { pack(panels, buffer); });
   const SectionMultiplier tiled =
-      by_panels(kernel_, {{buffer}}, panels.count * panel_size, panels.begin, depth_);
+      by_panels(kernel_, {format_, {buffer}}, panels.count * panel_size, panels.begin, depth_);
 
   const auto multiply = [=, *this](const Matrix& a, const Dim& count, const Span& columns,
                                    const Matrix& c, const Span& section) {
@@ -83,7 +84,7 @@ void RightOperand::for_each_step(const Dim& first, const Span& steps, const Step
 }
 
 void RightOperand::pack(const Span& panels, const kernel::Buffer& buffer) const {
-  const int width = kernel_.options.target.panel_width(type_);
+  const int width = format_.width();
   builder_.loop("panel", panels.count, [&](const Dim& panel) {
     const Dim first = (panels.begin + panel) * width;
     const auto store = [&](const Dim& k, const Dim& column, const Expr& element) {

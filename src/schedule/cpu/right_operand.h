@@ -11,7 +11,8 @@ class RightOperand {
  public:
   using Element = std::function<Expr(const Dim& k, const Dim& column)>;
 
-  RightOperand(const Kernel& kernel, Element element, const Dim& depth, Dim columns, DType type);
+  RightOperand(const Kernel& kernel, Element element, const Dim& depth, Dim columns,
+               const GemmFormat& format);
 
   /// For a task that takes `panels`, at most `most` of them, of a product of `rows` rows in all.
   Multiplier multiplier(const Dim& rows, const Span& panels, const Dim& most) const;
@@ -36,6 +37,7 @@ class RightOperand {
   const Kernel& kernel_;
   Builder& builder_;
   Element element_;
+  GemmFormat format_;
   Depth depth_;
   Dim columns_;
   DType type_;

@@ -14,15 +14,15 @@ namespace {
 constexpr int kMinKeptCost = 4;
 
 /// The values that `var` is computed from without moving along its rows, in program order.
-std::vector<ir::Var> along_rows(const ir::Function& function, const ir::Var& var) {
+std::vector<ir::Var> along_rows(const Kernel& kernel, const ir::Var& var) {
   std::unordered_set<ir::Var> reached{var};
   std::vector<ir::Var> found;
-  for (const ir::Var& member : function.body.bindings | std::views::reverse) {
+  for (const ir::Var& member : kernel.function.body.bindings | std::views::reverse) {
     if (!reached.contains(member)) continue;
     found.push_back(member);
     const ir::Apply& apply = *member->as<ir::Apply>();
-    if (ops::definition(apply).fusion == ops::Fusion::Elementwise || reduces_rows(member) ||
-        ops::as_op(member, "reshape")) {
+    if (ops::definition(apply).fusion == ops::Fusion::Elementwise || kernel.reduces_rows(member) ||
+        ops::as_op(member, ops::kReshape)) {
       reached.insert(apply.operands.begin(), apply.operands.end());
     }
   }
@@ -33,9 +33,9 @@ std::vector<ir::Var> along_rows(const ir::Function& function, const ir::Var& var
 /// How many vectors of a row to work on at once. Around an integer contraction, converting and
 /// rounding are long chains that would each wait for their own results, and bytes fill few lanes.
 int interleaved_vectors(const Kernel& kernel) {
-  const ir::Var anchor = anchor_of(kernel.function);
+  const auto packing = ops::packing_of(kernel.stage.anchor);
   const target::Target& target = kernel.options.target;
-  if (!anchor || !attributes(anchor).contains("part")) return 1;
+  if (!packing || !packing->is_integer()) return 1;
   return std::min(target.vector_registers / 8, kMaxLanes / target.lanes(DType::F32));
 }
 
@@ -43,8 +43,8 @@ class RowWriter {
  public:
   RowWriter(const Kernel& kernel, const Elements& elements, const ir::Var& var, Sums sums)
       : kernel_(kernel), builder_(kernel.builder), elements_(elements), sums_(sums) {
-    const std::vector<ir::Var> members = along_rows(kernel.function, var);
-    if (std::ranges::none_of(members, reduces_rows)) {
+    const std::vector<ir::Var> members = along_rows(kernel, var);
+    if (std::ranges::none_of(members, std::bind_front(&Kernel::reduces_rows, &kernel))) {
       interleaved_ = interleaved_vectors(kernel);
       return;
     }
@@ -63,7 +63,7 @@ class RowWriter {
       const Shape& shape = member->tensor().shape;
       const bool is_row = !shape.empty() && shape.back() != Dim(1);
       cost[member] = is_row ? std::min(total, kMinKeptCost) : 0;
-      if (reduces_rows(member)) {
+      if (kernel.reduces_rows(member)) {
         elements_ = elements_.with(
             member, [=, this](const Shape& index) { return reduced(member, index); });
       } else if (op.fusion == ops::Fusion::Contraction) {
@@ -150,13 +150,13 @@ class RowWriter {
     if (!is_steady(index)) return elements_.compute(var, index);
     const ir::Var& source = operand(var, 0);
     const Shape& shape = source->tensor().shape;
-    const kernel::BinaryOp by = ops::combiner_named(attributes(var).text("by"));
+    const kernel::BinaryOp by = ops::kReduce.of(var).by;
     const int width = wide_width(kernel_.options.target, shape.back());
     const DType type = compute_type(var->tensor().dtype);
     const kernel::Variable partial =
         builder_.declare("partial", identity(by, total_type(sums_, by, type)), width);
 
-    const std::vector<int64_t> axes = attributes(var).integers("axes");
+    const std::vector<int64_t> axes = ops::kReduce.of(var).axes;
     Shape others;
     for (const int64_t axis : std::span(axes).first(axes.size() - 1)) others.push_back(shape[axis]);
     builder_.loops(others, [&](const Shape& positions) {
@@ -199,12 +199,12 @@ void write_row(const Kernel& kernel, const Elements& elements, const ir::Var& va
                vector_width(kernel.options.target, extent), nullptr, sink);
 }
 
-void write_epilogue(const Kernel& kernel, const ir::Var& anchor, const Span& rows,
-                    const Span& columns,
-                    const std::function<Expr(const Dim&, const Dim&)>& result) {
+void write_epilogue(const Kernel& kernel, const Span& rows, const Span& columns,
+                    const std::function<Expr(const Dim&, const Dim&)>& result, const Sink& sink) {
+  const ir::Var& anchor = kernel.stage.anchor;
   if (kernel.shape().empty()) {
     const auto only = [&](const Shape&) { return result(0, 0); };
-    return kernel.store({}, kernel.elements.with(anchor, only).at(kernel.value, {}));
+    return sink.store(kernel.builder, {}, kernel.elements.with(anchor, only).at(kernel.value, {}));
   }
   for_each_position(kernel.builder, ops::leading(kernel.shape()), rows,
                     [&](const Shape& row, const Dim& before) {
@@ -212,7 +212,7 @@ void write_epilogue(const Kernel& kernel, const ir::Var& anchor, const Span& row
                           anchor, [&](const Shape& index) { return result(before, index.back()); });
                       write_row(kernel, elements, kernel.value, row, columns,
                                 [&](const Dim& column, const Expr& element) {
-                                  kernel.store(ops::joined(row, {column}), element);
+                                  sink.store(kernel.builder, ops::joined(row, {column}), element);
                                 });
                     });
 }

@@ -16,8 +16,9 @@ void write_row(const Kernel& kernel, const Elements& elements, const ir::Var& va
                const Span& columns, const RowSink& sink, Sums sums = Sums::Short);
 
 /// Stores `columns` of the rows of the kernel's value whose numbers are in `rows`. `result` gives
-/// the element of `anchor` from how many rows come before it in `rows`, and from its column.
-void write_epilogue(const Kernel& kernel, const ir::Var& anchor, const Span& rows,
-                    const Span& columns, const std::function<Expr(const Dim&, const Dim&)>& result);
+/// the element of the last stage's anchor from how many rows come before it in `rows`, and from its
+/// column.
+void write_epilogue(const Kernel& kernel, const Span& rows, const Span& columns,
+                    const std::function<Expr(const Dim&, const Dim&)>& result, const Sink& sink);
 
 }  // namespace supple::schedule::cpu

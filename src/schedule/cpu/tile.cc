@@ -5,7 +5,6 @@
 
 #include "schedule/cpu/tile.h"
 
-#include "ops/quantized.h"
 #include "schedule/cpu/loops.h"
 
 namespace supple::schedule::cpu {
@@ -17,15 +16,11 @@ constexpr int kLongStep = 16;
 
 class TileWriter {
  public:
-  TileWriter(const target::Target& target, const Format& format, const Tile& tile)
-      : target_(target),
-        format_(format),
-        tile_(tile),
-        lanes_(target.lanes(format.sums)),
-        in_(format) {}
+  TileWriter(const GemmFormat& format, const Tile& tile)
+      : format_(format), tile_(tile), lanes_(format.lanes()), in_(format) {}
 
   Helpers::Helper finish() {
-    const bool is_residue = tile_.rows < target_.tile_rows();
+    const bool is_residue = tile_.rows < format_.tile_rows;
     builder_.loop("tile", is_residue ? 1 : ceil_div(rows_, tile_.rows), [&](const Dim& number) {
       builder_.loop("block", in_.scales ? ceil_div(depth_, block_) : 1, [&](const Dim& block) {
         const Dim first = block * block_;
@@ -63,11 +58,15 @@ class TileWriter {
   }
 
   Expr weights(const Place& at, const Dim& k, int vector) const {
-    const Dim step = vector / kVectorsPerPanel * panel_stride_ + k * format_.step_elements(target_);
-    const int half = vector % kVectorsPerPanel;
-    if (format_.has_nibbles) return ops::nibble(load(in_.b, step + at.lane), half, !in_.zeros);
-    const Expr stored = ops::load_element(in_.b, step + half * lanes_ + at.lane);
-    return in_.scales ? cast(stored, format_.sums) : stored;
+    const Dim step = vector / kVectorsPerPanel * panel_stride_ + k * format_.step_elements();
+    const auto element = [&](const Dim&, const Dim& i) {
+      return ops::load_element(in_.b, step + i);
+    };
+    const Dim column = vector % kVectorsPerPanel * lanes_ + at.lane;
+    if (format_.group() > 1) return element(k, column);  // A dot product takes whole words.
+    const Expr weight = cast(format_.packing.weight(element, 0, column), format_.sums);
+    const int middle = in_.scales && !in_.zeros ? format_.packing.format().middle() : 0;
+    return middle == 0 ? weight : weight - middle;
   }
 
   void step(const Place& at, const Dim& k, const Sums& sums, const std::vector<Expr>& zeros) {
@@ -102,8 +101,8 @@ class TileWriter {
     for (int v = 0; in_.zeros && v < tile_.vectors; ++v)
       zeros.push_back(parameter(in_.zeros, at, v));
 
-    const int period = prefetch_period(target_, format_);
-    const bool prefetches = in_.scales || tile_.vectors <= target_.tile_panels() * kVectorsPerPanel;
+    const int period = prefetch_period(format_);
+    const bool prefetches = in_.scales || tile_.vectors <= format_.tile_panels * kVectorsPerPanel;
     const int unroll = std::ssize(sums) >= kLongStep ? 1 : kTileUnroll;
     const Dim groups = steps.count / unroll;
     builder_.loop("k", groups, [&](const Dim& group) {
@@ -145,8 +144,7 @@ class TileWriter {
         both(is_first_, eq(at.block, 0)), [&] { store_all(false); }, [&] { store_all(true); });
   }
 
-  const target::Target& target_;
-  const Format& format_;
+  const GemmFormat& format_;
   Tile tile_;
   int lanes_;
   TileOperands in_;
@@ -164,15 +162,7 @@ class TileWriter {
 
 }  // namespace
 
-std::string Format::name() const {
-  std::string text(has_nibbles ? "u4" : info(right).ir_name);
-  if (group() > 1) text += str("_dot_", info(left).ir_name);
-  if (scales) text += str("_scales_", info(*scales).ir_name);
-  if (zeros) text += str("_zeros_", info(*zeros).ir_name);
-  return text;
-}
-
-TileOperands::TileOperands(const Format& format)
+TileOperands::TileOperands(const GemmFormat& format)
     : a(kernel::make_buffer("a", format.sums)),
       b(kernel::make_buffer("b", format.right)),
       c(kernel::make_buffer("c", format.sums)),
@@ -186,14 +176,13 @@ std::vector<kernel::Buffer> TileOperands::all() const {
   return buffers;
 }
 
-int prefetch_period(const target::Target& target, const Format& format) {
+int prefetch_period(const GemmFormat& format) {
   const int64_t bytes = format.scales ? 64 : 128;
-  return std::clamp<int>(bytes / (format.step_elements(target) * size_of(format.right)), 1,
-                         kTileUnroll);
+  return std::clamp<int>(bytes / (format.step_elements() * size_of(format.right)), 1, kTileUnroll);
 }
 
-Helpers::Helper make_tile(const target::Target& target, const Format& format, const Tile& tile) {
-  return TileWriter(target, format, tile).finish();
+Helpers::Helper make_tile(const GemmFormat& format, const Tile& tile) {
+  return TileWriter(format, tile).finish();
 }
 
 }  // namespace supple::schedule::cpu

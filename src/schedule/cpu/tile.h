@@ -1,13 +1,11 @@
 #pragma once
 
 #include <compare>
-#include <optional>
 
-#include "schedule/schedule.h"
+#include "schedule/cpu/gemm_format.h"
 
 namespace supple::schedule::cpu {
 
-inline constexpr int kVectorsPerPanel = 2;
 /// Steps of a micro-kernel's loop over the depth that are written out.
 inline constexpr int kTileUnroll = 4;
 
@@ -20,24 +18,9 @@ struct Tile {
   auto operator<=>(const Tile&) const = default;
 };
 
-/// How the operands of a product are stored. src/ops/quantized.h describes the narrow forms.
-struct Format {
-  DType left, right, sums;
-  bool has_nibbles = false;
-  std::optional<DType> scales = {}, zeros = {};
-
-  /// How many positions of the depth are one step: more than one for a `kernel::Dot`.
-  int64_t group() const { return size_of(sums) / size_of(left); }
-  /// Elements of `right` in one step of a panel.
-  int step_elements(const target::Target& target) const {
-    return target.panel_width(sums) / (has_nibbles ? 2 : 1);
-  }
-  std::string name() const;
-};
-
 /// The buffers of a micro-kernel, and of the functions that call it.
 struct TileOperands {
-  explicit TileOperands(const Format& format);
+  explicit TileOperands(const GemmFormat& format);
 
   /// Without those that the format lacks.
   std::vector<kernel::Buffer> all() const;
@@ -46,12 +29,12 @@ struct TileOperands {
 };
 
 /// How many steps of the depth share one prefetch for each panel.
-int prefetch_period(const target::Target& target, const Format& format);
+int prefetch_period(const GemmFormat& format);
 
 /// The micro-kernel for `tile`. Its scalars are a_stride, panel_stride, c_stride, depth, rows, pace
 /// and is_first, and for a format with scales also block and scale_stride. It covers `rows` rows,
 /// which unless it is bounded are a multiple of its own. With each step it prefetches `pace`
 /// elements further into `next`. Unless `is_first`, it adds to `c`.
-Helpers::Helper make_tile(const target::Target& target, const Format& format, const Tile& tile);
+Helpers::Helper make_tile(const GemmFormat& format, const Tile& tile);
 
 }  // namespace supple::schedule::cpu

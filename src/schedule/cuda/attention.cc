@@ -1,7 +1,8 @@
-// Attention: a product whose left operand is made row by row from the scores of another product.
+// Flash attention: a product whose left operand is made row by row from the scores of another
+// product.
 //
 // A few rows, as in decoding, would leave most of the GPU idle. Several blocks then share the keys
-// of a softmax, and a second launch weighs their sums against each other.
+// of a softmax (split-K), and a second launch weighs their sums against each other.
 
 #include "schedule/cuda/attention.h"
 
@@ -32,8 +33,8 @@ int columns_for(const Dim& wanted, int rows) {
 
 Split split_keys(Grid& grid, const Plan& plan, const Dim& blocks) {
   const Product& outer = plan.outer;
-  const Dim wanted =
-      min(2 * grid.gpu().processors / blocks, outer.depth / (kLeastTiles * plan.keys));
+  const Dim wanted = min(2 * grid.gpu().processors / blocks,
+                         (plan.end_key - plan.first_key) / (kLeastTiles * plan.keys));
   const Dim parts = grid.builder.let("parts", clamp(wanted, 1, kMostParts));
   if (parts == Dim(1)) return {};
   const Dim rows = select(eq(parts, 1), 0, product(outer.batch) * outer.rows * parts);
@@ -53,13 +54,14 @@ void join_parts(Grid& grid, const Plan& plan) {
         return load(buffer, (first + part) * stride + offset) * exp(largest(part) - base);
       });
     };
-    return scaled(weighed(split.sums, shape.back(), index.back()),
-                  plan.factor_for(weighed(split.totals, 1, 0)));
+    return scaled(
+        weighed(split.sums, shape.back(), index.back()),
+        plan.factor_for(grid.kernel.elements, leading(index), base, weighed(split.totals, 1, 0)));
   }));
 }
 
-void attend(Grid& grid, const ir::Var& anchor, const ir::Var& scores, int rows) {
-  Plan plan(grid, anchor, scores, rows);
+void attend(Grid& grid, int rows) {
+  Plan plan(grid, rows);
   const Product& outer = plan.outer;
   Shape blocks = ops::joined(
       outer.batch, {ceil_div(outer.rows, plan.rows), ceil_div(outer.columns, plan.columns)});
@@ -67,7 +69,7 @@ void attend(Grid& grid, const ir::Var& anchor, const ir::Var& scores, int rows) 
   if (rows == kFewRows && plan.softmax) plan.split = split_keys(grid, plan, product(blocks));
   blocks.insert(blocks.end() - 2, plan.split.parts);
   grid.launch(rows == kFewRows ? "attend_few" : "attend", product(blocks), kThreads,
-              [&](Block& block) {
+              [&](ThreadBlock& block) {
                 const Shape position = let_index(grid.builder, block.number, blocks);
                 write_block(grid.kernel, block, plan, position);
               });
@@ -76,10 +78,12 @@ void attend(Grid& grid, const ir::Var& anchor, const ir::Var& scores, int rows) 
 
 }  // namespace
 
-Plan::Plan(const Grid& grid, const ir::Var& anchor, const ir::Var& scores, int rows)
-    : anchor(anchor),
-      scores(scores),
-      softmax(as_softmax(operand(anchor, 0))),
+Plan::Plan(const Grid& grid, int rows)
+    : anchor(grid.kernel.stage.anchor),
+      scores(grid.kernel.stage.attention->scores),
+      softmax(grid.kernel.stage.attention->softmax),
+      first_key(grid.kernel.stage.attention->first_key),
+      end_key(grid.kernel.stage.attention->end_key),
       outer(matmul_product(grid.kernel.elements, anchor, false)),
       inner(matmul_product(grid.kernel.elements, scores, false)),
       of_scores(grid, scores),
@@ -94,12 +98,21 @@ Plan::Plan(const Grid& grid, const ir::Var& anchor, const ir::Var& scores, int r
   keys = is_wide && rows == kManyRows ? 32 : 64;
 }
 
-// A total that is 0 or NaN makes all the weights NaN. The result is 0 all the same where a guard
-// clears them, or there are no keys.
-Expr Plan::factor_for(const Expr& total) const {
-  const Expr counts = softmax->clears_nan ? binary(BinaryOp::Lt, number(0), total)
+Expr Plan::factor_for(const Elements& elements, const Shape& row, const Expr& base,
+                      const Expr& total) const {
+  Expr divisor = total;
+  if (const ir::Var& sink = softmax->sink) {
+    const Shape index =
+        ops::broadcast_index(ops::joined(row, {0}), anchor->tensor().shape, sink->tensor().shape);
+    divisor = divisor + exp(elements.at(sink, index) - base);
+  }
+  // The largest score alone adds 1 to the total, unless every key is masked. Then the sums are 0.
+  if (softmax->zeros_masked_rows) divisor = binary(BinaryOp::Max, divisor, number(1));
+  // A divisor that is 0 or NaN makes all the weights NaN. The result is 0 all the same where a
+  // guard clears them, or there are no keys.
+  const Expr counts = softmax->clears_nan ? binary(BinaryOp::Lt, number(0), divisor)
                                           : kernel::condition(gt(outer.depth, 0));
-  return blend(counts, number(1) / total, number(0));
+  return blend(counts, number(1) / divisor, number(0));
 }
 
 Expr base_for(const Expr& largest) {
@@ -112,12 +125,11 @@ Expr scaled(const Expr& sum, const Expr& factor) {
 
 }  // namespace attention
 
-void write_attention(Grid& grid, const ir::Var& anchor, const ir::Var& scores) {
+void write_attention(Grid& grid) {
   using namespace attention;
   grid.builder.when(
-      le(anchor->tensor().shape.end()[-2], 2 * kFewRows),
-      [&] { attend(grid, anchor, scores, kFewRows); },
-      [&] { attend(grid, anchor, scores, kManyRows); });
+      le(grid.kernel.stage.anchor->tensor().shape.end()[-2], 2 * kFewRows),
+      [&] { attend(grid, kFewRows); }, [&] { attend(grid, kManyRows); });
 }
 
 }  // namespace supple::schedule::cuda

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "schedule/cuda/product.h"
-#include "schedule/cuda/softmax.h"
 #include "schedule/cuda/sums.h"
 
 /// What the host's part of an attention shares with its blocks.
@@ -11,20 +10,24 @@ namespace supple::schedule::cuda::attention {
 
 inline constexpr int kThreads = 128;
 
-/// How the keys of a row are shared among blocks, and what those leave if there are several.
+/// Split-K: how the keys of a row are shared among blocks, and what those leave if there are
+/// several.
 struct Split {
   Dim parts = 1;
   kernel::Buffer sums, largest, totals;
 };
 
 struct Plan {
-  Plan(const Grid& grid, const ir::Var& anchor, const ir::Var& scores, int rows);
+  Plan(const Grid& grid, int rows);
 
-  /// What the sums of a row of a softmax are `scaled` by, given the total of its weights.
-  Expr factor_for(const Expr& total) const;
+  /// What the sums of a row of a softmax are `scaled` by, given the `total` of its weights relative
+  /// to `base`. `row` indexes all axes of the result but the last.
+  Expr factor_for(const Elements& elements, const Shape& row, const Expr& base,
+                  const Expr& total) const;
 
   ir::Var anchor, scores;
-  std::optional<Softmax> softmax;
+  std::optional<ir::Softmax> softmax;
+  Dim first_key, end_key;
   Product outer, inner;
   Arithmetic of_scores, of_values;
   int rows, columns;  ///< Of a block's results.
@@ -42,6 +45,6 @@ Expr base_for(const Expr& largest);
 Expr scaled(const Expr& sum, const Expr& factor);
 
 /// `position` is the batch, the part of the keys, and the tile of rows and of columns.
-void write_block(const Kernel& kernel, Block& block, const Plan& plan, const Shape& position);
+void write_block(const Kernel& kernel, ThreadBlock& block, const Plan& plan, const Shape& position);
 
 }  // namespace supple::schedule::cuda::attention

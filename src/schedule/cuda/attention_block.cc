@@ -42,7 +42,7 @@ Operand stretched(const Operand& operand, const Dim& outer) {
 
 class Attention {
  public:
-  Attention(const Kernel& kernel, Block& block, const Plan& plan, const Shape& position)
+  Attention(const Kernel& kernel, ThreadBlock& block, const Plan& plan, const Shape& position)
       : kernel_(kernel),
         block_(block),
         builder_(block.builder),
@@ -67,12 +67,12 @@ class Attention {
 
   void write() {
     if (plan_.is_resident) fetch(block_, query_tile_, queries_, first_row_, 0);
-    const std::optional<Softmax>& softmax = plan_.softmax;
+    const std::optional<ir::Softmax>& softmax = plan_.softmax;
     scored_.insert(plan_.scores);
     for (const ir::Var& var : kernel_.function.body.bindings) {
       const bool is_online = softmax && (var == softmax->max || var == softmax->total);
       const auto is_scored = [&](const ir::Var& one) { return scored_.contains(one); };
-      if (!ops::as_op(var, "reduce")) {
+      if (!kernel_.reduces_rows(var)) {
         if (std::ranges::any_of(var->as<ir::Apply>()->operands, is_scored)) scored_.insert(var);
       } else if (!is_online) {
         reduce(var);
@@ -100,12 +100,13 @@ class Attention {
   }
 
   /// Runs `body` for each tile of the rows of `var`, with the scores of its keys in shared memory.
-  /// The last walk takes only this block's part, and has the values of the tile on their way, in
-  /// the group of copies before the latest.
+  /// The last walk takes only this block's part of the tiles that hold the range of keys, and has
+  /// the values of the tile on their way, in the group of copies before the latest.
   void walk(const ir::Var& var, bool is_last,
             const std::function<void(const Dim& first_key)>& body) const {
     const Dim length = is_last ? plan_.outer.depth : var->tensor().shape.back();
-    const Dim tiles = ceil_div(length, plan_.keys);
+    const Dim skipped = is_last ? plan_.first_key / plan_.keys : 0;
+    const Dim tiles = ceil_div(is_last ? plan_.end_key : length, plan_.keys) - skipped;
     const Dim parts = is_last ? plan_.split.parts : 1;
     const Dim each =
         let_size(builder_, "each", let_size(builder_, "span", tiles + parts - 1) / parts);
@@ -115,14 +116,15 @@ class Attention {
     // A row that is not made from the scores may have another length than theirs.
     const bool has_scores = scored_.contains(var);
     const auto fetch_keys_ahead = [&](const Dim& step) {
-      builder_.when(has_scores && plan_.is_resident ? lt(step, count) : Dim(0),
-                    [&] { fetch(block_, key_tile_, keys, (start + step) * plan_.keys, 0); });
+      builder_.when(has_scores && plan_.is_resident ? lt(step, count) : Dim(0), [&] {
+        fetch(block_, key_tile_, keys, (skipped + start + step) * plan_.keys, 0);
+      });
       block_.commit_copies();
     };
 
     fetch_keys_ahead(0);
     builder_.loop("keys", count, [&](const Dim& step) {
-      const Dim first_key = let_size(builder_, "tile", start + step) * plan_.keys;
+      const Dim first_key = let_size(builder_, "tile", skipped + start + step) * plan_.keys;
       block_.await_copies();
       if (is_last) fetch(block_, value_tile_, values_, first_column_, first_key);
       block_.commit_copies();
@@ -163,6 +165,11 @@ class Attention {
                   [&](const Dim& number) { for_own_vector(number, body); });
   }
 
+  /// The index of this thread's row. Threads beyond the last row repeat it.
+  Shape own_row() const {
+    return ops::joined(batch_, {min(first_row_ + row_, plan_.outer.rows - 1)});
+  }
+
   Expr score(const Dim& j) const { return load(scores_.buffer, scores_.at(row_, j)); }
 
   /// Gives `body` the element of `var` for each of this thread's keys of the tile, or `beyond` past
@@ -171,8 +178,8 @@ class Attention {
                         const std::function<void(const Dim& j, const Expr& element)>& body) const {
     const Shape& shape = var->tensor().shape;
     const Product& outer = plan_.outer;
-    const Shape row = broadcast_index(ops::joined(batch_, {min(first_row_ + row_, outer.rows - 1)}),
-                                      ops::joined(outer.batch, {outer.rows}), leading(shape));
+    const Shape row =
+        broadcast_index(own_row(), ops::joined(outer.batch, {outer.rows}), leading(shape));
     const auto element = [&](const Dim& j, const Dim& key) {
       const Expr value = elements_.with(plan_.scores, [&](const Shape&) { return score(j); })
                              .at(var, ops::joined(row, {key}));
@@ -202,7 +209,7 @@ class Attention {
 
   void reduce(const ir::Var& var) {
     const ir::Var& source = operand(var, 0);
-    const BinaryOp by = ops::combiner_named(attributes(var).text("by"));
+    const BinaryOp by = ops::kReduce.of(var).by;
     const Expr start = identity(by, compute_type(source->tensor().dtype));
     const DType type = compute_type(var->tensor().dtype);
     const Variable partial = builder_.declare("partial", identity(by, type), kLanes);
@@ -241,15 +248,16 @@ class Attention {
     weigh(prepare, [&] { sums.add_product(weights_, value_tile_); });
   }
 
-  void weigh_by_softmax(const Sums& sums, const Softmax& softmax) const {
+  void weigh_by_softmax(const Sums& sums, const ir::Softmax& softmax) const {
     const Variable largest = builder_.declare("largest", number(-kInfinity));
     const Variable partial = builder_.declare("partial", number(0), kLanes);
     const auto prepare = [&](const Dim& first_key) {
       const Variable top = builder_.declare("top", read(largest), kLanes);
-      for_own_elements(softmax.x, first_key, number(-kInfinity), [&](const Dim& j, const Expr& x) {
-        builder_.store(scores_.buffer, scores_.at(row_, j), x);
-        builder_.assign(top, binary(BinaryOp::Max, read(top), score(j)));
-      });
+      for_own_elements(softmax.input, first_key, number(-kInfinity),
+                       [&](const Dim& j, const Expr& x) {
+                         builder_.store(scores_.buffer, scores_.at(row_, j), x);
+                         builder_.assign(top, binary(BinaryOp::Max, read(top), score(j)));
+                       });
       const Expr now = across_row(BinaryOp::Max, top);
       const Expr base = read(builder_.declare("base", base_for(now)));
       const Expr factor = read(builder_.declare("factor", exp(read(largest) - base)));
@@ -271,7 +279,7 @@ class Attention {
     const Expr total = across_row(BinaryOp::Add, partial);
     const auto normalize = [&] {
       block_.barrier();
-      set_factor(plan_.factor_for(total));
+      set_factor(plan_.factor_for(elements_, own_row(), base_for(read(largest)), total));
       block_.barrier();
       sums.update(
           [&](const Dim& row, const Expr& sum) { return scaled(sum, load(factors_, row)); });
@@ -290,7 +298,7 @@ class Attention {
   }
 
   const Kernel& kernel_;
-  Block& block_;
+  ThreadBlock& block_;
   Builder& builder_;
   const Plan& plan_;
   Elements elements_;  ///< With the reductions that are done.
@@ -308,7 +316,8 @@ class Attention {
 
 }  // namespace
 
-void write_block(const Kernel& kernel, Block& block, const Plan& plan, const Shape& position) {
+void write_block(const Kernel& kernel, ThreadBlock& block, const Plan& plan,
+                 const Shape& position) {
   Attention(kernel, block, plan, position).write();
 }
 

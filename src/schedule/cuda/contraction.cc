@@ -33,7 +33,7 @@ constexpr int64_t kBlocksPerProcessor = 2;
 constexpr int64_t kLeastDepth = 128;
 constexpr int64_t kMostParts = 32;
 
-/// How the depth is shared among blocks, and where their sums go if there are several.
+/// Split-K: how the depth is shared among blocks, and where their sums go if there are several.
 struct Split {
   Dim parts = 1;
   kernel::Buffer partials;
@@ -56,7 +56,8 @@ bool is_too_small(const Product& p) {
 
 /// One operand of a block's product.
 struct Side {
-  Side(Block& block, const Operand& source, const Dim& start, DType type, int outer, int depth)
+  Side(ThreadBlock& block, const Operand& source, const Dim& start, DType type, int outer,
+       int depth)
       : operand(source),
         first(start),
         tile(block, type, outer, depth, lies_along_depth(source, type), kSlots) {}
@@ -68,7 +69,7 @@ struct Side {
 
 /// Adds the product of `steps` tiles of each operand, from number `start` on. Where both are plain
 /// copies the loop has no branch, so its address arithmetic can mingle with its multiplications.
-void multiply(Block& block, const Sums& sums, const Side& a, const Side& b, const Dim& start,
+void multiply(ThreadBlock& block, const Sums& sums, const Side& a, const Side& b, const Dim& start,
               const Dim& steps) {
   Builder& builder = block.builder;
   const auto depth_at = [&](const Dim& step) {
@@ -116,7 +117,7 @@ void write_tiles(Grid& grid, const ir::Var& anchor, const Product& p, const Tili
   const Dim shorter = let_size(builder, "shorter", min(down, across), 1);
   const Shape blocks = ops::joined(p.batch, {split.parts, longer, shorter});
 
-  grid.launch(tiling.name, product(blocks), tiling.threads, [&](Block& block) {
+  grid.launch(tiling.name, product(blocks), tiling.threads, [&](ThreadBlock& block) {
     const Shape at = let_index(builder, block.number, blocks);
     const Shape batch = ops::leading(at, 3);
     const Dim& part = at.end()[-3];

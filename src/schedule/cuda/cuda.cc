@@ -2,32 +2,21 @@
 
 #include "schedule/cuda/cuda.h"
 
-#include <algorithm>
-#include <array>
-
 #include "kernel/approximate.h"
 
 namespace supple::schedule {
-namespace {
-
-/// The other contractions take weights that are packed for the CPU.
-bool is_product(const ir::Var& var) {
-  return std::ranges::any_of(std::array{"matmul", "matmul_packed", "conv", "conv_packed"},
-                             [&](const char* name) { return ops::as_op(var, name) != nullptr; });
-}
-
-}  // namespace
 
 bool has_gpu_schedule(const ir::Function& function) {
-  const ir::Var& root = function.body.result;
-  if (!op_of(root).element) {
-    return ops::as_op(root, "scatter") || ops::as_op(root, "cumulate");
-  }
-  if (const ir::Var scores = scores_of(function)) {
-    for (const ir::Var& product : {scores, anchor_of(function)}) {
+  const ir::Stage& stage = function.stages.back();
+  if (stage.kind == StageKind::Routine) return false;
+  if (stage.kind == StageKind::Procedure)
+    return ops::is_any_of(stage.anchor, {ops::kScatter, ops::kCumulate});
+  if (stage.attention) {
+    for (const ir::Var& product : {stage.attention->scores, stage.anchor}) {
       if (compute_type(product->tensor().dtype) != DType::F32) return false;
     }
   }
+  const ir::Var& root = function.body.result;
   Shape index;
   for (const Dim& extent : root->tensor().shape) index.push_back(Dim::index("i", extent));
   return !kernel::needs_library(Elements(function).at(root, index));
@@ -35,18 +24,23 @@ bool has_gpu_schedule(const ir::Function& function) {
 
 void cuda::write_kernel(const Kernel& kernel) {
   Grid grid(kernel);
-  const ir::Block& body = kernel.function.body;
-  if (ops::as_op(body.result, "scatter")) return write_scatter(grid);
-  if (ops::as_op(body.result, "cumulate")) return write_cumulate(grid);
+  const ir::Stage& stage = kernel.stage;
+  if (stage.kind == StageKind::Procedure) {
+    return as_op(stage.anchor, ops::kScatter) ? write_scatter(grid) : write_cumulate(grid);
+  }
   if (!kernel.options.optimize) return write_formula(grid, kernel.elements);
-
-  const ir::Var anchor = anchor_of(kernel.function);
-  if (const ir::Var scores = scores_of(kernel.function))
-    return write_attention(grid, anchor, scores);
-  if (anchor && is_product(anchor)) return write_contraction(grid, anchor);
-  const auto reduces = [](const ir::Var& var) { return ops::as_op(var, "reduce") != nullptr; };
-  if (std::ranges::any_of(body.bindings, reduces)) return write_reductions(grid);
-  write_formula(grid, kernel.elements);
+  switch (stage.kind) {
+    case StageKind::Attention:
+      return write_attention(grid);
+    case StageKind::Gemm:
+    case StageKind::Conv:
+    case StageKind::Depthwise:
+      return write_contraction(grid, stage.anchor);
+    default:
+      if (kernel.anchors({StageKind::Rows, StageKind::Reduce}).empty())
+        return write_formula(grid, kernel.elements);
+      return write_reductions(grid);
+  }
 }
 
 }  // namespace supple::schedule

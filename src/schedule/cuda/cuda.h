@@ -17,8 +17,8 @@ void write_reductions(Grid& grid);
 
 /// `anchor` is a `matmul` or a `conv`, plain or packed, and what follows it is its epilogue.
 void write_contraction(Grid& grid, const ir::Var& anchor);
-/// The same for a `matmul` whose left operand is made from the product `scores`.
-void write_attention(Grid& grid, const ir::Var& anchor, const ir::Var& scores);
+/// Flash attention.
+void write_attention(Grid& grid);
 
 void write_scatter(Grid& grid);
 void write_cumulate(Grid& grid);

@@ -28,7 +28,7 @@ int lanes_of(const Kernel& kernel, const Elements& elements) {
     const auto step = coefficient(dim, position);
     return step == Dim(0) || step == Dim(1);
   };
-  bool is_flat = is_plain(kernel.address(index));
+  bool is_flat = is_plain(kernel.sink.address(index));
   bool has_long_loop = false;
   kernel::visit(elements.at(kernel.value, index), [&](const Expr& expr) {
     if (const auto* load = expr.as<kernel::Load>()) is_flat = is_flat && is_plain(load->index);
@@ -40,7 +40,7 @@ int lanes_of(const Kernel& kernel, const Elements& elements) {
   if (has_long_loop) return 1;
   const Dim& last = *std::ranges::find_if(shape | std::views::reverse,
                                           [](const Dim& extent) { return extent != Dim(1); });
-  const int most = size_of(kernel.out->type) <= 2 ? 2 * kLanes : kLanes;
+  const int most = size_of(kernel.sink.buffer->type) <= 2 ? 2 * kLanes : kLanes;
   return is_flat || exact_quotient(last, most) ? most : lanes_for(last);
 }
 
@@ -78,9 +78,10 @@ void write_squares(Grid& grid, const Elements& elements, size_t axis) {
   for (Dim* count : {&squares[axis], &squares.back()}) {
     *count = let_size(builder, "squares", ceil_div(*count, kSide), 1);
   }
-  grid.launch("turn", product(squares), kBlockThreads, [&](Block& block) {
+  grid.launch("turn", product(squares), kBlockThreads, [&](ThreadBlock& block) {
     const Shape corner = let_index(builder, block.number, squares);
-    const kernel::Buffer square = block.shared("square", kernel.out->type, kSide * (kSide + 1));
+    const kernel::Buffer square =
+        block.shared("square", kernel.sink.buffer->type, kSide * (kSide + 1));
     const auto sweep = [&](bool along_last, const auto& body) {
       builder.loop("line", kSide * kSide / block.threads, [&](const Dim& step) {
         const Dim line = step * (block.threads / kSide) + block.thread / kSide;
@@ -98,7 +99,7 @@ void write_squares(Grid& grid, const Elements& elements, size_t axis) {
     });
     block.barrier();
     sweep(true, [&](const Shape& index, const Dim& place) {
-      builder.store(kernel.out, kernel.address(index), load(square, place));
+      builder.store(kernel.sink.buffer, kernel.sink.address(index), load(square, place));
     });
   });
 }

@@ -12,7 +12,7 @@ constexpr int64_t kMostSharedBytes = 99 << 10;
 
 }  // namespace
 
-kernel::Buffer Block::shared(std::string name, DType type, int64_t elements) {
+kernel::Buffer ThreadBlock::shared(std::string name, DType type, int64_t elements) {
   launch_.shared.push_back(
       {kernel::make_buffer(std::move(name), type, kernel::Space::Scratch), used_bytes_});
   used_bytes_ += *round_up(Dim(elements * size_of(type)), gpu::kVectorBytes).constant();
@@ -21,18 +21,18 @@ kernel::Buffer Block::shared(std::string name, DType type, int64_t elements) {
   return launch_.shared.back().buffer;
 }
 
-void Block::await_copies(int pending) const {
+void ThreadBlock::await_copies(int pending) const {
   builder.add(gpu::stmt(gpu::AwaitCopies{pending}));
   barrier();
 }
 
-void Block::reuse_shared() {
+void ThreadBlock::reuse_shared() {
   await_copies();
   used_bytes_ = 0;
 }
 
 void Grid::launch(std::string_view role, const Dim& blocks, int threads,
-                  const std::function<void(Block&)>& body) {
+                  const std::function<void(ThreadBlock&)>& body) {
   // The VM refuses a grid that has more blocks than this range allows.
   const int64_t most = std::clamp<int64_t>(blocks.range().max, 1, INT32_MAX);
   gpu::Launch launch{.entry = {.name = str(kernel.function.name, "_", role, launches_++)},
@@ -40,7 +40,7 @@ void Grid::launch(std::string_view role, const Dim& blocks, int threads,
                      .blocks = blocks,
                      .thread = Dim::symbol("thread", {0, threads - 1}),
                      .threads = threads};
-  Block block(builder, launch);
+  ThreadBlock block(builder, launch);
   launch.entry.body = builder.collect([&] { body(block); });
   find_arguments(launch);
   builder.add(gpu::stmt(std::move(launch)));
@@ -49,7 +49,7 @@ void Grid::launch(std::string_view role, const Dim& blocks, int threads,
 void Grid::for_each(std::string_view role, const Shape& shape,
                     const std::function<void(const Shape&)>& body) {
   const Dim count = product(shape);
-  launch(role, ceil_div(count, kBlockThreads), kBlockThreads, [&](Block& block) {
+  launch(role, ceil_div(count, kBlockThreads), kBlockThreads, [&](ThreadBlock& block) {
     const Dim position = let_size(builder, "position", block.number * block.threads + block.thread);
     builder.when(lt(position, count), [&] { body(ops::unflatten(position, shape)); });
   });

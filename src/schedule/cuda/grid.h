@@ -25,9 +25,9 @@ inline int lanes_for(const Dim& extent) { return exact_quotient(extent, kLanes) 
 inline int vector_of(DType type) { return gpu::kVectorBytes / static_cast<int>(size_of(type)); }
 
 /// One thread's view of its block, while the body of a launch is written.
-class Block {
+class ThreadBlock {
  public:
-  Block(Builder& builder, gpu::Launch& launch)
+  ThreadBlock(Builder& builder, gpu::Launch& launch)
       : builder(builder),
         number(launch.block),
         thread(launch.thread),
@@ -60,7 +60,7 @@ class Grid {
 
   /// Runs `body` in each thread of `blocks` blocks. `role` goes into the entry's name.
   void launch(std::string_view role, const Dim& blocks, int threads,
-              const std::function<void(Block&)>& body);
+              const std::function<void(ThreadBlock&)>& body);
   /// Runs `body` for each index of `shape`, in a thread of its own.
   void for_each(std::string_view role, const Shape& shape,
                 const std::function<void(const Shape&)>& body);

@@ -45,7 +45,7 @@ void write_one_row(Grid& grid, const ir::Var& anchor, const Product& p) {
   const int width = strip_width(grid, p);
   const Dim strips = let_size(builder, "strips", ceil_div(p.columns, width), 1);
   const Shape blocks = ops::joined(p.batch, {strips, let_size(builder, "rows", p.rows, 1)});
-  grid.launch("one_row", product(blocks), kBlockThreads, [&](Block& block) {
+  grid.launch("one_row", product(blocks), kBlockThreads, [&](ThreadBlock& block) {
     const Shape at = let_index(builder, block.number, blocks);
     const Shape batch = ops::leading(at, 2);
     const Dim start = at.end()[-2] * width;

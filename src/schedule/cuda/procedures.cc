@@ -21,7 +21,7 @@ void scatter_in_order(Grid& grid, const ops::Use& use, const Shape& apart, const
   grid.for_each("scatter", apart, [&](const Shape& outer) {
     grid.builder.loops(ordered, [&](Shape index) {
       for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] + outer[axis];
-      ops::write_update(use, grid.builder, grid.kernel.out, index);
+      ops::write_update(use, grid.builder, grid.kernel.sink.buffer, index);
     });
   });
 }
@@ -41,19 +41,20 @@ void scatter_at_once(Grid& grid, const ops::Use& use) {
   grid.for_each("scatter", updates, [&](const Shape& index) {
     const Dim offset = ops::update_offset(use, builder, index);
     const Expr own = kernel::index(ops::flatten(index, updates));
-    builder.when(binary(kernel::BinaryOp::Eq, load(last, offset), own),
-                 [&] { ops::store_element(builder, grid.kernel.out, offset, use.read(1, index)); });
+    builder.when(binary(kernel::BinaryOp::Eq, load(last, offset), own), [&] {
+      ops::store_element(builder, grid.kernel.sink.buffer, offset, use.read(1, index));
+    });
   });
 }
 
 /// A block for each line. Its threads first combine a stretch each, to learn where the next starts.
 void cumulate_in_blocks(Grid& grid, const ops::Use& use, const Shape& lines) {
   Builder& builder = grid.builder;
-  const int64_t axis = use.attributes.integer("axis");
-  const kernel::BinaryOp by = ops::combiner_named(use.attributes.text("by"));
+  const int64_t axis = ops::kCumulate.decode(use.attributes).axis;
+  const kernel::BinaryOp by = ops::kCumulate.decode(use.attributes).by;
   const Dim& length = use.result.shape[axis];
   const Dim stretch = let_size(builder, "stretch", ceil_div(length, kBlockThreads));
-  grid.launch("stretches", product(lines), kBlockThreads, [&](Block& block) {
+  grid.launch("stretches", product(lines), kBlockThreads, [&](ThreadBlock& block) {
     const Shape line = let_index(builder, block.number, lines);
     const Dim first = let_size(builder, "first", block.thread * stretch);
     const Dim count = let_size(builder, "count", clamp(length - first, 0, stretch));
@@ -83,14 +84,14 @@ void write_scatter(Grid& grid) {
   write_formula(grid, kernel.elements.with(kernel.value,
                                            [&](const Shape& index) { return use.read(0, index); }));
 
-  const std::vector<int64_t> follows = use.attributes.integers("follows");
+  const std::vector<int64_t> follows = ops::kScatter.decode(use.attributes).follows;
   Shape apart = use.shape(1);
   Shape ordered = use.shape(1);
   for (int64_t axis = 0; axis < std::ssize(apart); ++axis) {
     (std::ranges::find(follows, axis) == follows.end() ? apart : ordered)[axis] = 1;
   }
   grid.builder.when(
-      use.attributes.contains("combine") ? Dim(1) : le(product(ordered), kFewUpdates),
+      ops::kScatter.decode(use.attributes).combine ? Dim(1) : le(product(ordered), kFewUpdates),
       [&] { scatter_in_order(grid, use, apart, ordered); }, [&] { scatter_at_once(grid, use); });
 }
 
@@ -98,13 +99,13 @@ void write_cumulate(Grid& grid) {
   const Kernel& kernel = grid.kernel;
   const ops::Use use = kernel.elements.use(kernel.value);
   Shape lines = kernel.shape();
-  const Dim length = std::exchange(lines[use.attributes.integer("axis")], 1);
+  const Dim length = std::exchange(lines[ops::kCumulate.decode(use.attributes).axis], 1);
   const Dim has_few_lines = lt(product(lines), grid.gpu().processors * gpu::kWarp);
   grid.builder.when(
       both(has_few_lines, ge(length, kLongLine)), [&] { cumulate_in_blocks(grid, use, lines); },
       [&] {
         grid.for_each("cumulate", lines, [&](const Shape& line) {
-          ops::write_cumulated_line(use, grid.builder, kernel.out, line);
+          ops::write_cumulated_line(use, grid.builder, kernel.sink.buffer, line);
         });
       });
 }

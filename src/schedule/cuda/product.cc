@@ -43,17 +43,15 @@ Product matmul_product(const Elements& elements, const ir::Var& var, bool may_fl
 Product conv_product(const Elements& elements, const ir::Var& var) {
   const ir::Var& input = operand(var, 0);
   const ir::Var& weights = operand(var, 1);
-  const bool is_packed = ops::as_op(var, "conv_packed") != nullptr;
-  const Shape patch =
-      leading(is_packed ? attributes(var).dims("weights") : weights->tensor().shape);
+  const bool is_packed = ops::as_op(var, ops::kPackedConv) != nullptr;
+  const ops::Convolution conv = ops::convolution_of(var);
+  const Shape patch = leading(conv.weights);
   const Shape pixels = leading(var->tensor().shape);
-  const ops::Window window = ops::window_of(attributes(var));
-  const int64_t groups = attributes(var).integer("groups");
 
   Product p{.type = input->tensor().dtype,
-            .batch = {groups},
+            .batch = {conv.groups},
             .rows = product(pixels),
-            .columns = var->tensor().shape.back() / groups,
+            .columns = var->tensor().shape.back() / conv.groups,
             .depth = product(patch),
             .is_grouped = true};
   p.left = [=, &elements](const Shape& group) {
@@ -62,7 +60,7 @@ Product conv_product(const Elements& elements, const ir::Var& var) {
       Shape at = ops::unflatten(i, pixels);
       Dim is_inside = 1;
       for (size_t axis = 0; axis + 1 < at.size(); ++axis) {
-        at[axis + 1] = tap_position(window, axis, at[axis + 1], tap[axis]);
+        at[axis + 1] = tap_position(conv.window, axis, at[axis + 1], tap[axis]);
         is_inside = both(is_inside, ops::is_inside(at[axis + 1], input->tensor().shape[axis + 1]));
       }
       const Expr value = elements.at(input, joined(at, {group[0] * patch.back() + tap.back()}));

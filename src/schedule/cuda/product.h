@@ -20,7 +20,7 @@ struct Product {
 /// With `may_flatten`, a batch that has one right operand becomes the rows of one product.
 Product matmul_product(const Elements& elements, const ir::Var& var, bool may_flatten);
 
-/// An implicit product: a row of the left operand is the input under one output pixel's window.
+/// An implicit GEMM: a row of the left operand is the input under one output pixel's window.
 Product conv_product(const Elements& elements, const ir::Var& var);
 
 /// Where a result of `product` is in the contraction: its row over all leading axes, and its

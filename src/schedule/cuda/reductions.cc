@@ -31,9 +31,9 @@ constexpr int64_t kBlocksPerProcessor = 4;
 struct Reduction {
   explicit Reduction(const ir::Var& var)
       : source(operand(var, 0)),
-        by(ops::combiner_named(attributes(var).text("by"))),
+        by(ops::kReduce.of(var).by),
         type(compute_type(var->tensor().dtype)),
-        axes(attributes(var).integers("axes")) {
+        axes(ops::kReduce.of(var).axes) {
     for (const int64_t axis : axes) extents.push_back(source->tensor().shape[axis]);
   }
 
@@ -56,7 +56,7 @@ struct Reduction {
 /// The threads of a block that share a row. Their number is a power of two.
 class Team {
  public:
-  Team(Block& block, Dim size)
+  Team(ThreadBlock& block, Dim size)
       : block_(block),
         builder_(block.builder),
         size_(std::move(size)),
@@ -92,7 +92,7 @@ class Team {
   }
 
  private:
-  Block& block_;
+  ThreadBlock& block_;
   Builder& builder_;
   Dim size_;
   Dim member_;
@@ -111,7 +111,7 @@ void for_each_row(Grid& grid, const Shape& rows, const Dim& length,
   size = builder.let("team", size);
   const Dim teams = builder.let("teams", kBlockThreads / size);
   const Dim count = product(rows);
-  grid.launch("rows", ceil_div(count, teams), kBlockThreads, [&](Block& block) {
+  grid.launch("rows", ceil_div(count, teams), kBlockThreads, [&](ThreadBlock& block) {
     const Dim number = let_size(builder, "number", block.number * teams + block.thread / size);
     const Dim row = let_size(builder, "row", min(number, count - 1));
     body(Team(block, size), ops::unflatten(row, rows), lt(number, count));
@@ -139,8 +139,7 @@ void write_rows(Grid& grid, const std::vector<ir::Var>& reductions) {
     const auto changes = [&](const Dim& position) {
       return std::ranges::any_of(sweeping, [&](const Dim& i) { return depends_on(position, i); });
     };
-    for (const ir::Var& var : reductions) {
-      if (!reduces_rows(var)) continue;
+    for (const ir::Var& var : kernel.anchors({StageKind::Rows})) {
       elements = elements.with(var, [&, var](const Shape& index) {
         if (std::ranges::any_of(index, changes)) return elements.compute(var, index);
         const Reduction r(var);
@@ -174,7 +173,7 @@ Elements spread(Grid& grid, const Elements& elements, const ir::Var& var) {
   const kernel::Buffer totals = grid.temporary("totals", r.type, results);
 
   // Neighbouring threads read neighbouring elements.
-  const bool is_last = reduces_rows(var);
+  const bool is_last = grid.kernel.reduces_rows(var);
   const Shape space = is_last ? Shape{results, parts} : Shape{parts, results};
   grid.for_each("parts", space, [&](const Shape& at) {
     const Dim result = let_size(builder, "result", at[is_last ? 0 : 1]);
@@ -199,7 +198,7 @@ Elements spread(Grid& grid, const Elements& elements, const ir::Var& var) {
 }
 
 Dim is_worth_spreading(const Grid& grid, const ir::Var& var) {
-  const bool is_last = reduces_rows(var);
+  const bool is_last = grid.kernel.reduces_rows(var);
   const int64_t enough = grid.gpu().processors * (is_last ? 1 : kBlockThreads);
   return both(lt(product(var->tensor().shape), enough),
               ge(Reduction(var).terms(), is_last ? kSpreadRow : kSpreadColumn));
@@ -209,13 +208,9 @@ Dim is_worth_spreading(const Grid& grid, const ir::Var& var) {
 
 void write_reductions(Grid& grid) {
   const Kernel& kernel = grid.kernel;
-  std::vector<ir::Var> reductions;
+  const std::vector<ir::Var> reductions = kernel.anchors({StageKind::Rows, StageKind::Reduce});
   Dim spreads = 0;
-  for (const ir::Var& var : kernel.function.body.bindings) {
-    if (!ops::as_op(var, "reduce")) continue;
-    reductions.push_back(var);
-    spreads = either(spreads, is_worth_spreading(grid, var));
-  }
+  for (const ir::Var& var : reductions) spreads = either(spreads, is_worth_spreading(grid, var));
   grid.builder.when(
       spreads,
       [&] {
@@ -224,7 +219,7 @@ void write_reductions(Grid& grid) {
         write_formula(grid, elements);
       },
       [&] {
-        if (kernel.shape().empty() || std::ranges::none_of(reductions, reduces_rows)) {
+        if (kernel.shape().empty() || kernel.anchors({StageKind::Rows}).empty()) {
           return write_formula(grid, kernel.elements);
         }
         write_rows(grid, reductions);

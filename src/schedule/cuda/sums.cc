@@ -31,10 +31,10 @@ Arithmetic::Arithmetic(const Grid& grid, const ir::Var& var) {
   uses_tensor_cores = is_half(type) || (type == DType::F32 && grid.gpu().tf32);
 }
 
-Results::Results(Block& block, DType type, int rows, int columns)
+Results::Results(ThreadBlock& block, DType type, int rows, int columns)
     : stride(columns + 8), buffer(block.shared("results", type, int64_t{rows} * stride)) {}
 
-Sums::Sums(Block& block, const Arithmetic& arithmetic, const Tile& a, const Tile& b)
+Sums::Sums(ThreadBlock& block, const Arithmetic& arithmetic, const Tile& a, const Tile& b)
     : block_(block),
       builder_(block.builder),
       arithmetic_(arithmetic),

@@ -19,7 +19,7 @@ struct Arithmetic {
 /// Results in shared memory.
 struct Results {
   /// Takes the memory.
-  Results(Block& block, DType type, int rows, int columns);
+  Results(ThreadBlock& block, DType type, int rows, int columns);
 
   Dim at(const Dim& row, const Dim& column) const { return row * stride + column; }
 
@@ -31,7 +31,7 @@ struct Results {
 class Sums {
  public:
   /// Zeros, for products of tiles that are laid out like `a` and `b`.
-  Sums(Block& block, const Arithmetic& arithmetic, const Tile& a, const Tile& b);
+  Sums(ThreadBlock& block, const Arithmetic& arithmetic, const Tile& a, const Tile& b);
 
   void add_product(const Tile& a, const Tile& b) const;
   /// Replaces each sum by what `change` makes of it and of its row in the tile.
@@ -51,7 +51,7 @@ class Sums {
                                          bool is_left) const;
   const kernel::Variable& sum(size_t i, size_t j) const { return sums_[i * columns_.size() + j]; }
 
-  Block& block_;
+  ThreadBlock& block_;
   Builder& builder_;
   Arithmetic arithmetic_;
   int height_, width_;

@@ -43,7 +43,8 @@ std::optional<gpu::Copy> as_copy(const Expr& element, const Dim& lane, DType typ
 /// Part of an operand on its way into a tile, as numbered vectors. Neighbours lie side by side.
 class Fetch {
  public:
-  Fetch(Block& block, const Tile& tile, const Operand& operand, Dim first, Dim k, Dim is_wanted)
+  Fetch(ThreadBlock& block, const Tile& tile, const Operand& operand, Dim first, Dim k,
+        Dim is_wanted)
       : width(vector_of(tile.buffer->type)),
         vectors(tile.outer * tile.depth / width),
         block_(block),
@@ -121,7 +122,7 @@ class Fetch {
     return operand_.element(first_ + i, k_ + j);
   }
 
-  Block& block_;
+  ThreadBlock& block_;
   const Tile& tile_;
   const Operand& operand_;
   Dim first_, k_, is_wanted_;
@@ -130,7 +131,7 @@ class Fetch {
 
 }  // namespace
 
-Tile::Tile(Block& block, DType type, int outer, int depth, bool along_depth, int slots)
+Tile::Tile(ThreadBlock& block, DType type, int outer, int depth, bool along_depth, int slots)
     : outer(outer),
       depth(depth),
       along_depth(along_depth),
@@ -156,8 +157,8 @@ bool lies_along_depth(const Operand& operand, DType type) {
   return lead == 0 ? operand.is_left : lead > 0;
 }
 
-void fetch(Block& block, const Tile& tile, const Operand& operand, const Dim& first, const Dim& k,
-           const Dim& is_wanted) {
+void fetch(ThreadBlock& block, const Tile& tile, const Operand& operand, const Dim& first,
+           const Dim& k, const Dim& is_wanted) {
   const Fetch part(block, tile, operand, first, k, is_wanted);
   if (part.try_copies()) return;
   Builder& builder = block.builder;
@@ -168,8 +169,8 @@ void fetch(Block& block, const Tile& tile, const Operand& operand, const Dim& fi
   });
 }
 
-Builder::Scope begin_fetch(Block& block, const Tile& tile, const Operand& operand, const Dim& first,
-                           const Dim& k, const Dim& is_wanted) {
+Builder::Scope begin_fetch(ThreadBlock& block, const Tile& tile, const Operand& operand,
+                           const Dim& first, const Dim& k, const Dim& is_wanted) {
   const Fetch part(block, tile, operand, first, k, is_wanted);
   if (part.try_copies()) return [] {};
   Builder& builder = block.builder;

@@ -17,7 +17,7 @@ struct Operand {
 /// Part of an operand in shared memory. Its lines are padded so that they start in different banks.
 struct Tile {
   /// Takes shared memory for `slots` of them.
-  Tile(Block& block, DType type, int outer, int depth, bool along_depth, int slots = 1);
+  Tile(ThreadBlock& block, DType type, int outer, int depth, bool along_depth, int slots = 1);
 
   Tile in_slot(const Dim& slot) const;
   Dim at(const Dim& i, const Dim& k) const;
@@ -36,12 +36,12 @@ bool lies_along_depth(const Operand& operand, DType type);
 /// beyond its ends or unless `is_wanted`. Both positions are multiples of the tile's sizes, and
 /// inside the operand if it is wanted. What is a plain copy happens in the background, and is
 /// complete only once it is committed and awaited.
-void fetch(Block& block, const Tile& tile, const Operand& operand, const Dim& first, const Dim& k,
-           const Dim& is_wanted = 1);
+void fetch(ThreadBlock& block, const Tile& tile, const Operand& operand, const Dim& first,
+           const Dim& k, const Dim& is_wanted = 1);
 
 /// The same in two steps, for small tiles. What is no plain copy waits in registers until the
 /// result is called, so that work in between hides the time that its loads take.
-Builder::Scope begin_fetch(Block& block, const Tile& tile, const Operand& operand, const Dim& first,
-                           const Dim& k, const Dim& is_wanted);
+Builder::Scope begin_fetch(ThreadBlock& block, const Tile& tile, const Operand& operand,
+                           const Dim& first, const Dim& k, const Dim& is_wanted);
 
 }  // namespace supple::schedule::cuda

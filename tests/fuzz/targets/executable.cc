@@ -9,9 +9,9 @@
 #include "libfuzzer.h"
 #include "supple/error.h"
 #include "supple/value.h"
-#include "vm/output_allocations.h"
-#include "vm/program_file.h"
-#include "vm/verify.h"
+#include "vm/loading/output_allocations.h"
+#include "vm/loading/program_file.h"
+#include "vm/loading/verify.h"
 
 using namespace supple;
 
@@ -45,7 +45,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned
     const bool is_opaque = kind == Section::Library || kind == Section::Report;
     sections[kind] = {is_opaque ? bytes.substr(0, 1) : bytes};
   }
-  const auto drawn = static_cast<Section>(1 + random() % static_cast<uint32_t>(Section::Rooms));
+  const auto drawn =
+      static_cast<Section>(1 + random() % static_cast<uint32_t>(Section::Reservations));
   std::vector<std::string_view>& pieces = sections[random() % 3 == 0 ? Section::Functions : drawn];
   // Fields have fixed widths, so a change in place gets furthest.
   const std::string changed =

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/bytecode.h"
+#include "format/custom_call.h"
+#include "supple/signature.h"
+
+namespace supple::vm {
+
+struct Constant {
+  DType type;
+  std::vector<int64_t> shape;
+  std::shared_ptr<const std::byte> data;  ///< Aligned to 64 bytes.
+};
+
+/// A sum of products of a kernel's scalars.
+struct Term {
+  int64_t coefficient = 0;
+  std::vector<int32_t> scalars;  ///< Their positions.
+};
+using Polynomial = std::vector<Term>;
+
+/// What the kernel call that has `site` does. Only profiles read it.
+struct Work {
+  int32_t site = 0;
+  std::vector<std::string> origins;  ///< The one that does most of the work comes first.
+  Polynomial operations, bytes;
+  std::string workload;
+  Polynomial rows;
+};
+
+/// Memory for allocations that are never alive together, large enough for each at any input.
+struct Reservation {
+  int64_t bytes = 0;
+  std::vector<int32_t> sites;  ///< Of the allocations.
+};
+
+/// All that an executable holds.
+struct Program {
+  std::string arch;                   ///< "x86-64" or "aarch64".
+  std::vector<std::string> features;  ///< What the native code needs, in LLVM's spelling.
+  Signature signature;
+  /// The first is the entry. It takes the inputs and returns a tuple of the outputs, and every
+  /// tensor among them carries its shape.
+  std::vector<Function> functions;
+  std::vector<FailureSite> sites;
+  std::vector<Work> work;
+  std::vector<Constant> constants;
+  std::vector<std::string> kernels;  ///< Symbols of `library`.
+  std::string library;               ///< An ELF shared object; empty if there are no kernels.
+  std::string ptx;  ///< The module whose entries the kernels launch; empty unless it is for a GPU.
+  std::vector<CustomCall> custom_calls;
+  std::string report;  ///< JSON for `supple inspect`; may be empty.
+  std::optional<std::vector<Reservation>> reservations;  ///< If the peak memory has a bound.
+};
+
+/// Of the oldest GPU that runs the program: 90 for sm_90.
+int64_t capability_needed(const Program& program);
+
+/// The bytecode as text.
+std::string disassemble(const Program& program);
+
+}  // namespace supple::vm

@@ -1,0 +1,95 @@
+// The weight formats and the micro-kernels. docs/extending.md says how to add one.
+//
+// Packing is written with ordinary operators, so it folds where the weights are constant and runs
+// with the model where they are not.
+
+#include <dmlc/logging.h>
+
+#include <algorithm>
+
+#include "ops/packing.h"
+
+namespace supple::ops {
+namespace {
+
+using enum WeightFormat::Kind;
+
+Tensor pack_plain(const WeightFormat&, const Tensor& matrix, int64_t width) {
+  return in_panels(matrix, width);
+}
+
+Expr unpack_plain(const WeightFormat&, const Expr& element, const Dim&) { return element; }
+
+/// Into bytes that each hold one column, or several as unsigned fields.
+Tensor pack_columns(const WeightFormat& format, const Tensor& matrix, int64_t width) {
+  const Tensor panels = in_panels(cast(matrix, format.least < 0 ? DType::I8 : DType::U8), width);
+  const int64_t bytes = width / format.columns;
+  const auto field = [&](int i) { return slice(panels, panels.rank() - 1, i * bytes, bytes); };
+  Tensor packed = field(0);
+  for (int i = 1; i < format.columns; ++i) packed = packed + field(i) * (1 << (i * format.bits));
+  return packed;
+}
+
+Expr unpack_field(const WeightFormat& format, const Expr& byte, const Dim& field) {
+  Expr bits = cast(byte, DType::I32);
+  if (field != Dim(0)) {
+    bits = binary(BinaryOp::Shr, bits, cast(kernel::index(field * format.bits), DType::I32));
+  }
+  if (field == Dim(format.columns - 1)) return bits;
+  return binary(BinaryOp::And, bits, kernel::constant(DType::I32, (1 << format.bits) - 1));
+}
+
+/// Into words of int8, as dot products take them.
+Tensor pack_words(const WeightFormat& format, const Tensor& matrix, int64_t width) {
+  const int64_t axis = matrix.rank() - 2;
+  const Tensor groups = split_axis(bitcast(matrix, DType::U8), axis, format.positions);
+  const auto field = [&](int i) {
+    const Tensor part =
+        cast(slice(groups, axis + 1, i, 1), format.positions == 2 ? DType::I16 : DType::I32);
+    return binary(BinaryOp::Shl, part, like(part, i * format.bits));
+  };
+  Tensor word = field(0);
+  for (int i = 1; i < format.positions; ++i) word = word | field(i);
+  return in_panels(squeeze(word, {axis + 1}), width);
+}
+
+Expr unpack_word(const WeightFormat& format, const Expr& word, const Dim& field) {
+  const Expr shift = cast(kernel::index(field * format.bits), word.type());
+  return cast(binary(BinaryOp::Shr, word, shift), DType::I8);
+}
+
+// The kind, the integers' name, bits and least value, and the positions and columns of an element.
+constexpr WeightFormat kPlain{Plain, "", 0, 0, 1, 1, pack_plain, unpack_plain};
+constexpr WeightFormat kNibbles{Scaled, "u4", 4, 0, 1, 2, pack_columns, unpack_field};
+constexpr WeightFormat kBytes{Scaled, "i8", 8, -128, 1, 1, pack_columns, unpack_plain};
+constexpr WeightFormat kPairs{Integer, "i8", 8, -128, 2, 1, pack_words, unpack_word};
+constexpr WeightFormat kQuads{Integer, "i8", 8, -128, 4, 1, pack_words, unpack_word};
+
+/// The best come first. Each kind ends with one that any processor runs.
+constexpr auto kMicroKernels = std::to_array<MicroKernel>({
+    {"fma", kPlain},
+    {"fma_nibbles", kNibbles},
+    {"fma_bytes", kBytes},
+    {"vnni_512", kQuads, DType::U8, "avx512vnni"},
+    {"vnni_256", kQuads, DType::U8, "avxvnni"},
+    {"sdot", kQuads, DType::I8, "dotprod"},
+    {"dot_pairs", kPairs, DType::I16},
+});
+
+}  // namespace
+
+std::span<const MicroKernel> micro_kernels() { return kMicroKernels; }
+
+const MicroKernel& choose_micro_kernel(const target::Target& target, WeightFormat::Kind kind,
+                                       int bits) {
+  const auto* found = std::ranges::find_if(kMicroKernels, [&](const MicroKernel& one) {
+    return one.format.kind == kind && one.format.bits >= bits &&
+           (one.feature.empty() || target.has(one.feature));
+  });
+  CHECK(found != kMicroKernels.end()) << "no micro-kernel takes weights of " << bits << " bits";
+  return *found;
+}
+
+const WeightFormat& Packing::format() const { return kernel ? kernel->format : kPlain; }
+
+}  // namespace supple::ops

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "schedule/elements.h"
+#include "schedule/schedule.h"
+
+namespace supple::schedule::cpu {
+
+inline constexpr int kVectorsPerPanel = 2;
+
+/// What the code of a micro-kernel depends on: a packing, and the types of the operands. The target
+/// adds only how many registers there are, so weights that are packed for another machine still
+/// multiply right.
+struct GemmFormat {
+  /// That of a contraction. A right operand that only the run has is packed for this `target`.
+  GemmFormat(const target::Target& target, const ir::Var& contraction);
+
+  int width() const { return static_cast<int>(packing.width); }
+  int lanes() const { return width() / kVectorsPerPanel; }
+  /// How many positions of the depth are one step: more than one for a `kernel::Dot`.
+  int64_t group() const { return packing.format().positions; }
+  /// Elements of `right` in one step of a panel.
+  int step_elements() const { return width() / packing.format().columns; }
+  /// An element of the left operand, as the micro-kernel reads it.
+  Expr as_left(const Expr& element) const {
+    return packing.kernel->left ? ops::moved_into(left, element) : element;
+  }
+  /// Two formats whose micro-kernels differ have different names.
+  std::string name() const;
+
+  ops::Packing packing;
+  DType left, right, sums;
+  std::optional<DType> scales, zeros;
+  int tile_rows, tile_panels;  ///< Of the largest tile.
+  bool has_native_width;
+};
+
+}  // namespace supple::schedule::cpu
