@@ -17,6 +17,16 @@ Tensor shared_heads(const Tensor& x, const Tensor& other) {
   return reshape(broadcast_to(unsqueeze(x, {2}), copies), {x.dim(0), heads, x.dim(2), x.dim(3)});
 }
 
+/// `mask`, which must broadcast to `scores`, with their dims in place of its own but for those
+/// of 1. So the scores keep their shape, and with it their place in the attention's kernel.
+Tensor fitted(const Tensor& mask, const Tensor& scores) {
+  Shape shape = broadcastable_to(mask, scores.shape()).shape();
+  for (int64_t back = 1; back <= mask.rank(); ++back) {
+    if (shape.end()[-back] != Dim(1)) shape.end()[-back] = scores.dim(scores.rank() - back);
+  }
+  return broadcast_to(mask, shape);
+}
+
 }  // namespace
 
 Tensor split_heads(const Tensor& x, const Dim& heads) {
@@ -40,14 +50,12 @@ Tensor soft_capped(const Tensor& scores, double cap) {
 }
 
 Tensor biased(const Tensor& scores, const Tensor& bias) {
-  return reshape(scores + broadcastable_to(cast(bias, scores.dtype()), scores.shape()),
-                 scores.shape());
+  return scores + fitted(cast(bias, scores.dtype()), scores);
 }
 
 Tensor masked(const Tensor& scores, const Tensor& is_seen) {
   const double hidden = -std::numeric_limits<double>::infinity();
-  return reshape(where(broadcastable_to(is_seen, scores.shape()), scores, like(scores, hidden)),
-                 scores.shape());
+  return where(fitted(is_seen, scores), scores, like(scores, hidden));
 }
 
 Tensor key_position(const Tensor& scores) { return ops::iota(scores.builder(), scores.dim(3)); }

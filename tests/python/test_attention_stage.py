@@ -63,14 +63,25 @@ FORMS = {
         "y = Attention<q_num_heads=2, kv_num_heads=2, softcap=5.0>(q, k, v)",
         " zeros_masked_rows",
     ),
+    "Attention with a past and a bias": (
+        """float[b, 2, l, 16] q, float[b, 1, l, 16] k, float[b, 1, l, 16] v,
+        float[b, 1, l, t] bias, float[b, 1, p, 16] past_k, float[b, 1, p, 16] past_v""",
+        "y, keys, values = Attention<is_causal=1>(q, k, v, bias, past_k, past_v)",
+        " zeros_masked_rows",
+    ),
     "com.microsoft.Attention": (
-        "float[b, t, 32] k",
-        "y = com.microsoft.Attention<num_heads=2, unidirectional=1>(k, weights, biases)",
+        "float[b, t, 32] k, int32[b] last",
+        "y = com.microsoft.Attention<num_heads=2, unidirectional=1>(k, weights, biases, last)",
         " zeros_masked_rows",
     ),
     "MultiHeadAttention": (
         MERGED,
         "y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, v)",
+        " zeros_masked_rows",
+    ),
+    "MultiHeadAttention with padding and a bias": (
+        f"{MERGED}, int32[b, t] real, float[b, 2, l, t] bias",
+        "y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, v, , real, bias)",
         " zeros_masked_rows",
     ),
     "GroupQueryAttention": (GROUPED, grouped(), " zeros_masked_rows"),
@@ -99,10 +110,20 @@ CONSTANTS = {
 }
 
 
-def model_of(form):
+def halved(x):
+    """The lowest float32 becomes the lowest float16."""
+    if x.dtype != np.float32:
+        return x
+    return np.where(np.isinf(x), x, np.maximum(x, -65504)).astype(np.float16)
+
+
+def model_of(form, dtype="float"):
     inputs, nodes, _ = FORMS[form]
     used = {name: value for name, value in CONSTANTS.items() if re.search(rf"\b{name}[,)]", nodes)}
     opsets = {"": 23, "com.microsoft": 1} | ({"ai.onnx.preview": 1} if "preview" in nodes else {})
+    if dtype == "float16":
+        inputs = inputs.replace("float[", "float16[")
+        used = {name: halved(value) for name, value in used.items()}
     return parse(f"g ({inputs}) => (y) {{ {nodes} }}", opsets, **used)
 
 
@@ -112,6 +133,7 @@ def inputs_of(form, rows, keys):
     past = keys - rows
     sizes = {"b": 1, "l": rows, "t": keys, "p": past}
     inputs = {"seen": seen, "last": np.int32([keys - 1]), "total": np.array(keys, np.int32)}
+    inputs["real"] = seen[-1:].astype(np.int32)
     for salt, (dims, name) in enumerate(re.findall(r"float\[(.*?)\] (\w+)", FORMS[form][0])):
         shape = [sizes[dim] if dim in sizes else int(dim) for dim in dims.split(", ")]
         inputs[name] = np.roll(normal(*shape), 7 * salt)
@@ -119,9 +141,10 @@ def inputs_of(form, rows, keys):
 
 
 @pytest.mark.parametrize("target", ["cpu", SMALL_GPU])
+@pytest.mark.parametrize("dtype", ["float", "float16"])
 @pytest.mark.parametrize("form", FORMS)
-def test_it_is_one_stage_with_a_softmax(form, target, tmp_path):
-    supple.compile(model_of(form), target=target, dump=tmp_path)
+def test_it_is_one_stage_with_a_softmax(form, dtype, target, tmp_path):
+    supple.compile(model_of(form, dtype), target=target, dump=tmp_path)
     lowered = next(tmp_path.glob("*-allocate.sir")).read_text()
     (kernel,) = [text for text in lowered.split("\n\n") if "stage attention" in text]
     assert kernel.startswith("kernel" if target == "cpu" else "device kernel")
