@@ -37,6 +37,18 @@ FORMS = {
         f"{SCORES} m = Where(seen, s, low) p = Softmax(m) y = MatMul(p, v)",
         "",
     ),
+    "with heads in the batch, as BART and OPT do": (
+        HEADS,
+        """l = Shape<start=2, end=3>(q)  t = Shape<start=2, end=3>(k)  b = Shape<end=1>(q)
+        bh = Mul(b, heads)  rows = Concat<axis=0>(bh, l, size)  all = Concat<axis=0>(bh, t, size)
+        q3 = Reshape<allowzero=1>(q, rows)  k3 = Reshape<allowzero=1>(k, all)
+        v3 = Reshape<allowzero=1>(v, all)  keys = Transpose<perm=[0, 2, 1]>(k3)
+        s = MatMul(q3, keys)  bias = Where(seen, zero, low)  split = Concat<axis=0>(b, heads, l, t)
+        s4 = Reshape<allowzero=1>(s, split)  m = Add(s4, bias)  m4 = Max(m, low)
+        merged = Concat<axis=0>(bh, l, t)  m3 = Reshape<allowzero=1>(m4, merged)
+        p = Softmax(m3)  y = MatMul(p, v3)""",
+        "",
+    ),
     "PyTorch's scaled_dot_product_attention": (
         HEADS,
         """keys = Transpose<perm=[0, 1, 3, 2]>(k)  a = Mul(q, half)  c = Mul(keys, half)
@@ -104,6 +116,8 @@ CONSTANTS = {
     "low": np.finfo(np.float32).min,
     "minus_infinity": np.float32(-np.inf),
     "last_axis": np.int64([-1]),
+    "heads": np.int64([2]),
+    "size": np.int64([16]),
     "weights": normal(32, 96) / 6,
     "biases": normal(96),
     "sinks": np.float32([6, -200]),

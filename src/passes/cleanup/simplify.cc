@@ -28,7 +28,11 @@ class Simplifier {
   explicit Simplifier(const ir::Module& module) : uses_(count_uses(module)) {}
 
   Result operator()(const Application& app) {
-    if (app.is(ops::kReshape)) return reshape(app.operands[0], app.as(ops::kReshape).shape);
+    if (app.is(ops::kReshape)) {
+      const Shape shape = app.builder.simplify(app.as(ops::kReshape).shape);
+      const Result scores = in_shape_of_scores(app.operands[0], shape);
+      return scores ? scores : reshape(app.operands[0], shape);
+    }
     if (app.is(ops::kTranspose)) {
       return transpose(app.operands[0], app.as(ops::kTranspose).permutation);
     }
@@ -50,6 +54,26 @@ class Simplifier {
     const bool composes =
         inner && ne(inner->operands[0].size(), product(x.builder().simplify(shape))) != Dim(1);
     return ops::reshape(composes ? inner->operands[0] : x, shape);
+  }
+
+  /// `x` as `shape`, if it is a batched product of that shape whose batch was split for a mask, as
+  /// some attentions do with their heads. The mask is reshaped instead, so that the attention
+  /// fuses.
+  static Result in_shape_of_scores(const Tensor& x, const Shape& shape, int steps = 3) {
+    using namespace ops;
+    if (const auto split = defined_by(x, kReshape)) {
+      const auto product = defined_by(split->operands[0], kMatmul);
+      const bool is_scores =
+          product && product->operands[1].rank() == 3 && split->operands[0].shape() == shape;
+      return is_scores ? Result(split->operands[0]) : std::nullopt;
+    }
+    auto masking = steps > 0 ? defined_by(x, {kAdd, kMax}) : std::nullopt;
+    const Result scores =
+        masking ? in_shape_of_scores(masking->operands[0], shape, steps - 1) : std::nullopt;
+    if (!scores) return std::nullopt;
+    masking->operands = {*scores,
+                         ops::reshape(broadcast_to(masking->operands[1], x.shape()), shape)};
+    return masking->apply();
   }
 
   /// Transposes compose, and one that moves only axes of length 1 is a reshape.

@@ -62,6 +62,21 @@ def separate_operands(g):
     return attend(g, q, swap_last(g, g.shaped([*shared, keys, depth])), v)
 
 
+@pattern(0.5)
+def heads_in_the_batch(g):
+    """The scores are split into samples and heads for their mask, and merged again."""
+    samples, heads = g.randint(1, 3), g.randint(1, 3)
+    batch, queries, keys, depth = fixed(samples * heads), g.symbol(37), g.symbol(65), g.dim(33)
+    scores = g.MatMul(g.shaped([batch, queries, depth]), g.shaped([batch, depth, keys]))
+    scores = g.Mul(scores, 0.125) if g.chance(0.2) else scores
+    sizes = lengths(g, scores, [1, 2])
+    split = g.Reshape(scores, vector(g, samples, heads, *sizes), allowzero=1)
+    masked = g.Add(split, g.partner(split))
+    masked = g.Max(masked, np.float32(-2)) if g.chance(0.3) else masked
+    merged = g.Reshape(masked, vector(g, samples * heads, *sizes), allowzero=1)
+    return g.MatMul(g.Softmax(merged, axis=-1), g.shaped([batch, keys, g.dim(33)]))
+
+
 @pattern(1.5)
 def multi_head(g):
     x = g.input([g.dim(3), g.symbol(37), fixed(g.size(33))])
