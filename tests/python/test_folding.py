@@ -25,10 +25,11 @@ IMAGE = floats(1, 16, 9, 11)
         ("ConvInteger", [BYTES[0].reshape(1, 4, 15, 20), BYTES[1].reshape(175, 4, 2, 2)], None, 0),
     ],
 )
-def test_a_product_of_constants_for_another_level(op, operands, weights, tolerance):
+@pytest.mark.parametrize("target", ["cpu:x86-64", "cpu,lanes=2", "cpu,lanes=32"])
+def test_a_product_of_constants_for_another_level(op, operands, weights, tolerance, target):
     model = model_of(op, [fixed(x) for x in operands])
     want = supple.VM(supple.compile(model, optimize=False)).run({})["y0"]
-    exe = supple.compile(model, target="cpu:x86-64", weights=weights)
+    exe = supple.compile(model, target=target, weights=weights)
     np.testing.assert_allclose(supple.VM(exe).run({})["y0"], want, rtol=0, atol=tolerance)
 
 

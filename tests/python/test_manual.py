@@ -28,7 +28,9 @@ PAGES = [
     for page in sorted(ROOT.glob(pattern))
 ]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-SOURCE_PATH = re.compile(r"(?<![\w/.-])(?:apps|cmake|docs|include|python|src|tests|vm)/[\w./-]*")
+SOURCE_PATH = re.compile(
+    r"(?<![\w/.-])(?:apps|cmake|docs|format|include|python|src|tests|vm)/[\w./-]*"
+)
 
 # test_embedding_docs.py runs the first two pages. The third's examples change the compiler.
 LEFT_OUT = {"custom-operators.md", "embedding.md", "extending.md"}

@@ -55,6 +55,7 @@ TEST(Verifier, RefusesBadPrograms) {
     Program program = assemble({list_type()}, {}, "return r0");
     damage(program);
     const std::string message = error_of([&] { make_executable(program); });
+    EXPECT_THROW(make_executable(program), InternalError);
     EXPECT_TRUE(message.starts_with("internal error")) << message;
     EXPECT_NE(message.find(problem), std::string::npos) << message;
   }
