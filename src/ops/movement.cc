@@ -18,7 +18,7 @@ Definition movement(Op<A> handle, ShapeFunction shape_function) {
 }
 
 /// The attribute `name`, which must have an entry for each axis of `shape`.
-const Shape& per_axis(const Shape& dims, const char* name, const Shape& shape) {
+Shape per_axis(Shape dims, const char* name, const Shape& shape) {
   expect(dims.size() == shape.size(),
          message("'", name, "' needs an entry for each axis of ", shape));
   return dims;

@@ -51,7 +51,7 @@ struct MicroKernel {
   /// Its largest tile. More rows would not fit the ways of the first-level cache when their stride
   /// is a power of two.
   int rows = 6;
-  std::array<int, 2> panels = {1, 2};  ///< With 16 vector registers, and with 32.
+  std::array<int, 2> panels = {1, 2};  ///< With 16 vector registers and with 32; powers of two.
 };
 
 std::span<const MicroKernel> micro_kernels();

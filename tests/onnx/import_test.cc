@@ -15,7 +15,7 @@ using ::testing::IsSubstring;
 std::string imported(const std::string& graph, int opset = 23) {
   const std::string text = str("<ir_version: 10, opset_import: [\"\": ", opset, "]> g ", graph);
   onnx::ModelProto model;
-  const auto status = onnx::OnnxParser::Parse(model, text.c_str());
+  const auto status = onnx::OnnxParser::Parse(model, text);
   EXPECT_TRUE(status.IsOK()) << status.ErrorMessage();
   try {
     Remarks remarks;

@@ -32,14 +32,14 @@ inline std::string canonical(const ir::Module& module) {
 
 /// Expects `pass`, followed by dead code elimination, to turn `before` into `after`.
 template <typename Pass>
-void expect_pass(Pass pass, const std::string& before, const std::string& after) {
+void expect_pass(const Pass& pass, const std::string& before, const std::string& after) {
   const ir::Module result = passes::eliminate_dead_code(pass(parse(before)));
   ir::verify(result);
   EXPECT_EQ(canonical(result), canonical(passes::eliminate_dead_code(parse(after))));
 }
 
 template <typename Pass>
-void expect_unchanged(Pass pass, const std::string& text) {
+void expect_unchanged(const Pass& pass, const std::string& text) {
   expect_pass(pass, text, text);
 }
 
@@ -51,8 +51,8 @@ inline std::string program(const char* input, const char* output, const std::str
 /// `pass`, and then each large expression of constants replaced by a constant of its type. Such a
 /// constant prints without its elements, so a test states only the types of what a pass has packed.
 template <typename Pass>
-auto then_fold(Pass pass) {
-  return [pass](const ir::Module& module) {
+auto then_fold(const Pass& pass) {
+  return [pass = std::decay_t<Pass>(pass)](const ir::Module& module) {
     return passes::fold_constants(pass(module), [](const ir::Module& constants) {
       std::vector<ir::Var> values;
       for (const ir::Var& var : operands(constants.functions.at("main").body.result->expr)) {

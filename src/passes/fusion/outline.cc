@@ -158,7 +158,8 @@ Outline make_outline(const Group& group, const ir::Facts& facts, bool hides_posi
       ops::SliceAttributes slice = ops::kSlice.decode(apply.attributes);
       hide_starts(slice.starts);
       for (Dim& step : slice.steps) {
-        if (magnitude(step) > 1 && (strides *= magnitude(step)) > kFarthest) abstraction.hide(step);
+        strides *= std::max(magnitude(step), 1.0);
+        if (magnitude(step) > 1 && strides > kFarthest) abstraction.hide(step);
       }
       apply.attributes = ops::kSlice.encode(slice);
     }
