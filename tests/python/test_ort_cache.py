@@ -161,9 +161,7 @@ def test_dims_count_and_threads_do_not(compilations):
     assert len(compilations) == 2
 
 
-@pytest.mark.parametrize(
-    ("name", "other"), [("BUILD", b"newer"), ("_processor", lambda: ["older"])]
-)
+@pytest.mark.parametrize(("name", "other"), [("BUILD", b"newer"), ("host_target", lambda: "older")])
 def test_the_build_and_the_processor_count(monkeypatch, compilations, name, other):
     answer(lookup(1))
     monkeypatch.setattr(_cache_key, name, other)

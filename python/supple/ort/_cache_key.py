@@ -2,22 +2,19 @@
 
 import hashlib
 import io
-import itertools
 import json
 import os
-import platform
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 from supple import _core
+from supple._core import host_target
 
 _PIECE_BYTES = 16 << 20
 _READ_BYTES = 256 << 10
-_PROCESSOR_FIELDS = {"model name", "cache size", "flags", "CPU part", "Features"}
 
 # The library's first page holds its build ID, which differs between any two builds or versions.
 # It is read at import, because an upgrade may replace the file under a running process.
@@ -33,7 +30,7 @@ def cache_key(model: Path | bytes, dims: Mapping[str, int]) -> str | None:
     try:
         sources = [model, *_weight_files(model)]
         sizes = [len(each) if isinstance(each, bytes) else each.stat().st_size for each in sources]
-        settings = json.dumps([_processor(), dims, sizes], sort_keys=True)
+        settings = json.dumps([host_target(), dims, sizes], sort_keys=True)
     except (OSError, _core.Error):
         return None
     digests = _digests(
@@ -102,11 +99,3 @@ def _weight_files(model: Path | bytes) -> list[Path]:
     locations, _, _ = _core.outline(model)
     names = [Path(os.path.normpath(os.fsdecode(name))) for name in locations]
     return [model.parent / name for name in names if not (name.is_absolute() or ".." in name.parts)]
-
-
-@cache
-def _processor() -> list[str]:
-    with open("/proc/cpuinfo") as lines:
-        first = itertools.takewhile(str.strip, lines)
-        fields = [line for line in first if line.partition(":")[0].strip() in _PROCESSOR_FIELDS]
-    return [platform.machine(), *fields]
