@@ -36,7 +36,7 @@ function(supple_compiler_layer name)
   supple_layer(${name} src/${name} supple_compiler_headers ${ARGN})
 endfunction()
 
-# Nearly every file of these layers reads the operators' headers, which takes a third of its time.
+# Nearly every file of these layers reads the operators' headers, which is much of its time.
 function(supple_share_operator_headers)
   supple_precompiled_header(operator_headers ${SUPPLE_STANDARD_HEADERS} <dmlc/logging.h>
                             <ops/family.h>)

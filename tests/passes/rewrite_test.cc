@@ -2,6 +2,7 @@
 
 #include "passes/rewrite.h"
 
+#include "ir/limits.h"
 #include "passes/text.h"
 
 namespace supple::testing {
@@ -88,6 +89,21 @@ TEST(Rewrite, MakesAFailureOfWhatTheModelCanOnlyFailAt) {
     match_values(i64[] {5}) : [k in [0, 9]]
     (reshape(%x, shape=[k]),))")));
   EXPECT_EQ(bindings_of<ir::Fail>(module).size(), 1);
+}
+
+TEST(Rewrite, KeepsAnOperatorWhoseOtherFormHasTooManyAxes) {
+  const auto widen = [](const passes::Application& app) {
+    return reshape(app.apply(), Shape(ir::kMaxRank + 1, 1));
+  };
+  expect_unchanged([&](const ir::Module& module) { return passes::rewrite(module, widen); },
+                   program("f32[1]", "f32[1]", "(neg(%x),)"));
+}
+
+TEST(Simplify, KeepsReshapesThatCannotBothSucceed) {
+  expect_unchanged(passes::simplify, R"(
+    def @main(%x: f32[6], %y: f32[n, m]) -> (f32[5],) {
+      (reshape(reshape(%x, shape=[n, m]), shape=[5]),)
+    })");
 }
 
 TEST(CommonSubexpressions, ReachIntoBranchesButNotOutOfThem) {
