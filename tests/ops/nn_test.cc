@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "nn/attention.h"
 #include "nn/recurrent.h"
 #include "nn/resize.h"
