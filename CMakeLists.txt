@@ -34,7 +34,13 @@ if(NOT SUPPLE_VM_ONLY)
   supple_compiler_layer(driver supple_onnx supple_passes supple_schedule supple_codegen supple_emit
                         supple_vm)
 
-  supple_share_operator_headers(ops nn onnx passes schedule driver)
+  # Reading these headers is much of the time that a file of these layers takes.
+  supple_share_headers(operator_headers
+                       HEADERS <dmlc/logging.h> <ir/traverse.h> <ir/value_map.h> <ops/family.h>
+                       TARGETS supple_ops supple_nn supple_onnx supple_passes supple_schedule
+                               supple_driver)
+  supple_share_headers(llvm_headers HEADERS <dmlc/logging.h> <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>
+                       USES llvm_libraries TARGETS supple_codegen)
 
   add_subdirectory(python)
 endif()

@@ -199,7 +199,7 @@ run_lint() {
   (cd apps/zoo && ../../.venv/bin/mypy)
   # clang-tidy cannot read GCC's precompiled headers, so it gets a build folder of its own.
   cmake -S . -B build-lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22
-  ninja -C build-lint onnx_generated standard_headers operator_headers test_headers
+  ninja -C build-lint onnx_generated {standard,operator,llvm,pybind,test,operator_test}_headers
   # The hosts are a project of their own, so they borrow another file's command.
   sources '*.cc' |
     xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build-lint --quiet --extra-arg=-I"$PWD/include"

@@ -36,15 +36,14 @@ function(supple_compiler_layer name)
   supple_layer(${name} src/${name} supple_compiler_headers ${ARGN})
 endfunction()
 
-# Nearly every file of these layers reads the operators' headers, which is much of its time.
-function(supple_share_operator_headers)
-  supple_precompiled_header(operator_headers ${SUPPLE_STANDARD_HEADERS} <dmlc/logging.h>
-                            <ops/family.h>)
-  target_link_libraries(operator_headers PRIVATE supple_headers supple_compiler_headers)
+# Makes the `TARGETS` reuse the precompiled header `owner`, of the standard headers and `HEADERS`.
+# `USES` has their include paths and definitions.
+function(supple_share_headers owner)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" "HEADERS;USES;TARGETS")
+  supple_precompiled_header(${owner} ${SUPPLE_STANDARD_HEADERS} ${given_HEADERS})
+  target_link_libraries(${owner} PRIVATE supple_headers supple_compiler_headers ${given_USES})
   # ccache may give back a header that was compiled from older copies of the same files.
-  target_compile_options(operator_headers PRIVATE
+  target_compile_options(${owner} PRIVATE
                          "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
-  foreach(name ${ARGN})
-    set_property(TARGET supple_${name} PROPERTY PRECOMPILE_HEADERS_REUSE_FROM operator_headers)
-  endforeach()
+  set_property(TARGET ${given_TARGETS} PROPERTY PRECOMPILE_HEADERS_REUSE_FROM ${owner})
 endfunction()

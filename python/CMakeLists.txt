@@ -12,6 +12,8 @@ file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
 if(sources)
   pybind11_add_module(_core NO_EXTRAS ${sources})
   target_link_libraries(_core PRIVATE supple_driver)
+  supple_share_headers(pybind_headers HEADERS <pybind11/numpy.h> <pybind11/stl.h>
+                       USES pybind11::module TARGETS _core)
   # LLVM's symbols stay private, so that another LLVM can live in the same process.
   target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
   # See src/driver/static_objects.cc.

@@ -42,4 +42,7 @@ if(NOT SUPPLE_VM_ONLY)
   foreach(layer passes schedule driver)
     supple_test(${layer} supple_driver)
   endforeach()
+  supple_share_headers(operator_test_headers HEADERS <random> <gtest/gtest.h> <ops/family.h>
+                       USES GTest::gtest
+                       TARGETS test_ops test_onnx test_emit test_passes test_schedule test_driver)
 endif()
