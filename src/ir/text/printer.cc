@@ -108,25 +108,25 @@ class Printer {
   }
 
   void stage(const Stage& stage) {
-    const auto part = [&](std::string_view word, const std::vector<Var>& vars) {
-      if (vars.empty() || !vars[0]) return;
+    const auto part = [&](std::string_view word, std::span<const Var> vars) {
+      if (vars.empty()) return;
       out_ << ' ' << word;
-      values(vars);
+      list("(", vars, ")", [&](const Var& var) { value(var); });
     };
     new_line();
     out_ << "stage";
-    part(kStageNames[static_cast<size_t>(stage.kind)], {stage.anchor});
+    part(kStageNames[static_cast<size_t>(stage.kind)], {&stage.anchor, 1});
     part("producers", stage.producers);
     part("epilogue", stage.epilogue);
     if (!stage.attention) return;
     const auto& [scores, weighted, first_key, end_key, softmax] = *stage.attention;
-    part("scores", {scores});
-    part("values", {weighted});
+    part("scores", {&scores, 1});
+    part("values", {&weighted, 1});
     out_ << " keys";
     dims({first_key, end_key});
     if (!softmax) return;
-    part("softmax", {softmax->input, softmax->max, softmax->total});
-    part("sink", {softmax->sink});
+    part("softmax", std::array{softmax->input, softmax->max, softmax->total});
+    if (softmax->sink) part("sink", {&softmax->sink, 1});
     if (softmax->zeros_masked_rows) out_ << " zeros_masked_rows";
     if (softmax->clears_nan) out_ << " clears_nan";
   }
