@@ -18,7 +18,7 @@ const std::vector<Dismissal>& dismissals() {
       // These never change a result.
 
       // A hint for how to divide the work.
-      {{"LinearAttention"}, {"chunk_size"}},
+      {{"LinearAttention", "com.microsoft.LinearAttention"}, {"chunk_size"}},
       // Sorted is one of the orders that it may give.
       {{"TopK"}, {"sorted"}},
       // The type of elements that are not there. Any that come later bring their own.
@@ -30,6 +30,7 @@ const std::vector<Dismissal>& dismissals() {
        {"stash_type"}},
       // The least precision that is allowed, and float32 meets every level.
       {{"com.microsoft.MatMulNBits"}, {"accuracy_level"}},
+      {{"com.microsoft.QMoE"}, {"accuracy_level"}},
       // It says whether the second output is meaningful, and that always is.
       {{"com.microsoft.EmbedLayerNormalization"}, {"mask_index_type"}},
 
@@ -61,7 +62,9 @@ const std::vector<Dismissal>& dismissals() {
       {{"com.microsoft.Attention"}, {"rotary_embedding_dim"}},
       {{"com.microsoft.GroupQueryAttention"}, {"rotary_interleaved"}, {7, 8, 9}},
       // Only for a quantized cache.
-      {{"com.microsoft.GroupQueryAttention"}, {"kv_cache_bit_width"}},
+      {{"com.microsoft.GroupQueryAttention"}, {"kv_cache_bit_width"}, {12, 13}},
+      // The decay and the rate, only for the rules that have them.
+      {{"com.microsoft.LinearAttention"}, {}, {4, 5}},
       // Only for a table of bytes. Any other type has its own width.
       {{"com.microsoft.GatherBlockQuantized"}, {"bits"}},
       // The table of segments, only with their ids, and its scale and zero point only with it.

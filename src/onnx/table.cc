@@ -2,6 +2,8 @@
 
 #include <dmlc/logging.h>
 
+#include "onnx/operators/decoders.h"
+
 namespace supple::importer {
 
 const Table& importers() {
@@ -17,12 +19,14 @@ const Table& importers() {
              convolution_operators,
              einsum_operators,
              experimental_operators,
+             expert_operators,
              fused_attention_operators,
              fused_operators,
              gate_operators,
              indexing_operators,
              matrix_operators,
              movement_operators,
+             multimodal_rotary_operators,
              normalization_operators,
              packed_operators,
              patch_operators,
@@ -41,6 +45,7 @@ const Table& importers() {
              signal_operators,
              slicing_operators,
              source_operators,
+             stateful_operators,
          }) {
       Table members = family();
       all.merge(members);

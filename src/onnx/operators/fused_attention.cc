@@ -2,6 +2,7 @@
 
 #include "nn/attention.h"
 #include "nn/norms.h"
+#include "nn/sliding_cache.h"
 #include "nn/softmax.h"
 #include "onnx/operators/common.h"
 
@@ -140,7 +141,7 @@ Tensor normalized_heads(const Node& node, const Tensor& x, int index, const char
 }
 
 Results import_group_query_attention(const Node& node) {
-  refuse_flags(node, {"qk_output", "sliding_window_cache"});
+  refuse_flags(node, {"qk_output"});
   for (const char* name : {"k_quant_type", "v_quant_type"}) {
     if (node.option(name, {"NONE", "PER_TENSOR", "PER_CHANNEL"}) == "NONE") continue;
     throw Unsupported(str("the attribute '", name, "' is not supported"));
@@ -175,7 +176,15 @@ Results import_group_query_attention(const Node& node) {
   const Tensor kept = has_counts
                           ? length - per_sample(16, "query_seqlens")
                           : (length - number(length, count)) * number(length, ne(total, count));
-  Tensor fits = (kept >= 0) & (kept <= number(kept, held)) & (length <= number(length, total));
+  // A sliding cache starts at the position `first`. The run appends to a longer copy of it.
+  const int64_t window = node.integer("local_window_size", -1);
+  const bool slides = node.flag("sliding_window_cache");
+  if (slides && window < 1) throw Error("sliding_window_cache needs a positive local_window_size");
+  const Tensor first = slides ? nn::first_resident(kept, held, window) : like(kept, 0);
+  const Tensor resident = slides ? kept - first : kept;
+  const Dim room = slides ? held + count : max(total, held);
+  const Dim keys = slides ? min(total, room) : total;
+  Tensor fits = (kept >= 0) & (resident <= number(kept, held)) & (length <= number(length, total));
   if (has_counts) fits = fits & (kept <= length) & (length - kept <= number(kept, count));
   builder.require(read_values(reduce(BinaryOp::And, fits, {0})).front(),
                   message("seqlens_k does not suit ", count, " new positions, a past of ", held,
@@ -196,24 +205,32 @@ Results import_group_query_attention(const Node& node) {
     query = nn::rotate(query, cosine, sine, node.flag("rotary_interleaved"));
     key = nn::rotate(key, cosine, sine, node.flag("rotary_interleaved"));
   }
-  key = appended(node, 3, key, kept, max(total, held));
-  value = appended(node, 4, value, kept, max(total, held));
+  key = appended(node, 3, key, resident, room);
+  value = appended(node, 4, value, resident, room);
 
-  Tensor scores = scaled_scores(node, query, slice(key, 2, 0, total));
+  Tensor scores = scaled_scores(node, query, slice(key, 2, 0, keys));
   scores = nn::soft_capped(scores, node.real("softcap", 0));
-  if (node.has_input(10)) scores = nn::biased(scores, node.input(10, 4));
-  const Tensor seen = nn::key_position(scores);
-  Tensor is_seen = seen <= (node.flag("causal", true) ? min(position, length - 1) : length - 1);
-  if (const int64_t window = node.integer("local_window_size", -1); window >= 0) {
-    is_seen = is_seen & (seen > position - number(position, window));
+  if (node.has_input(10)) {
+    Tensor bias = node.input(10, 4);
+    if (slides) {
+      bias = with_shape(bias, {bias.dim(0), bias.dim(1), bias.dim(2), total}, "attention_bias");
+      bias = nn::entries_from(bias, 3, first, keys);
+    }
+    scores = nn::biased(scores, bias);
   }
+  const Tensor seen = slides ? first + nn::key_position(scores) : nn::key_position(scores);
+  Tensor is_seen = seen <= (node.flag("causal", true) ? min(position, length - 1) : length - 1);
+  if (window >= 0) is_seen = is_seen & (seen > position - number(position, window));
   std::optional<Tensor> sink;
   if (node.integer("smooth_softmax", 0) == 1) sink = like(scores, 0);
   if (node.has_input(11)) {
     sink = unsqueeze(widened(with_shape(node.input(11), {heads}, "head_sink")), {1, 2});
   }
   const Tensor weights = nn::attention_weights(nn::masked(scores, is_seen), sink);
-  return {nn::merge_heads(nn::weighted_values(weights, slice(value, 2, 0, total))), key, value};
+  const Tensor y = nn::merge_heads(nn::weighted_values(weights, slice(value, 2, 0, keys)));
+  if (!slides) return {y, key, value};
+  const Tensor evicted = nn::first_resident(length, held, window) - first;
+  return {y, nn::entries_from(key, 2, evicted, held), nn::entries_from(value, 2, evicted, held)};
 }
 
 Results import_rotary_embedding(const Node& node) {
