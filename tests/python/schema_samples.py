@@ -160,6 +160,40 @@ microsoft("HyperConnectionPostMix", f(1, 2), f(2), f(1), f(1, 1), num_branches=0
 microsoft("HyperConnectionPreMix", f(1, 2), f(1), num_branches=0)
 microsoft("LinearAttentionGate", *f(4, 2), outputs=2)
 microsoft("ScaledSiLU", f(2), f())
+microsoft("CausalConvWithState", *f(2, 1, 1, 2), f(1), f(1, 1, 1), outputs=2)
+microsoft(
+    "LinearAttention",
+    *f(3, 1, 1, 1),
+    f(1, 1, 1, 1),
+    *f(2, 1, 1, 1),
+    outputs=2,
+    q_num_heads=1,
+    kv_num_heads=1,
+)
+microsoft(
+    "MRotaryEmbedding",
+    f(1, 1, 2),
+    np.zeros((3, 1, 1), np.int64),
+    *f(2, 1, 1),
+    mrope_section=[1, 0, 0],
+    num_heads=1,
+    scale=1.0,
+    **dict.fromkeys(["interleaved", "is_packed_batching", "mrope_layout"], 0),
+    rotary_embedding_dim=0,
+)
+GATED = {"activation_type": "swiglu", "swiglu_limit": 1.0}
+microsoft("MoE", f(1, 2), f(1, 1), *[f(1, 2, 2), f(1, 2)] * 3, **GATED)
+microsoft(
+    "QMoE",
+    f(1, 2),
+    f(1, 1),
+    *[u(1, 2, 1), f(1, 2), f(1, 2)] * 3,
+    *u(3, 1, 1),
+    f(1, 1),
+    block_size=0,
+    **{f"fc{number}_expert_weight_bits": 4 for number in (1, 2, 3)},
+    **GATED,
+)
 
 for name in ("BiasGelu", "FastGelu"):
     microsoft(name, f(2), f(2))
@@ -229,9 +263,7 @@ microsoft(
     *f(2, 2, 1),
     np.int64([[1]]),
     f(1, 1, 1, 2),
-    f(1),
-    None,
-    None,
+    *f(3, 1),
     *f(2, 2),
     i(1),
     outputs=3,

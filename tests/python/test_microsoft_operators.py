@@ -404,7 +404,7 @@ def test_quantize_and_dequantize():
         ("Gelu", 1, {"novelty": 1}, "the attribute 'novelty'"),
         ("Gelu", 2, {}, r"input 1 \('x1'\)"),
         ("Attention", 2, {"num_heads": 1, "do_rotary": 1}, "the attribute 'do_rotary'"),
-        ("GroupQueryAttention", 1, {"sliding_window_cache": 1}, "'sliding_window_cache'"),
+        ("GroupQueryAttention", 1, {"qk_output": 1}, "'qk_output'"),
         ("GroupQueryAttention", 1, {"k_quant_type": "PER_TENSOR"}, "'k_quant_type'"),
         ("MatMulNBits", 1, {"weight_prepacked": 1}, "'weight_prepacked'"),
         ("MultiHeadAttention", 1, {"num_heads": 1}, "packed"),

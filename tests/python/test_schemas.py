@@ -30,9 +30,15 @@ OLDEST_OPSET = 7
 REFUSED = {
     "Constant": {"value_string", "value_strings"},
     "com.microsoft.Attention": {"past_sequence_length"},
+    "com.microsoft.CausalConvWithState": {"state_update"},
     "com.microsoft.GatedAdd": {"gate_weight"},
-    "com.microsoft.GroupQueryAttention": {"k_scale", "v_scale", "output_qk"},
+    "com.microsoft.GroupQueryAttention": {"output_qk"},
     "com.microsoft.MultiHeadAttention": {"past_sequence_length", "cache_indirection", "qk"},
+    "com.microsoft.QMoE": {
+        f"fc{number}_{part}"
+        for number in (1, 2)
+        for part in ("global_scale", "act_scale", "act_block_scale")
+    },
 }
 
 
