@@ -11,6 +11,7 @@ import io
 import os
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -56,13 +57,13 @@ CONVOLUTION: Settings = {"layer_types": ["conv", "full_attention"]}
 SECTIONS: Settings = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 2, 2]}
 INTERLEAVED: Settings = {**SECTIONS, "mrope_interleaved": True}
 LINEAR: Settings = {
-    "head_dim": 32,
+    "head_dim": 64,
     "layer_types": ["linear_attention", "full_attention"],
     "linear_key_head_dim": 16,
     "linear_value_head_dim": 32,
     "linear_num_key_heads": 2,
     "linear_num_value_heads": 4,
-    "rope_parameters": {**INTERLEAVED, "partial_rotary_factor": 0.5},
+    "rope_parameters": INTERLEAVED,
 }
 GEMMA4: Settings = {
     **WINDOW,
@@ -70,6 +71,7 @@ GEMMA4: Settings = {
     "num_global_key_value_heads": 1,
     "attention_k_eq_v": True,
     "hidden_size_per_layer_input": 0,
+    "allow_global_per_layer_attribute_access": True,
 }
 VISION: Settings = {
     "vision_config": {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2}
@@ -141,7 +143,7 @@ def published_experts(model: torch.nn.Module) -> dict[str, torch.Tensor]:
 
 
 def write_checkpoint(name: str, folder: str) -> None:
-    """Vectors get noise too, as biases of 0 and scales of 1 would hide mistakes."""
+    """All parameters get noise, as biases of 0 and scales of 1 would hide mistakes."""
     class_name, decoder, *outer = FAMILIES[name]
     model_class = getattr(transformers, class_name)
     settings = {**outer[0], "text_config": SIZES | decoder} if outer else SIZES | decoder
@@ -168,7 +170,7 @@ def respell(config: Any) -> None:
         config.rope_local_base_freq = config.rope_parameters["sliding_attention"]["rope_theta"]
         config.rope_parameters = config.rope_parameters["full_attention"]
     elif config.model_type.startswith("gemma4"):
-        config.text_config.allow_global_per_layer_attribute_access = True
+        config.allow_global_per_layer_attribute_access = True
         for key in ("global_head_dim", "num_global_key_value_heads"):
             setattr(config, key, GEMMA4[key])
 
@@ -206,9 +208,9 @@ def main() -> int:
                 ):
                     write_checkpoint(name, checkpoint)
                     export(checkpoint, precision, folder)
-            except Exception as error:
+            except Exception:
                 failures += 1
-                print(f"{folder.name}: {error!r}", flush=True)
+                print(f"{folder.name}: FAILED\n{traceback.format_exc()}", flush=True)
             else:
                 print(folder.name, flush=True)
     return 1 if failures else 0
