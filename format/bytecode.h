@@ -87,6 +87,10 @@ enum class Builtin : uint8_t {
   /// (sequence, tensor; expected). Appends. The first tensor reserves room for `expected` of its
   /// size, and those that fit are copied there, so that joining them on axis 0 needs no copy.
   SequenceStack,
+  /// (past, fresh, starts int64[batch or 1]; cache, length). Gives the program's cache of that
+  /// number `length` positions, with `fresh` written at each sample's start. The result is a tuple
+  /// of the same memory twice: with all its room along the axis, and in the shape of the output.
+  WriteCache,
 };
 
 struct Instruction {

@@ -154,6 +154,7 @@ inline constexpr auto kBuiltins = std::to_array<CalleeInfo>({
     {"sequence_concat", {1}, {2}},
     {"rank", {1}, {0}},
     {"sequence_stack", {2}, {1}},
+    {"write_cache", {3}, {2}},
 });
 
 static_assert([] {

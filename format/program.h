@@ -40,6 +40,13 @@ struct Reservation {
   std::vector<int32_t> sites;  ///< Of the allocations.
 };
 
+/// An output that is an input with some positions along `axis` written: a key/value cache.
+struct Cache {
+  int32_t input = 0, output = 0, axis = 0;
+  uint8_t clears = 0;  ///< What follows the new positions becomes zeros.
+  uint8_t wraps = 0;   ///< New positions beyond the end go on from the start.
+};
+
 /// All that an executable holds.
 struct Program {
   std::string arch;                   ///< "x86-64" or "aarch64".
@@ -57,6 +64,7 @@ struct Program {
   std::vector<CustomCall> custom_calls;
   std::string report;  ///< JSON for `supple inspect`; may be empty.
   std::optional<std::vector<Reservation>> reservations;  ///< If the peak memory has a bound.
+  std::vector<Cache> caches;
 };
 
 /// Of the oldest GPU that runs the program: 90 for sm_90.

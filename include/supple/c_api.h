@@ -313,6 +313,10 @@ SUPPLE_API int supple_vm_threads(const supple_vm* vm);
 SUPPLE_API supple_error* supple_vm_state(const supple_vm* vm, const char* input,
                                          supple_value** value);
 SUPPLE_API supple_error* supple_vm_reset_state(supple_vm* vm);
+/// Cuts the state of `input`, or if that is null all state, back to its first `length` positions
+/// along `axis`, which counts from the end when negative.
+SUPPLE_API supple_error* supple_vm_truncate_state(supple_vm* vm, int64_t length, int64_t axis,
+                                                  const char* input);
 /// Gives pooled memory back to the system, or to the host's allocator. State stays.
 SUPPLE_API supple_error* supple_vm_trim(supple_vm* vm);
 /// The memory that the VM holds, as `memory_limit` counts it.

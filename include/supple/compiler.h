@@ -65,6 +65,14 @@ struct CompileOptions {
   /// True ends the compilation with `Cancelled`. It is asked very often and from several threads,
   /// so it should only read an atomic flag, which stays set. It must not throw.
   std::function<bool()> should_stop = {};
+  /// Also skips padded tokens where an output has a row for each token. Those rows are then zeros.
+  bool skip_padding = false;
+  /// Outputs of [batch, positions, ...] of which only the last position is wanted, such as a
+  /// language model's logits. They have one position, and the others are not computed.
+  std::vector<std::string> last_position = {};
+  /// "int8" rounds what 4-bit and 8-bit weights multiply, which is faster and less accurate.
+  /// "float32" never does. Empty leaves it to each node's `accuracy_level`.
+  std::string activations = {};
 };
 
 /// Compiles an ONNX file, or a file in the IR's text form if its name ends in ".sir". Like the

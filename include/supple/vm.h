@@ -75,8 +75,8 @@ struct VMOptions {
   /// returned, but not weights.
   int64_t memory_limit = 0;
   /// For an input's name, that of the output which becomes that input of the next run. Such an
-  /// output stays in the VM, and is never changed in place: a run that extends it copies it. An
-  /// input that `run` is given overrides its state.
+  /// output stays in the VM, where a key/value cache grows in place. An input that `run` is given
+  /// overrides its state.
   std::map<std::string, std::string> state = {};
 
   // The next three are for an executable that was compiled for CUDA. `memory_limit` then holds for
@@ -112,8 +112,9 @@ struct VMOptions {
 struct RunOptions {
   /// For an output's name, the caller's memory that receives it: a tensor of its element type, with
   /// at least as many elements. The output is then the start of that memory, in its own shape.
-  /// Buffers must not overlap inputs or each other. A run may write to all of a buffer, also when
-  /// it fails.
+  /// Buffers must not overlap inputs or each other, except that a key/value cache's past may start
+  /// the buffer of its present. A run may write to all of a buffer, also when it fails, but it then
+  /// leaves such a past as it was.
   std::map<std::string, Tensor> buffers = {};
   std::optional<std::chrono::steady_clock::time_point> deadline = {};
   /// Asked on the caller's thread, at the start and then every few milliseconds. True cancels the
@@ -183,6 +184,11 @@ class SUPPLE_API VM {
   /// the start or the last reset. Throws `Error` unless the input is bound to an output.
   Value state(const std::string& input) const;
   void reset_state();
+  /// Cuts the state of each of `inputs` back to its first `length` positions along `axis`, which
+  /// counts from the end when negative. No inputs stand for all that are bound. That copies nothing
+  /// of a key/value cache. If one has no such prefix, it throws `Error` and changes none.
+  void truncate_state(int64_t length, int64_t axis = -2,
+                      const std::vector<std::string>& inputs = {});
 
   /// Gives pooled memory back to the system, or to the host's allocator. State stays.
   void trim();

@@ -202,6 +202,12 @@ void bind_vm(py::module_& module) {
       .def(
           "reset_state", [](Runner& self) { self.vm().reset_state(); }, unlocked)
       .def(
+          "truncate_state",
+          [](Runner& self, int64_t length, int64_t axis, const std::vector<std::string>& inputs) {
+            self.vm().truncate_state(length, axis, inputs);
+          },
+          unlocked)
+      .def(
           "trim", [](Runner& self) { self.vm().trim(); }, unlocked)
       .def("held_bytes", [](Runner& self) { return self.vm().held_bytes(); }, unlocked);
 }

@@ -2,6 +2,7 @@
 
 import os
 import reprlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import SupportsIndex, TypeAlias
 
@@ -38,6 +39,12 @@ def text(name: str, value: object) -> str:
     except UnicodeEncodeError:
         raise refusal(name, "valid Unicode", value) from None
     return value
+
+
+def names(name: str, value: object) -> list[str]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise refusal(name, "a list of names", value)
+    return [text(name, each) for each in value]
 
 
 def path(name: str, value: object) -> Path:

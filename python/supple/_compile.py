@@ -30,12 +30,15 @@ def compile(
     preferred: Sequence[Mapping[str, int]] | None = None,
     dynamic: Mapping[str, str] | None = None,
     skip_unsupported: bool = False,
+    skip_padding: bool = False,
+    last_position: Iterable[str] = (),
     tuning: StrPath | None = None,
     dump: StrPath | None = None,
     optimize: bool = True,
     share_storage: bool = True,
     winograd: bool = True,
     weights: str | None = None,
+    activations: str | None = None,
     precision: str = "float32",
     residue_variants: int | None = None,
     custom_operators: Iterable[CustomOperator] = (),
@@ -54,6 +57,10 @@ def compile(
         dynamic: Makes dynamic the axes that the model fixes, such as `{"images:0": "batch"}`.
         skip_unsupported: Leaves out unsupported nodes and all that depend on them. The outputs are
             those that remain, and then the values that the nodes left out would read.
+        skip_padding: Also skips padded tokens where an output has a row for each token. Those rows
+            are then zeros.
+        last_position: Outputs of [batch, positions, ...] that keep only their last position, such
+            as `["logits"]`. The other positions are not computed.
         tuning: A record that `supple.tune` wrote.
         dump: A folder for the IR after each pass, the kernels, the assembly and the bytecode.
         optimize: If False, each operator is a plain kernel of its own. For finding faults.
@@ -61,6 +68,8 @@ def compile(
         winograd: If False, 3x3 convolutions are always direct: slower, with smaller weights.
         weights: "float16", "int8" or "int4" rounds the weights of matrix products to that form,
             which loses accuracy and speeds up decoding.
+        activations: "int8" rounds what 4-bit and 8-bit weights multiply, which is faster and less
+            accurate. "float32" never does. By default each node's `accuracy_level` decides.
         precision: "tf32" or "float16" lets a GPU round the operands of products and convolutions
             for its tensor cores. Sums, and all other arithmetic, stay float32.
         residue_variants: How many residues of a tiled extent get code of their own; by default all.
@@ -76,6 +85,10 @@ def compile(
     options.precision = _arguments.text("precision", precision)
     if weights is not None:
         options.weights = _arguments.text("weights", weights)
+    if activations is not None:
+        options.activations = _arguments.text("activations", activations)
+    options.skip_padding = _arguments.flag("skip_padding", skip_padding)
+    options.last_position = _arguments.names("last_position", last_position)
     if dims is not None:
         options.dims = _hints.sizes("dims", dims)
     if bounds is not None:

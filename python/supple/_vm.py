@@ -1,6 +1,6 @@
 """Running a compiled model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any, Literal
 
@@ -117,7 +117,8 @@ class VM:
             inputs: One that has state may be left out; if it is given, it overrides the state.
             buffers: For an output's name, a contiguous array with at least as many elements, which
                 receives it. The output is then a view of its start. All of it may be overwritten.
-                It is a NumPy array, or a DLPack producer on the VM's CUDA device.
+                It is a NumPy array, or a DLPack producer on the VM's CUDA device. It may overlap no
+                input, except that a key/value cache's past may be the start of its present's.
             timeout: Raises `DeadlineExceeded` after so many seconds, waiting for a turn included.
             should_stop: Asked at the start and every few milliseconds. True raises `Cancelled`.
             trim: Gives back the pooled memory that served the run, when that ends.
@@ -154,6 +155,17 @@ class VM:
     def reset_state(self) -> None:
         """Forgets the state. The next run takes those inputs from its caller, or their defaults."""
         self._core.reset_state()
+
+    def truncate_state(self, length: int, axis: int = -2, inputs: Iterable[str] = ()) -> None:
+        """Cuts the state of `inputs`, by default all, back to its first `length` along `axis`.
+
+        That copies nothing of a key/value cache. If one has no such prefix, none is changed.
+        """
+        self._core.truncate_state(
+            _arguments.integer("length", length, 0, 2**63 - 1),
+            _arguments.integer("axis", axis, -64, 63),
+            _arguments.names("inputs", inputs),
+        )
 
     def trim(self) -> None:
         """Gives pooled memory back to the system. State stays."""

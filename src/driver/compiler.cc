@@ -27,6 +27,15 @@ std::optional<DType> weight_type(const std::string& name, const target::Target& 
   return dtype_named(name);
 }
 
+std::optional<bool> rounds_activations(const std::string& name, const target::Target& target) {
+  if (name.empty()) return std::nullopt;
+  if (name != "int8" && name != "float32")
+    throw Error(str("unknown form of activations '", name, "': expected int8 or float32"));
+  if (target.gpu && name == "int8")
+    throw Error("int8 activations are for the CPU; a GPU has the option precision");
+  return name == "int8";
+}
+
 target::Target target_for(const CompileOptions& options) {
   target::Target target = target::parse(options.target);
   const std::string& name = options.precision;
@@ -61,6 +70,7 @@ std::shared_ptr<const Executable> compile_from(const Reader& read, const Compile
     driver::Settings settings{options, target_for(options)};
     if (!options.tuning.empty()) settings.tuning = driver::read_tuning_record(options.tuning);
     settings.weights = weight_type(options.weights, settings.target);
+    settings.rounds_activations = rounds_activations(options.activations, settings.target);
     settings.ranges = resolve_hints(module);
     return driver::build(std::move(module), std::move(settings), std::move(remarks));
   } catch (const Error&) {

@@ -19,6 +19,7 @@
 #include "passes/hints/hints.h"
 #include "passes/hints/rules.h"
 #include "passes/passes.h"
+#include "passes/rows/skip_padding.h"
 #include "schedule/schedule.h"
 #include "schedule/work.h"
 #include "shape/interruption.h"
@@ -86,6 +87,7 @@ class Pipeline {
         target_(std::move(settings.target)),
         tuning_(std::move(settings.tuning)),
         weights_(settings.weights),
+        rounds_activations_(settings.rounds_activations),
         dump_(options_.dump) {
     dump("input");
     verify("input");
@@ -101,22 +103,32 @@ class Pipeline {
     run("explain-checks", passes::explain_checks, findings_.dims);
     run("widen-halves", passes::widen_halves, target_.gpu.has_value());
     run("center-exactly", passes::center_exactly);
-    if (!options_.optimize) return narrow_operands();
+    if (!options_.last_position.empty())
+      run("last-position", passes::keep_last_position, options_.last_position);
+    if (!options_.optimize) {
+      compute_what_is_read();
+      return narrow_operands();
+    }
     run("common-subexpressions", passes::eliminate_common_subexpressions);
     tidy();
     run("layout", passes::propagate_layout);
     tidy();
+    compute_what_is_read();
     run("reserve-sequences", passes::reserve_sequences);
     run("batch-projections", passes::batch_projections);
     run("merge-products", passes::merge_sibling_products);
     narrow_operands();
-    if (!target_.gpu) run("pack-integers", passes::pack_integers, target_);
-    if (!target_.gpu) run("pack-weights", passes::pack_weights, target_);
+    if (!target_.gpu) {
+      run("pack-integers", passes::pack_integers, target_);
+      run("narrow-exactly", passes::narrow_exactly, target_);
+      run("pack-weights", passes::pack_weights, target_, rounds_activations_);
+    }
     fold_constants();
     tidy();
     if (options_.winograd && !target_.gpu) add_winograd_weights();
     if (target_.gpu) prepare_products_for_gpu();
     if (!options_.preferred.empty()) specialize_sizes();
+    if (!target_.gpu) run("share-tables", passes::share_tables, evaluate_on_host);
     run("hoist-invariants", passes::hoist_invariants);
     run("concatenate-in-place", passes::concatenate_in_place);
   }
@@ -198,6 +210,18 @@ class Pipeline {
 
   void fold_constants() { run("fold-constants", passes::fold_constants, evaluate_on_host); }
 
+  /// Skipping padding on request changes outputs, and a caller may rely on a cache being written in
+  /// place, so neither waits for `optimize`.
+  void compute_what_is_read() {
+    if (options_.optimize) run("sink-slices", passes::sink_slices);
+    using enum passes::Skipping;
+    const passes::Skipping usual = options_.optimize && !target_.gpu ? WhereUnread : Never;
+    run("skip-padding", passes::skip_padding, options_.skip_padding ? Always : usual,
+        &findings_.padding);
+    if (options_.optimize) tidy();
+    if (!target_.gpu) run("caches", passes::write_caches_in_place);
+  }
+
   void narrow_operands() {
     if (target_.gpu) run("narrow-products", passes::narrow_products);
     if (weights_) run("narrow-weights", passes::narrow_weights, *weights_);
@@ -254,6 +278,7 @@ class Pipeline {
   target::Target target_;
   schedule::Tuning tuning_;
   std::optional<DType> weights_;
+  std::optional<bool> rounds_activations_;
   Dump dump_;
   bool may_have_dead_code_ = true;
   bool is_fused_ = false;

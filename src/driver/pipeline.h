@@ -18,6 +18,7 @@ struct Settings {
   target::Target target;
   schedule::Tuning tuning = {};
   std::optional<DType> weights = {};
+  std::optional<bool> rounds_activations = {};
   passes::AxisRanges ranges = {};  ///< From `dims` and `bounds`.
 };
 

@@ -274,6 +274,11 @@ class FunctionEmitter {
            tables_.site(var), values(e.operands), slots(std::span(e.dims).subspan(1))});
       return;
     }
+    if (e.primitive == ir::Primitive::WriteCache) {
+      add({Opcode::CallBuiltin, define(var), static_cast<int32_t>(vm::Builtin::WriteCache),
+           tables_.site(var), values(e.operands), slots(e.dims)});
+      return;
+    }
     static_assert(static_cast<int>(ir::Primitive::Rank) == static_cast<int>(vm::Builtin::Rank));
     const bool joins = e.primitive == ir::Primitive::SequenceConcat;
     const int32_t site =
@@ -358,6 +363,7 @@ Emitted emit(const ir::Module& module, const std::map<std::string, KernelInfo>& 
   for (const ir::Function* function : order) {
     tables.out.program.functions.push_back(FunctionEmitter(tables, *function).finish());
   }
+  for (const auto& cache : module.caches) tables.out.program.caches.push_back(*cache);
   tables.out.program.signature =
       signature_of(module, [&](const Var& var) { return tables.constant(var); });
   return std::move(tables.out);

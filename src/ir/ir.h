@@ -12,8 +12,9 @@
 #include "ir/type.h"
 
 namespace supple::vm {
+struct Cache;
 struct CustomCall;
-}
+}  // namespace supple::vm
 
 /// The graph IR: functional, immutable, in A-normal form.
 namespace supple::ir {
@@ -110,6 +111,10 @@ enum class Primitive : uint8_t {
   /// An operator that the host computes. Its dims are its number in `Module::custom_calls` and then
   /// the outputs' sizes, and its result is a tuple.
   Custom,
+  /// The operator `overwrite`, by the VM, which does it in place where it can. Its dims are the
+  /// cache's number in `Module::caches` and the new length. It gives a tuple: a tensor that has
+  /// perhaps more positions, for kernels to read, and the output, which nothing else may use.
+  WriteCache,
 };
 struct Builtin {
   Primitive primitive;
@@ -314,6 +319,7 @@ struct Module {
   std::vector<Port> outputs;
   std::map<std::string, std::string> metadata;
   std::vector<std::shared_ptr<const vm::CustomCall>> custom_calls = {};
+  std::vector<std::shared_ptr<const vm::Cache>> caches = {};
 };
 
 }  // namespace supple::ir

@@ -73,6 +73,8 @@ Type primitive_type(Primitive primitive, const std::vector<Var>& operands, const
       break;
     case Primitive::Custom:
       throw Error("only the nodes of an ONNX model can call a custom operator");
+    case Primitive::WriteCache:
+      throw Error("only the compiler can write a cache in place: use overwrite");
   }
   return TensorType{DType::I64, {}};
 }

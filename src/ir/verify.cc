@@ -271,7 +271,8 @@ class Verifier {
   }
 
   Type check(const Builtin& builtin, const Type& claimed) const {
-    if (builtin.primitive == Primitive::Custom) return claimed;
+    if (builtin.primitive == Primitive::Custom || builtin.primitive == Primitive::WriteCache)
+      return claimed;
     const auto* sequence = claimed.as<SequenceType>();
     if (sequence && builtin.primitive == Primitive::SequenceMake) {
       expect(!sequence->is_optional || builtin.operands.size() <= 1, "an optional cannot hold ",

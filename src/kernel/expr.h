@@ -144,6 +144,7 @@ struct MulAdd {
 };
 /// The int32 `c` plus the products of the parts of `a` and `b`, wrapping around. `a` is an int32
 /// that holds parts of type `part`, and `b` an integer that holds as many int8, the first lowest.
+/// Parts of type uint4 take a byte each, and `c` is then two int16, each the sum of two products.
 struct Dot {
   DType part;
   Expr a, b, c;

@@ -144,10 +144,17 @@ class Frame {
     const int64_t a = std::get<int64_t>(evaluate(node.a));
     const int64_t b = std::get<int64_t>(evaluate(node.b));
     int64_t total = std::get<int64_t>(evaluate(node.c));
-    for (int64_t i = 0; i < size_of(node.b.type()); ++i) {
-      total += std::get<int64_t>(convert(a >> (i * info(node.part).bits), node.part)) *
-               std::get<int64_t>(convert(b >> (i * 8), DType::I8));
+    const auto term = [&](int64_t i) {
+      return std::get<int64_t>(convert(a >> (i * 8 * size_of(node.part)), node.part)) *
+             std::get<int64_t>(convert(b >> (i * 8), DType::I8));
+    };
+    if (node.part == DType::U4) {
+      const auto half = [&](int64_t i) {
+        return ((total >> (16 * i)) + term(2 * i) + term(2 * i + 1)) & 0xffff;
+      };
+      return convert(half(0) | half(1) << 16, type);
     }
+    for (int64_t i = 0; i < size_of(node.b.type()); ++i) total += term(i);
     return convert(total, type);
   }
 

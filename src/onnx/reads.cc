@@ -28,9 +28,6 @@ const std::vector<Dismissal>& dismissals() {
       {{"GroupNormalization", "LayerNormalization", "RMSNormalization", "Range",
         "SimplifiedLayerNormalization"},
        {"stash_type"}},
-      // The least precision that is allowed, and float32 meets every level.
-      {{"com.microsoft.MatMulNBits"}, {"accuracy_level"}},
-      {{"com.microsoft.QMoE"}, {"accuracy_level"}},
       // It says whether the second output is meaningful, and that always is.
       {{"com.microsoft.EmbedLayerNormalization"}, {"mask_index_type"}},
 

@@ -2,7 +2,6 @@
 
 #include <dmlc/logging.h>
 
-#include "onnx/operators/decoders.h"
 
 namespace supple::importer {
 

@@ -43,12 +43,14 @@ Table control_operators();
 Table convolution_operators();
 Table einsum_operators();
 Table experimental_operators();
+Table expert_operators();
 Table fused_attention_operators();
 Table fused_operators();
 Table gate_operators();
 Table indexing_operators();
 Table matrix_operators();
 Table movement_operators();
+Table multimodal_rotary_operators();
 Table normalization_operators();
 Table packed_operators();
 Table patch_operators();
@@ -67,5 +69,6 @@ Table sequence_operators();
 Table signal_operators();
 Table slicing_operators();
 Table source_operators();
+Table stateful_operators();
 
 }  // namespace supple::importer

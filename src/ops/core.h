@@ -96,6 +96,16 @@ struct InsertAttributes {
   void fields(Fields& f) { f("starts", starts); }
 };
 
+struct OverwriteAttributes {
+  int64_t axis;
+  Dim length;
+  bool clears = false;  ///< What follows the new positions becomes zeros.
+  bool wraps = false;   ///< New positions beyond the end go on from the start.
+  void fields(Fields& f) {
+    f("axis", axis), f("length", length), f.flag("clears", clears), f.flag("wraps", wraps);
+  }
+};
+
 inline constexpr Op<ShapeAttributes> kReshape{"reshape"}, kBroadcast{"broadcast"};
 inline constexpr Op<TransposeAttributes> kTranspose{"transpose"};
 inline constexpr Op<SliceAttributes> kSlice{"slice"};
@@ -103,6 +113,7 @@ inline constexpr Op<PadAttributes> kPad{"pad"};
 inline constexpr Op<ConcatAttributes> kConcat{"concat"};
 inline constexpr Op<RepeatAttributes> kRepeat{"repeat"};
 inline constexpr Op<InsertAttributes> kInsert{"insert"};
+inline constexpr Op<OverwriteAttributes> kOverwrite{"overwrite"};
 
 // Indexing. `follows` has an entry for each axis of the indexed tensor: the axis of the iteration
 // space that it follows, or -1 where the next index operand gives the position.
@@ -149,7 +160,14 @@ void window_fields(Fields& f, Window& window);
 
 struct MatmulAttributes {
   bool widens = false;
-  void fields(Fields& f) { f.flag("widens", widens); }
+  bool may_round = false;  ///< Quantized weights may multiply the left operand rounded to 8 bits.
+  void fields(Fields& f) { f.flag("widens", widens), f.flag("may_round", may_round); }
+};
+
+struct UnpackAttributes {
+  Packing packing;
+  Shape shape;  ///< Of the matrix: its depth and its columns.
+  void fields(Fields& f) { packing.fields(f), f("shape", shape); }
 };
 
 struct PackedMatmulAttributes {
@@ -187,6 +205,7 @@ struct PoolAttributes {
 
 inline constexpr Op<MatmulAttributes> kMatmul{"matmul"};
 inline constexpr Op<PackedMatmulAttributes> kPackedMatmul{"matmul_packed"};
+inline constexpr Op<UnpackAttributes> kUnpack{"unpack"};
 inline constexpr Op<ConvAttributes> kConv{"conv"};
 inline constexpr Op<PackedConvAttributes> kPackedConv{"conv_packed"};
 inline constexpr Op<PoolAttributes> kPool{"pool"};

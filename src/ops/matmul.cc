@@ -65,9 +65,34 @@ Definition define_packed() {
   return op;
 }
 
+/// The numbers in some panels, as a matrix again: its integers as int32, without their scales.
+Definition define_unpack() {
+  Definition op = define(kUnpack, Fusion::Movement, [](Types operands, const UnpackAttributes& given) {
+    expect_operands(operands, 1);
+    expect(operands[0].shape.size() == 3 && given.shape.size() == 2 && given.packing.width > 0,
+           message("it takes the panels of one matrix"));
+    const WeightFormat& format = given.packing.format();
+    const DType floats = format.columns > 1 ? DType::F32 : operands[0].dtype;
+    return InferredShape{{format.kind == WeightFormat::Kind::Plain ? floats : DType::I32, given.shape}};
+  });
+  op.is_lowered = true;
+  op.cost = 0;
+  op.element = [](const Use& use, const Shape& index) {
+    const Packing packing = kUnpack.decode(use.attributes).packing;
+    const auto element = [&](const Dim& step, const Dim& i) {
+      return use.read(0, {index[1] / packing.width, step, i});
+    };
+    return cast(packing.weight(element, index[0], index[1] % packing.width),
+                compute_type(use.result.dtype));
+  };
+  return op;
+}
+
 }  // namespace
 
-void define_matmul(Definitions& all) { all.insert(all.end(), {define_plain(), define_packed()}); }
+void define_matmul(Definitions& all) {
+  all.insert(all.end(), {define_plain(), define_packed(), define_unpack()});
+}
 
 Tensor matmul(const Tensor& a, const Tensor& b) { return make(kMatmul, {a, b}); }
 

@@ -39,14 +39,30 @@ Expr unpack_field(const WeightFormat& format, const Expr& byte, const Dim& field
   return binary(BinaryOp::And, bits, kernel::constant(DType::I32, (1 << format.bits) - 1));
 }
 
-/// Into words of int8, as dot products take them.
+/// Into words that each hold two columns of bfloat16, so that one operation widens either.
+Tensor pack_halves(const WeightFormat&, const Tensor& matrix, int64_t width) {
+  const Tensor panels = cast(in_panels(bitcast(matrix, DType::U16), width), DType::I32);
+  const auto half = [&](int i) { return slice(panels, panels.rank() - 1, i * width / 2, width / 2); };
+  return half(0) | binary(BinaryOp::Shl, half(1), like(panels, 16));
+}
+
+Expr unpack_half(const WeightFormat&, const Expr& word, const Dim& field) {
+  const Expr low = binary(BinaryOp::Shl, word, kernel::constant(DType::I32, 16));
+  const Expr high = binary(BinaryOp::And, word, kernel::constant(DType::I32, -0x10000));
+  return bitcast(blend(kernel::condition(eq(field, 0)), low, high), DType::F32);
+}
+
+/// Where a word holds a position. Four neighbours take its four bytes, as dot products read them,
+/// and the next four nibbles take the upper halves of those.
+Dim shift_of(const Dim& field) { return field % 4 * 8 + field / 4 * 4; }
+
 Tensor pack_words(const WeightFormat& format, const Tensor& matrix, int64_t width) {
   const int64_t axis = matrix.rank() - 2;
-  const Tensor groups = split_axis(bitcast(matrix, DType::U8), axis, format.positions);
+  const Tensor groups = split_axis(cast(matrix, DType::U8), axis, format.positions);
   const auto field = [&](int i) {
     const Tensor part =
         cast(slice(groups, axis + 1, i, 1), format.positions == 2 ? DType::I16 : DType::I32);
-    return binary(BinaryOp::Shl, part, like(part, i * format.bits));
+    return binary(BinaryOp::Shl, part, from_dim(part.builder(), shift_of(i), part.dtype()));
   };
   Tensor word = field(0);
   for (int i = 1; i < format.positions; ++i) word = word | field(i);
@@ -54,26 +70,42 @@ Tensor pack_words(const WeightFormat& format, const Tensor& matrix, int64_t widt
 }
 
 Expr unpack_word(const WeightFormat& format, const Expr& word, const Dim& field) {
-  const Expr shift = cast(kernel::index(field * format.bits), word.type());
-  return cast(binary(BinaryOp::Shr, word, shift), DType::I8);
+  const Expr bits = binary(BinaryOp::Shr, word, cast(kernel::index(shift_of(field)), word.type()));
+  if (format.least < 0) return cast(bits, DType::I8);
+  return binary(BinaryOp::And, bits, kernel::constant(word.type(), (1 << format.bits) - 1));
 }
 
 // The kind, the integers' name, bits and least value, and the positions and columns of an element.
 constexpr WeightFormat kPlain{Plain, "", 0, 0, 1, 1, pack_plain, unpack_plain};
+constexpr WeightFormat kHalves{Plain, "bf16_pairs", 16, 0, 1, 2, pack_halves, unpack_half};
 constexpr WeightFormat kNibbles{Scaled, "u4", 4, 0, 1, 2, pack_columns, unpack_field};
 constexpr WeightFormat kBytes{Scaled, "i8", 8, -128, 1, 1, pack_columns, unpack_plain};
 constexpr WeightFormat kPairs{Integer, "i8", 8, -128, 2, 1, pack_words, unpack_word};
 constexpr WeightFormat kQuads{Integer, "i8", 8, -128, 4, 1, pack_words, unpack_word};
+constexpr WeightFormat kNibbleWords{Rounded, "u4", 4, 0, 8, 1, pack_words, unpack_word};
+constexpr WeightFormat kByteWords{Rounded, "u8", 8, 0, 4, 1, pack_words, unpack_word};
+constexpr WeightFormat kSignedWords{Rounded, "i8", 8, -128, 4, 1, pack_words, unpack_word};
+constexpr WeightFormat kSignedPairs{Rounded, "i8", 8, -128, 2, 1, pack_words, unpack_word};
 
-/// The best come first. Each kind ends with one that any processor runs.
+/// The best come first. Each kind but `Rounded` ends with one that any processor runs.
 constexpr auto kMicroKernels = std::to_array<MicroKernel>({
     {"fma", kPlain},
+    {"fma_halves", kHalves},
     {"fma_nibbles", kNibbles},
     {"fma_bytes", kBytes},
     {"vnni_512", kQuads, DType::U8, "avx512vnni"},
     {"vnni_256", kQuads, DType::U8, "avxvnni"},
     {"sdot", kQuads, DType::I8, "dotprod"},
     {"dot_pairs", kPairs, DType::I16},
+    // Their tiles hold integer sums and float32 totals, and so have fewer rows.
+    {"vnni_512_nibbles", kNibbleWords, DType::U8, "avx512vnni", 4},
+    {"vnni_256_nibbles", kNibbleWords, DType::U8, "avxvnni", 4},
+    {"sdot_nibbles", kNibbleWords, DType::I8, "dotprod", 4},
+    {"dot_nibbles", kNibbleWords, DType::U4, "avx2", 4},
+    {"vnni_512_bytes", kByteWords, DType::U8, "avx512vnni", 4},
+    {"vnni_256_bytes", kByteWords, DType::U8, "avxvnni", 4},
+    {"sdot_bytes", kSignedWords, DType::I8, "dotprod", 4},
+    {"dot_bytes", kSignedPairs, DType::I16, "avx2", 4},
 });
 
 }  // namespace
@@ -86,6 +118,7 @@ const MicroKernel& choose_micro_kernel(const target::Target& target, WeightForma
     return one.format.kind == kind && one.format.bits >= bits &&
            (one.feature.empty() || target.has(one.feature));
   });
+  if (found == kMicroKernels.end() && kind == Rounded) return choose_micro_kernel(target, Scaled, bits);
   CHECK(found != kMicroKernels.end()) << "no micro-kernel takes weights of " << bits << " bits";
   return *found;
 }

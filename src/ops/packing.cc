@@ -62,7 +62,7 @@ void check_packed(const Packing& packing, Types operands, const Dim& depth,
   const WeightFormat& format = packing.format();
   const DType left = operands[0].dtype;
   const Shape& panels = operands[1].shape;
-  const bool is_scaled = format.kind == WeightFormat::Kind::Scaled;
+  const bool is_scaled = format.kind == WeightFormat::Kind::Scaled || packing.rounds_left();
   expect(panels.size() >= 3 && packing.width > 0 &&
              panels.back() * format.columns == Dim(packing.width) &&
              is_scaled == (packing.block > 0) && (is_scaled || !packing.has_zeros),
@@ -73,7 +73,7 @@ void check_packed(const Packing& packing, Types operands, const Dim& depth,
   for (const Extra extra : {Extra::Scales, Extra::Zeros}) {
     const auto at = packing.position(extra);
     if (!at) continue;
-    const Shape wanted{panels[0], ceil_div(panels[1], *packing.block), packing.width};
+    const Shape wanted{panels[0], ceil_div(panels[1] * format.positions, *packing.block), packing.width};
     expect(operands[*at].shape == wanted && panels.size() == 3,
            message("expected ", wanted, ", not ", operands[*at].shape));
   }

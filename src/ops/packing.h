@@ -22,6 +22,7 @@ struct WeightFormat {
     Plain,    ///< One number of any type in each element.
     Scaled,   ///< Integers that stand for (weight - zero) * scale, by which floats are multiplied.
     Integer,  ///< Integers by which 8-bit integers are multiplied, exactly, into int32.
+    Rounded,  ///< Like `Scaled`, but the floats are first rounded to 8 bits, a block at a time.
   };
 
   Kind kind;
@@ -56,7 +57,8 @@ struct MicroKernel {
 
 std::span<const MicroKernel> micro_kernels();
 
-/// The first that `target` can run, for weights of this `kind` that have so many `bits`.
+/// The first that `target` can run, for weights of this `kind` that have so many `bits`. Where no
+/// `Rounded` one suits, it is a `Scaled` one.
 const MicroKernel& choose_micro_kernel(const target::Target& target, WeightFormat::Kind kind,
                                        int bits = 0);
 
@@ -80,6 +82,7 @@ struct Packing {
 
   const WeightFormat& format() const;
   bool is_integer() const { return format().kind == WeightFormat::Kind::Integer; }
+  bool rounds_left() const { return format().kind == WeightFormat::Kind::Rounded; }
   /// Its position among the contraction's operands, if it is there.
   std::optional<size_t> position(Extra extra) const;
   size_t operand_count() const;

@@ -123,6 +123,56 @@ Definition define_scatter() {
   return op;
 }
 
+/// The first operand, made `length` long along `axis` by zeros, with the second written at a start
+/// that the third gives for each sample, or for all.
+Definition define_overwrite() {
+  Definition op =
+      define(kOverwrite, Fusion::Movement, [](Types operands, const OverwriteAttributes& given) {
+        expect_operands(operands, 3);
+        expect_same_dtype(operands.first(2));
+        const Shape& past = operands[0].shape;
+        const Shape& fresh = operands[1].shape;
+        const Shape& starts = operands[2].shape;
+        expect_axis(given.axis, past);
+        const ir::Message otherwise = message("cannot write ", fresh, " over ", past, " at ", starts,
+                                              " starts, for a length of ", given.length);
+        expect(fresh.size() == past.size() && starts.size() == 1 && operands[2].dtype == DType::I64,
+               otherwise);
+        InferredShape inferred{operands[0]};
+        inferred.result.shape[given.axis] = given.length;
+        const Dim samples = given.axis > 0 ? past[0] : 1;
+        inferred.checks = {{either(eq(starts[0], 1), eq(starts[0], samples)), otherwise},
+                           {ge(given.length, past[given.axis]), otherwise}};
+        for (int64_t i = 0; i < std::ssize(past); ++i) {
+          if (i != given.axis) inferred.checks.push_back({eq(past[i], fresh[i]), otherwise});
+        }
+        return inferred;
+      });
+  op.element = [](const Use& use, const Shape& index) {
+    const auto [axis, length, clears, wraps] = kOverwrite.decode(use.attributes);
+    const Expr start = use.read(2, broadcast_index({index[0]}, {use.shape(0)[0]}, use.shape(2)));
+    Expr offset = kernel::index(index[axis]) - start;
+    if (wraps) {
+      const Expr period = kernel::index(length);
+      offset = binary(BinaryOp::Rem, binary(BinaryOp::Rem, offset, period) + period, period);
+    }
+    const Expr count = kernel::index(use.shape(1)[axis]);
+    const Expr is_new =
+        binary(BinaryOp::Lt, bitcast(offset, DType::U64), bitcast(count, DType::U64));
+    Expr is_kept = kernel::condition(lt(index[axis], use.shape(0)[axis]));
+    if (clears)
+      is_kept = binary(BinaryOp::And, is_kept, binary(BinaryOp::Lt, offset, kernel::index(0)));
+    Shape source = index;
+    source[axis] = Dim::symbol("at");
+    const Expr fresh = kernel::bind(source[axis], blend(is_new, offset, kernel::index(0)),
+                                    use.read(1, source));
+    return select(is_new, fresh,
+                  select(is_kept, use.read(0, index), kernel::constant(fresh.type(), 0)));
+  };
+  op.cost = 4;
+  return op;
+}
+
 /// Appends the index tensors to `operands`, and gives the attribute `follows`.
 Axes split(const std::vector<Subscript>& subscripts, std::vector<Tensor>& operands) {
   Axes follows;
@@ -161,7 +211,7 @@ void write_update(const Use& use, kernel::Builder& builder, const kernel::Buffer
 }
 
 void define_subscripts(Definitions& all) {
-  all.insert(all.end(), {define_gather(), define_scatter()});
+  all.insert(all.end(), {define_gather(), define_scatter(), define_overwrite()});
 }
 
 Tensor gather(const Tensor& x, const std::vector<Subscript>& subscripts, const Shape& shape) {

@@ -15,11 +15,16 @@ namespace supple::passes {
 ir::Module widen_halves(const ir::Module& module, bool rounds_products);
 ir::Module center_exactly(const ir::Module& module);
 
+/// Keeps only the last position of each of `outputs`.
+ir::Module keep_last_position(const ir::Module& module, const std::vector<std::string>& outputs);
+
 // For speed.
 ir::Module simplify(const ir::Module& module);
 ir::Module eliminate_common_subexpressions(const ir::Module& module);
 ir::Module eliminate_dead_code(const ir::Module& module);
 ir::Module propagate_layout(const ir::Module& module);
+ir::Module sink_slices(const ir::Module& module);
+ir::Module write_caches_in_place(const ir::Module& module);
 ir::Module merge_sibling_products(const ir::Module& module);
 ir::Module reserve_sequences(const ir::Module& module);
 ir::Module batch_projections(const ir::Module& module);
@@ -27,7 +32,10 @@ ir::Module hoist_invariants(const ir::Module& module);
 /// `type` is float16, int8 or int4.
 ir::Module narrow_weights(const ir::Module& module, DType type);
 ir::Module pack_integers(const ir::Module& module, const target::Target& target);
-ir::Module pack_weights(const ir::Module& module, const target::Target& target);
+ir::Module narrow_exactly(const ir::Module& module, const target::Target& target);
+/// `rounds` says whether quantized weights multiply rounded activations, if not each product does.
+ir::Module pack_weights(const ir::Module& module, const target::Target& target,
+                        std::optional<bool> rounds = {});
 /// For packed weights that have been folded.
 ir::Module add_winograd_weights(const ir::Module& module);
 
@@ -40,6 +48,9 @@ ir::Module align_operands(const ir::Module& module);
 /// Runs a module that has no inputs, and gives its outputs as constants.
 using Evaluator = std::function<std::vector<ir::Var>(const ir::Module&)>;
 ir::Module fold_constants(const ir::Module& module, const Evaluator& evaluate);
+
+/// For packed weights that have been folded.
+ir::Module share_tables(const ir::Module& module, const Evaluator& evaluate);
 
 ir::Module concatenate_in_place(const ir::Module& module);
 

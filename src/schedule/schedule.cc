@@ -12,6 +12,7 @@ namespace {
 void with_cpu_schedule(const Kernel& kernel, const cpu::ScheduleUser& use) {
   const auto packing = ops::packing_of(kernel.stage.anchor);
   const bool has_micro_kernel = packing && packing->kernel;
+  if (cpu::has_running_softmax(kernel)) return cpu::with_attention(kernel, use);
   switch (kernel.stage.kind) {
     case StageKind::Gemm:
     case StageKind::Attention:

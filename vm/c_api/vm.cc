@@ -165,6 +165,15 @@ supple_error* supple_vm_reset_state(supple_vm* vm) {
   return guarded([&] { required(vm, "the VM")->vm.reset_state(); });
 }
 
+supple_error* supple_vm_truncate_state(supple_vm* vm, int64_t length, int64_t axis,
+                                       const char* input) {
+  return guarded([&] {
+    std::vector<std::string> inputs;
+    if (input != nullptr) inputs.emplace_back(input);
+    required(vm, "the VM")->vm.truncate_state(length, axis, inputs);
+  });
+}
+
 supple_error* supple_vm_trim(supple_vm* vm) {
   return guarded([&] { required(vm, "the VM")->vm.trim(); });
 }

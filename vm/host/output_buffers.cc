@@ -31,12 +31,28 @@ void check_buffer(const Port& port, const Tensor& buffer) {
   }
 }
 
+/// If `output` is a cache, tells its use of `buffer`, and gives its past if that starts there.
+const Tensor* give_to_cache(const Program& program, size_t output, const Tensor& buffer,
+                            const std::map<std::string, Value>& inputs,
+                            std::span<CacheUse> caches) {
+  const auto cache = std::ranges::find(program.caches, static_cast<int32_t>(output), &Cache::output);
+  if (cache == program.caches.end() || buffer.device()) return nullptr;
+  CacheUse& use = caches[cache - program.caches.begin()];
+  use.buffer = {buffer.data<std::byte>(), static_cast<size_t>(buffer.bytes())};
+  const auto past = inputs.find(program.signature.inputs[cache->input].name);
+  if (past == inputs.end() || past->second.kind() != Value::Kind::Tensor) return nullptr;
+  const Tensor& given = past->second.tensor();
+  use.shares_buffer = given.data() == buffer.data() && given.bytes() <= buffer.bytes();
+  return use.shares_buffer ? &given : nullptr;
+}
+
 }  // namespace
 
-std::vector<const Tensor*> match_buffers(const Signature& signature,
+std::vector<const Tensor*> match_buffers(const Program& program,
                                          const std::map<std::string, Tensor>& buffers,
                                          const std::map<std::string, Value>& inputs,
-                                         const CarriedState& state) {
+                                         const CarriedState& state, std::span<CacheUse> caches) {
+  const Signature& signature = program.signature;
   std::vector<const Tensor*> matched(buffers.empty() ? 0 : signature.outputs.size());
   for (const auto& [name, buffer] : buffers) {
     const size_t output = output_number(signature, name);
@@ -46,9 +62,10 @@ std::vector<const Tensor*> match_buffers(const Signature& signature,
       throw Error(str("output '", name, "': it stays in the VM as state, so it takes no buffer"));
     }
     matched[output] = &buffer;
+    const Tensor* past = give_to_cache(program, output, buffer, inputs, caches);
 
     const auto keep_apart = [&](const Tensor& other, const char* what, const std::string& whose) {
-      if (&other == matched[output] || !overlap(other, *matched[output])) return;
+      if (&other == matched[output] || &other == past || !overlap(other, *matched[output])) return;
       throw Error(str("output '", port.name, "': its buffer overlaps ", what, " '", whose, "'"));
     };
     for (const auto& other : buffers) keep_apart(other.second, "that of", other.first);

@@ -12,9 +12,9 @@ namespace supple::vm {
 
 /// The buffer for each output, or null; nothing at all if `buffers` is empty. Throws `Error` for
 /// one that cannot serve its output, or that overlaps an input or another buffer.
-std::vector<const Tensor*> match_buffers(const Signature& signature,
+std::vector<const Tensor*> match_buffers(const Program& program,
                                          const std::map<std::string, Tensor>& buffers,
                                          const std::map<std::string, Value>& inputs,
-                                         const CarriedState& state);
+                                         const CarriedState& state, std::span<CacheUse> caches);
 
 }  // namespace supple::vm

@@ -125,7 +125,8 @@ class Exporter {
   std::shared_ptr<std::byte> memory_for(TensorObject& tensor, Register buffer) {
     if (buffer_ != nullptr)
       return deliver(buffer.data, byte_size(tensor.type, tensor.shape()), *buffer_);
-    // State is never written, so it may keep any part of a storage, and share it with other state.
+    // State may keep any part of a storage, and share it with other state: only caches are written,
+    // and their storage is their own.
     if (is_state_ && holds<StorageObject>(buffer) && !memory_.checked()) {
       auto& storage = as<StorageObject>(buffer);
       if (storage.block.data != nullptr) {

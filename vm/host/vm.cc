@@ -49,7 +49,7 @@ struct [[gnu::visibility("hidden")]] VM::State {
         options(checked(asked, program)),
         module(executable->image_->module(options.device)),
         thread_config(vm::configure_threads(options, vm::allowed_processors())),
-        carried(program.signature, options.state),
+        carried(program, options.state, !options.checked),
         random(program, options),
         request_slots(options.concurrent_runs) {
     if (!thread_config.caller_processors.empty())
@@ -93,24 +93,34 @@ struct [[gnu::visibility("hidden")]] VM::State {
 std::vector<Value> VM::State::run(vm::Machine& machine, const std::map<std::string, Value>& inputs,
                                   const RunOptions& request, vm::StopCheck& stop) {
   auto& [profiler, heap, device, interpreter] = machine;
+  carried.recover();
   if (profiler) profiler->begin_run();
   heap.memory().begin_run();
   if (options.memory_limit > 0) heap.memory().set_limit(options.memory_limit, carried.bytes(false));
 
   const Signature& signature = program.signature;
+  std::vector<vm::CacheUse> caches = carried.cache_uses(inputs);
   const std::vector<const Tensor*> buffers =
-      vm::match_buffers(signature, request.buffers, inputs, carried);
+      vm::match_buffers(program, request.buffers, inputs, carried, caches);
+  vm::UndoLog of_buffers;
+  for (vm::CacheUse& use : caches) {
+    if (use.shares_buffer) use.undo = &of_buffers;
+  }
   std::vector<Value> outputs;
   vm::HeldList held(heap);
   vm::import_inputs(signature, inputs, carried, interpreter.constants(), heap, held);
   const auto work = [&] {
-    held.push(interpreter.run(held.values(), buffers, stop));
+    held.push(interpreter.run(held.values(), buffers, caches, stop));
     outputs = vm::export_outputs(signature, held.values().back(), buffers, carried, heap);
   };
-  device ? device->run(carried.bytes(true), work) : work();
-
-  if (profiler) profiler->end_run();
-  carried.advance(outputs);
+  try {
+    device ? device->run(carried.bytes(true), work) : work();
+    if (profiler) profiler->end_run();
+    carried.advance(outputs, caches);
+  } catch (...) {
+    of_buffers.roll_back();
+    throw;
+  }
   return outputs;
 }
 
@@ -154,13 +164,13 @@ Value VM::state(const std::string& input) const {
   if (!output) throw Error(str("input '", input, "' is not bound to an output"));
   Value copy;
   state_->between_runs([&](auto&) {
-    const Value* value = state_->carried.find(number);
-    if (value == nullptr) return;
+    if (state_->carried.find(number) == nullptr) return;
+    state_->carried.recover();
     // A heap of its own keeps the copy clear of the memory limit.
     vm::Heap heap(false, state_->options.allocator);
     vm::HeldList borrowed(heap);
     const Port& port = signature.outputs[*output];
-    const Value on_host = vm::copy_to_host(*value);
+    const Value on_host = state_->carried.dense(number);
     vm::import_value(signature, port, on_host, heap, borrowed);
     copy = vm::export_value(signature, port, borrowed.values()[0], heap);
   });
@@ -169,6 +179,10 @@ Value VM::state(const std::string& input) const {
 
 void VM::reset_state() {
   if (!state_->options.state.empty()) state_->between_runs([&](auto&) { state_->carried.reset(); });
+}
+
+void VM::truncate_state(int64_t length, int64_t axis, const std::vector<std::string>& inputs) {
+  state_->between_runs([&](auto&) { state_->carried.truncate(length, axis, inputs); });
 }
 
 void VM::trim() {

@@ -26,6 +26,7 @@ Register Builtins::call(Builtin builtin, int32_t site, std::span<const Register>
                         std::span<const int64_t> scalars) {
   if (builtin == Builtin::SequenceMake) return heap_.make_sequence(values);
   if (builtin == Builtin::Rank) return scalar(std::ssize(as<TensorObject>(values[0]).shape()));
+  if (builtin == Builtin::WriteCache) return write(site, values, scalars[0], scalars[1]);
 
   const auto& sequence = as<SequenceObject>(values[0]);
   const int64_t length = sequence.length;
@@ -52,6 +53,16 @@ Register Builtins::call(Builtin builtin, int32_t site, std::span<const Register>
       return concat(site, sequence, scalars[0], scalars[1] != 0);
     default:
       fail_internally("a builtin has no implementation");
+  }
+}
+
+Register Builtins::write(int32_t site, std::span<const Register> operands, int64_t cache,
+                         int64_t length) {
+  if (cache < 0 || cache >= std::ssize(caches_)) fail_internally("a cache is not listed");
+  try {
+    return write_cache(heap_, program_.caches[cache], caches_[cache], operands, length);
+  } catch (const Error& error) {
+    fail_at(program_.sites[site].origin, error);
   }
 }
 

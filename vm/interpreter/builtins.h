@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "format/program.h"
+#include "vm/interpreter/caches.h"
 #include "vm/memory/heap.h"
 
 namespace supple::vm {
@@ -17,7 +18,11 @@ class Builtins {
   Register call(Builtin builtin, int32_t site, std::span<const Register> values,
                 std::span<const int64_t> scalars);
 
+  /// For the run that starts: an entry for each of the program's caches.
+  void use_caches(std::span<CacheUse> caches) { caches_ = caches; }
+
  private:
+  Register write(int32_t site, std::span<const Register> operands, int64_t cache, int64_t length);
   int64_t resolve(int32_t site, int64_t position, int64_t length, int64_t last) const;
   Register splice(const SequenceObject& sequence, int64_t position, const Register* inserted);
   Register concat(int32_t site, const SequenceObject& sequence, int64_t axis, bool new_axis);
@@ -27,6 +32,7 @@ class Builtins {
 
   const Program& program_;
   Heap& heap_;
+  std::span<CacheUse> caches_;
   AllocationHint joined_;
   AllocationHint stacked_;
   // Kept between calls, so that they allocate nothing.

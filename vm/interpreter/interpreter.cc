@@ -106,8 +106,9 @@ void Interpreter::trim() {
 }
 
 Register Interpreter::run(std::span<const Register> inputs, std::span<const Tensor* const> buffers,
-                          StopCheck& stop) {
+                          std::span<CacheUse> caches, StopCheck& stop) {
   buffers_ = buffers;
+  builtins_.use_caches(caches);
   try {
     const Procedure& entry = code_.procedure(0);
     stack_.push(entry, inputs, {}, nullptr);

@@ -26,9 +26,9 @@ class Interpreter {
 
   /// Calls the entry function. The caller owns the result. After an exception, no frame is left.
   /// `buffers` is empty, or has the caller's memory or null for each output. Kernels write there
-  /// where they can.
+  /// where they can. `caches` has an entry for each of the program's.
   Register run(std::span<const Register> inputs, std::span<const Tensor* const> buffers,
-               StopCheck& stop);
+               std::span<CacheUse> caches, StopCheck& stop);
 
   /// Sets aside the memory for intermediate tensors, for as long as the interpreter lives.
   void reserve() { reserved_.emplace(program_, heap_); }

@@ -111,6 +111,10 @@ void transfer(auto& io, Is<Reservation> auto& reservation) {
   io(reservation.bytes, reservation.sites);
 }
 
+void transfer(auto& io, Is<Cache> auto& cache) {
+  io(cache.input, cache.output, cache.axis, cache.clears, cache.wraps);
+}
+
 void transfer(auto& io, Is<Placement> auto& placement) {
   io(placement.type, placement.shape, placement.offset);
   require_known(placement.type);
@@ -269,6 +273,7 @@ void save_program(const Program& program, const FileSink& sink) {
   for_each_section(program, placements, write);
   if (!program.custom_calls.empty()) write(Section::CustomCalls, program.custom_calls);
   if (program.reservations) write(Section::Reservations, *program.reservations);
+  if (!program.caches.empty()) write(Section::Caches, program.caches);
   write_sections(sections, sink);
 }
 
@@ -286,6 +291,7 @@ Program load_program(const FileContent& file) {
   if (sections.contains(Section::CustomCalls)) read(Section::CustomCalls, program.custom_calls);
   if (sections.contains(Section::Reservations))
     read(Section::Reservations, program.reservations.emplace());
+  if (sections.contains(Section::Caches)) read(Section::Caches, program.caches);
 
   const std::string_view weights = sections.at(Section::Weights);
   for (auto& [type, shape, offset] : placements) {

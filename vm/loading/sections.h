@@ -27,6 +27,7 @@ enum class Section : uint32_t {
   CustomCalls,
   Report,
   Reservations,
+  Caches,
 };
 
 /// The content of each section, in pieces so that weights need no copy.

@@ -161,6 +161,13 @@ void verify_signature(const Program& program) {
   }
 }
 
+void verify_cache(const Signature& signature, const Cache& cache) {
+  require_below("input", cache.input, signature.inputs.size());
+  require_below("output", cache.output, signature.outputs.size());
+  for (const Port* port : {&signature.inputs[cache.input], &signature.outputs[cache.output]})
+    require_below("axis", cache.axis, port->type.shape ? port->type.shape->size() : 0);
+}
+
 void verify_constant(const Constant& constant) {
   if (byte_size(constant.type, constant.shape) == 0) return;
   if (!constant.data || reinterpret_cast<uintptr_t>(constant.data.get()) % kAlignment != 0) {
@@ -177,6 +184,7 @@ void verify(const Program& program) {
   for (const Reservation& reservation : program.reservations.value_or(std::vector<Reservation>{})) {
     for (const int32_t site : reservation.sites) require_below("site", site, program.sites.size());
   }
+  for (const Cache& cache : program.caches) verify_cache(program.signature, cache);
   if (program.functions.empty()) throw Error("there is no entry function");
   for (const Function& function : program.functions) verify_function(program, function);
   const Function& entry = program.functions.front();

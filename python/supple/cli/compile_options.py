@@ -20,6 +20,24 @@ def add_to(command: ArgumentParser, *, takes_record: bool = True) -> None:
             help="round the weights of matrix products: less accurate, but faster decoding",
         ),
         group.add_argument(
+            "--activations",
+            choices=["int8", "float32"],
+            help="whether 4-bit and 8-bit weights multiply rounded activations; "
+            "by default as the file's accuracy_level says",
+        ),
+        group.add_argument(
+            "--skip-padding",
+            action="store_const",
+            const=True,
+            help="also skip padded tokens where an output has a row for each, which is then zeros",
+        ),
+        group.add_argument(
+            "--last-position",
+            action="append",
+            metavar="OUTPUT",
+            help="compute only the last position of this output, such as logits",
+        ),
+        group.add_argument(
             "--precision",
             choices=["float32", "tf32", "float16"],
             help="what a GPU rounds the operands of products to; by default float32",

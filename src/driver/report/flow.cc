@@ -10,6 +10,11 @@
 namespace supple::report {
 namespace {
 
+const char* kind_of(const ir::Builtin& builtin) {
+  if (builtin.primitive == ir::Primitive::WriteCache) return "cache";
+  return builtin.primitive == ir::Primitive::Custom ? "custom" : "sequence";
+}
+
 using ir::Var;
 
 constexpr size_t kMostNodesBetween = 12;
@@ -143,8 +148,7 @@ class Tracer {
       return step_for(var, {.kind = "copy", .name = name, .type = var->type}, from);
     }
     if (const auto* builtin = var->as<ir::Builtin>(); builtin && !from.steps.empty()) {
-      const bool is_custom = builtin->primitive == ir::Primitive::Custom;
-      return step_for(var, {.kind = is_custom ? "custom" : "sequence", .type = var->type}, from);
+      return step_for(var, {.kind = kind_of(*builtin), .type = var->type}, from);
     }
     if (var->as<ir::CallClosure>()) return step_for(var, {.kind = "call", .type = var->type}, from);
     if (var->as<ir::Fail>()) return step_for(var, {.kind = "fail"}, from);
@@ -225,8 +229,11 @@ class Tracer {
     if (callee && callee->is_kernel) return match_bounded(var, *callee, *call, from);
 
     const char* source = "shape";
-    if (const auto* builtin = value->as<ir::Builtin>())
-      source = builtin->primitive == ir::Primitive::Custom ? "custom" : "sequence";
+    if (const auto* builtin = value->as<ir::Builtin>()) {
+      // The room of a cache is the VM's own business.
+      if (builtin->primitive == ir::Primitive::WriteCache) return from;
+      source = kind_of(*builtin);
+    }
     if (!blocks(value->expr).empty()) source = "branch";
     if (callee ? repeats(module_, callee->name, {}) : value->as<ir::Parameter>() && loops_ > 0)
       source = "loop";

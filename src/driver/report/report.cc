@@ -70,6 +70,8 @@ class Writer {
     report["waits"] = waits();
     report["graph"] = graph();
     report["memory"] = memory(program);
+    if (const auto& [has_mask, obstacle] = findings_.padding; has_mask)
+      report["padding"] = {{"skipped", obstacle.empty()}, {"obstacle", obstacle}};
     report["preferred"] = options.preferred;
     report["unsupported"] = Json::array();
     for (const auto& [what, nodes] : findings_.remarks.unsupported)

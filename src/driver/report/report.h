@@ -6,6 +6,7 @@
 #include "onnx/import.h"
 #include "passes/hints/input_dims.h"
 #include "passes/memory/footprint.h"
+#include "passes/rows/skip_padding.h"
 #include "supple/compiler.h"
 
 /// What the compiler has found out about a model, for `supple inspect`.
@@ -18,6 +19,7 @@ struct Findings {
   ir::Module fused = {};
   std::string entry = "main";  ///< The function of `fused` that serves every size.
   passes::Footprint memory = {};
+  passes::PaddingVerdict padding = {};
 };
 
 /// The JSON that docs/inspect.md describes, or nothing where its formulas overflow.

@@ -12,7 +12,7 @@ namespace supple::ir::text {
 /// In the order of `Primitive`.
 inline constexpr auto kPrimitiveNames = std::to_array<std::string_view>(
     {"sequence_make", "sequence_append", "sequence_insert", "sequence_erase", "sequence_at",
-     "sequence_length", "sequence_concat", "rank", "custom"});
+     "sequence_length", "sequence_concat", "rank", "custom", "write_cache"});
 
 /// In the order of `ShapeKind`.
 inline constexpr auto kShapeKindNames =

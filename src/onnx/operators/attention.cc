@@ -6,6 +6,7 @@
 #include "nn/attention.h"
 #include "nn/softmax.h"
 #include "onnx/operators/common.h"
+#include "ops/definition.h"
 
 namespace supple::importer {
 namespace {
@@ -131,18 +132,19 @@ Results import_tensor_scatter(const Node& node) {
   Shape shape = cache.shape();
   shape[axis] = node.input(1, cache.rank()).dim(axis);
   const Tensor update = with_shape(node.input(1), shape, "the update");
-  Tensor place = ops::iota(node.builder(), shape[axis], axis, cache.rank());
+  ir::Builder& builder = node.builder();
+  const Dim length = cache.dim(axis);
+  const ir::Message otherwise =
+      message(shape[axis], " new positions at write_indices do not fit a cache of ", length);
+  builder.require(le(shape[axis], length), otherwise);
+  const bool wraps = node.option("mode", {"linear", "circular"}) == "circular";
+  Tensor starts = ops::full(builder, DType::I64, {1}, 0);
   if (node.has_input(2)) {
-    place = place + unsqueeze(with_shape(node.input(2), {cache.dim(0)}, "write_indices"),
-                              axis_range(1, cache.rank()));
+    starts = with_shape(node.input(2), {cache.dim(0)}, "write_indices");
+    const Tensor fits = (starts >= 0) & (starts <= number(starts, length - shape[axis]));
+    if (!wraps) builder.require(read_values(reduce(BinaryOp::And, fits, {0})).front(), otherwise);
   }
-  if (node.option("mode", {"linear", "circular"}) == "circular") {
-    place = floor_mod(place, number(place, max(cache.dim(axis), 1)));
-  }
-  const Axes axes = axis_range(0, cache.rank());
-  std::vector<ops::Subscript> subscripts(axes.begin(), axes.end());
-  subscripts[axis] = place;
-  return scatter(cache, subscripts, update);
+  return make(ops::kOverwrite, {cache, update, starts}, {.axis = axis, .length = length, .wraps = wraps});
 }
 
 }  // namespace

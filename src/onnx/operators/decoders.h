@@ -1,13 +1,15 @@
 #pragma once
 
 #include "onnx/table.h"
+#include "ops/definition.h"
 
-/// The families of ONNX Runtime's operators that only some decoders have, and what they share.
+/// What ONNX Runtime's operators for decoders share.
 namespace supple::importer {
 
-Table expert_operators();
-Table multimodal_rotary_operators();
-Table stateful_operators();
+/// For the products of a node with quantized weights. Its level 4 lets their input be rounded.
+inline ops::MatmulAttributes accuracy_of(const Node& node) {
+  return {.may_round = node.integer("accuracy_level", 0) == 4};
+}
 
 /// Refuses the integer attribute `name`, unless it is left out or has the value `usual`.
 inline void refuse_other_than(const Node& node, const char* name, int64_t usual) {

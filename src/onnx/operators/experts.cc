@@ -92,8 +92,9 @@ Projection read_projection(const Node& node, const Storage& storage, const Layer
     biases =
         with_shape(node.input(last), {layer.experts, layer.outputs}, layer.name("experts_bias"));
   }
+  const ops::MatmulAttributes accuracy = accuracy_of(node);
   return [=](const Dim& expert, const Tensor& rows) {
-    const Tensor y = matmul(rows, transpose(matrices(expert), {1, 0}));
+    const Tensor y = make(ops::kMatmul, {rows, transpose(matrices(expert), {1, 0})}, accuracy);
     return biases ? y + widened(row(*biases, expert)) : y;
   };
 }

@@ -5,6 +5,7 @@
 #include "nn/sliding_cache.h"
 #include "nn/softmax.h"
 #include "onnx/operators/common.h"
+#include "ops/definition.h"
 
 namespace supple::importer {
 namespace {
@@ -119,16 +120,13 @@ Results import_multi_head_attention(const Node& node) {
 /// `fresh`, then zeros.
 Tensor appended(const Node& node, int index, const Tensor& fresh, const Tensor& kept,
                 const Dim& length) {
-  const Shape shape = {fresh.dim(0), fresh.dim(1), length, fresh.dim(3)};
-  const Tensor place = ops::iota(node.builder(), length, 2, 4) - kept;
-  const Tensor inside = clamp(place, 0, number(place, fresh.dim(2) - 1));
-  const Tensor moved = gather(fresh, {int64_t{0}, int64_t{1}, inside, int64_t{3}}, shape);
-  Tensor cache = where(equal(place, inside), moved, like(fresh, 0));
-  if (!node.has_input(index)) return cache;
-  const Dim held = node.input(3).dim(2);
-  const Tensor past =
-      with_shape(node.input(index), {shape[0], shape[1], held, shape[3]}, str("input ", index));
-  return where(place < 0, pad(past, Shape(4, 0), {0, 0, length - held, 0}, like(past, 0)), cache);
+  const Dim held = node.has_input(index) ? node.input(3, 4).dim(2) : 0;
+  const Shape shape = {fresh.dim(0), fresh.dim(1), held, fresh.dim(3)};
+  const Tensor past = node.has_input(index)
+                          ? with_shape(node.input(index), shape, str("input ", index))
+                          : slice(fresh, 2, 0, 0);
+  return make(ops::kOverwrite, {past, fresh, flattened(kept)},
+              {.axis = 2, .length = length, .clears = true});
 }
 
 /// Each head of `x` over its root mean square, times the weights at `index` if there are any.

@@ -1,21 +1,13 @@
 // ONNX Runtime's operators for weights that have a scale for each block, and fewer than 8 bits.
 
+#include "nn/bit_fields.h"
 #include "onnx/operators/common.h"
-#include "onnx/operators/products.h"
+#include "onnx/operators/decoders.h"
 #include "onnx/operators/quantized.h"
+#include "ops/definition.h"
 
 namespace supple::importer {
 namespace {
-
-/// The first `count` numbers of `bits` each along the last axis of `bytes`, lowest bits first.
-Tensor unpacked(const Tensor& bytes, int64_t bits, const Dim& count) {
-  const int64_t last = bytes.rank() - 1;
-  const Tensor shifts = cast(ops::iota(bytes.builder(), 8 / bits), DType::U8) * number(bytes, bits);
-  const Tensor fields = binary(BinaryOp::Shr, unsqueeze(bytes, {last + 1}), shifts) &
-                        number(bytes, (int64_t{1} << bits) - 1);
-  const Shape shape = joined({part(bytes.shape(), 0, last), {bytes.dim(last) * (8 / bits)}});
-  return cast(slice(reshape(fields, shape), last, 0, count), bits == 8 ? DType::U8 : DType::U4);
-}
 
 Results import_matmul_n_bits(const Node& node) {
   if (node.flag("weight_prepacked")) {
@@ -39,16 +31,18 @@ Results import_matmul_n_bits(const Node& node) {
     if (!node.has_input(4)) return ops::repeat(x, 1, block, k);
     return take(x, 1, take(node.input(4, 1), 0, ops::iota(node.builder(), k)));
   };
-  const Tensor values = real(unpacked(rows(1, Dim(blocks) * (block / 8) * bits), bits, k));
+  const Tensor values = real(nn::bit_fields(rows(1, Dim(blocks) * (block / 8) * bits), bits, k));
   Tensor zero = number(values, int64_t{1} << (bits - 1));
   if (node.has_input(3)) {
     zero = is_float(node.input_type(3))
                ? real(rows(3, blocks))
-               : real(unpacked(rows(3, shape::ceil_div(blocks, 8 / bits)), bits, blocks));
+               : real(nn::bit_fields(rows(3, shape::ceil_div(blocks, 8 / bits)), bits, blocks));
     zero = spread(zero);
   }
   const Tensor weights = (values - zero) * spread(real(rows(2, blocks)));
-  return cast(with_bias(node, multiply(real(a), transpose(weights, {1, 0})), 5), a.dtype());
+  const Tensor left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
+  const Tensor y = make(ops::kMatmul, {real(left), transpose(weights, {1, 0})}, accuracy_of(node));
+  return cast(with_bias(node, a.rank() == 1 ? squeeze(y, {0}) : y, 5), a.dtype());
 }
 
 /// The table stays narrow, unless its blocks lie along the axis of the gather.
@@ -76,7 +70,7 @@ Results import_gather_block_quantized(const Node& node) {
     return gathers_first ? take(x, gathered, indices) : x;
   };
   const auto numbers = [&](const Tensor& x, const Dim& count) {
-    return real(has_bytes ? unpacked(taken(x), bits, count) : taken(x));
+    return real(has_bytes ? nn::bit_fields(taken(x), bits, count) : taken(x));
   };
   const auto spread = [&](const Tensor& x) {
     return ops::repeat(x, axis > gathered ? axis + indices.rank() - 1 : axis, block, length);

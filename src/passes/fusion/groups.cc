@@ -80,6 +80,20 @@ bool only_widens(const Var& var, int steps = 3) {
   return from == DType::U8 || from == DType::I8 || is_half(from);
 }
 
+/// Whether `var` is a cheap formula of tensors that each lack one of its last two axes, or that are
+/// positions: a mask. Each attention evaluates it itself, and so sees what it compares.
+bool is_mask_formula(const Var& var, int steps = 4) {
+  const Shape& shape = var->tensor().shape;
+  const bool is_logic = ops::is_any_of(var, {ops::kLess, ops::kLessEqual, ops::kAnd, ops::kOr, ops::kNot, ops::kWhere});
+  if (steps == 0 || !is_logic || shape.size() < 2 || shape.back() == Dim(1)) return false;
+  return std::ranges::all_of(apply_of(var).operands, [&](const Var& operand) {
+    const Shape& own = operand->tensor().shape;
+    const bool is_narrower = own.size() < 2 ? shape.end()[-2] != Dim(1) || product(own) == Dim(1)
+                                            : own.back() == Dim(1) || own.end()[-2] != shape.end()[-2];
+    return is_narrower || is_op(operand, ops::kIota) || is_mask_formula(operand, steps - 1);
+  });
+}
+
 bool is_repeated(const Var& var) { return is_free(var) || only_widens(var); }
 
 class Grouper {
@@ -248,6 +262,7 @@ class Grouper {
     if (group.members.size() >= kMaxMembers) return false;
     if (group.open_broadcasts >= kMaxOpenBroadcasts && has_open_broadcast(var)) return false;
     if (is_repeated(var)) return !places_product(var);
+    if (at.zone == Zone::Scores && is_mask_formula(var)) return true;
     if (at.is_forked) return false;
 
     const bool takes_contraction = at.zone == Zone::Body && at.reach == Reach::Aligned &&
@@ -314,7 +329,9 @@ class Grouper {
     }
 
     const auto is_admitted = [&](const Placement& at) { return admits(var, at); };
-    if (!is_repeated(var) && (is_stored || wanted.size() != 1)) wanted.clear();
+    const auto in_scores = [](const auto& entry) { return entry.second.zone == Zone::Scores; };
+    const bool is_mask = std::ranges::all_of(wanted, in_scores) && is_mask_formula(var);
+    if (!is_repeated(var) && !is_mask && (is_stored || wanted.size() != 1)) wanted.clear();
     is_stored = is_stored || wanted.empty() ||
                 !std::ranges::all_of(wanted | std::views::values, is_admitted);
     const bool is_view = is_op(var, ops::kReshape) || is_op(var, ops::kEmpty);

@@ -86,7 +86,7 @@ class Merger {
     }
     const auto only_arranges = [](const Var& user) {
       const ir::Apply* scale = ops::as_op(user, ops::kMul);
-      return ops::as_op(user, ops::kReshape) || ops::as_op(user, ops::kTranspose) ||
+      return ops::is_any_of(user, {ops::kReshape, ops::kTranspose, ops::kGather}) ||
              (scale && scalar_value(scale->operands[1]));
     };
     const std::vector<Var>& own = users[sibling.result];

@@ -129,6 +129,7 @@ class AbstractRun {
       leave_out(str("the repeated calls of ", origin_of(var)));
     } else if (const auto* builtin = var->as<ir::Builtin>()) {
       const bool is_custom = builtin->primitive == ir::Primitive::Custom;
+      if (builtin->primitive == ir::Primitive::WriteCache) return Held{};  // It is an output.
       if (builtin->primitive != ir::Primitive::Rank)
         leave_out(str(is_custom ? "the results of " : "the sequence of ", origin_of(var)));
     } else if (const auto* field = var->as<ir::Field>()) {

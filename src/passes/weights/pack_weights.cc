@@ -2,11 +2,13 @@
 //
 // Convolutions, and products with a constant right operand, take their weights in panels that the
 // micro-kernels read in order. Weights that were widened from 16-bit floats stay narrow, and so do
-// a product's quantized ones. A convolution with one tap is a matrix product, and one with narrow
+// a product's quantized ones, which multiply 8-bit integers where that is allowed. A convolution with one tap is a matrix product, and one with narrow
 // groups is marked as depthwise and needs no packing.
 
+#include "ops/rounding.h"
 #include "passes/passes.h"
 #include "passes/weights/convolutions.h"
+#include "passes/weights/narrow_exactly.h"
 #include "passes/weights/quantized.h"
 
 namespace supple::passes {
@@ -20,53 +22,60 @@ constexpr int64_t kMinBlock = 8;
 
 class Packer {
  public:
-  explicit Packer(const target::Target& target) : target_(target) {}
+  Packer(const target::Target& target, std::optional<bool> rounds)
+      : target_(target), rounds_(rounds) {}
 
   Result operator()(const Application& app) {
-    if (app.is(ops::kMatmul)) return matmul(app.operands[0], app.operands[1]);
+    if (app.is(ops::kMatmul))
+      return matmul(app.operands[0], app.operands[1], app.as(ops::kMatmul).may_round);
     if (app.is(ops::kConv)) return conv(app);
     return std::nullopt;
   }
 
  private:
-  ops::Packing plain(DType type) const {
-    return {&choose_micro_kernel(target_, Kind::Plain), target_.panel_width(type)};
+  ops::Packing plain(DType type, int bits = 0) const {
+    return {&choose_micro_kernel(target_, Kind::Plain, bits), target_.panel_width(type)};
   }
 
-  Tensor matmul(const Tensor& a, Tensor b) {
+  Tensor matmul(const Tensor& a, Tensor b, bool may_round = false) {
     if (!constants_.contains(b.var()) || constants_.contains(a.var())) return ops::matmul(a, b);
     const Shape shape = b.shape();
     if (b.rank() <= a.rank() && product(ops::leading(shape, 2)) == Dim(1)) {
       b = reshape(b, {shape.end() - 2, shape.end()});
     }
     if (const auto q = is_float(a.dtype()) && b.rank() == 2 ? as_quantized(b) : std::nullopt) {
-      if (const Result product = by_blocks(a, *q)) return *product;
+      if (const Result product = by_blocks(a, *q, rounds_.value_or(may_round))) return *product;
     }
-    const ops::Packing packing = plain(b.dtype());
-    return ops::make(ops::kPackedMatmul, {a, packing.pack(before_widening(b))},
-                     {packing, shape.back()});
+    const Tensor narrow = before_widening(b);
+    const bool has_pairs = narrow.dtype() == DType::BF16 && b.dtype() == DType::F32;
+    const ops::Packing packing = plain(b.dtype(), has_pairs ? 16 : 0);
+    return ops::make(ops::kPackedMatmul, {a, packing.pack(narrow)}, {packing, shape.back()});
   }
 
-  Result by_blocks(const Tensor& a, const Quantized& q) const {
+  Result by_blocks(const Tensor& a, const Quantized& q, bool rounds) const {
     const int64_t depth = q.values.dim(0).constant().value_or(0);
     const int64_t block = q.is_uniform(0) ? depth : q.block;
     if (q.block_axis > 0 || block < kMinBlock) return std::nullopt;
     const DType type = q.values.dtype();
-    ops::Packing packing{&choose_micro_kernel(target_, Kind::Scaled, info(type).bits),
+    const int64_t run = ops::rounded_run(block);
+    const Kind kind = rounds && run > 0 && depth % run == 0 ? Kind::Rounded : Kind::Scaled;
+    ops::Packing packing{&choose_micro_kernel(target_, kind, info(type).bits),
                          target_.panel_width(DType::F32), block};
     const auto for_blocks = [&](const Tensor& x) {
       return in_panels(broadcast_to(x, {shape::ceil_div(depth, block), q.values.dim(1)}),
                        packing.width);
     };
+    Tensor scales = before_widening(q.scale);
+    if (const auto narrow = exact_half(scales, target_)) scales = cast(scales, *narrow);
     // The values and their zero point move into the format's range.
     const ops::WeightFormat& format = packing.format();
     const double shift = is_signed(type) ? format.middle() : format.least;
     std::vector<Tensor> operands{a, packing.pack(cast(q.values, DType::I32) + shift),
-                                 for_blocks(before_widening(q.scale))};
+                                 for_blocks(scales)};
     const Tensor zero = q.zero + shift;
     packing.has_zeros = scalar_value(zero.var()) != format.middle();
-    if (packing.has_zeros)
-      operands.push_back(for_blocks(q.has_whole_zero ? cast(zero, DType::I8) : zero));
+    const DType byte = format.least < 0 || format.bits < 8 ? DType::I8 : DType::U8;
+    if (packing.has_zeros) operands.push_back(for_blocks(q.has_whole_zero ? cast(zero, byte) : zero));
     return ops::make(ops::kPackedMatmul, operands, {packing, q.values.dim(1)});
   }
 
@@ -86,13 +95,15 @@ class Packer {
   }
 
   target::Target target_;
+  std::optional<bool> rounds_;
   Constants constants_;
 };
 
 }  // namespace
 
-ir::Module pack_weights(const ir::Module& module, const target::Target& target) {
-  return rewrite(module, Packer(target));
+ir::Module pack_weights(const ir::Module& module, const target::Target& target,
+                        std::optional<bool> rounds) {
+  return rewrite(module, Packer(target, rounds));
 }
 
 }  // namespace supple::passes

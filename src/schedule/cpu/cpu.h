@@ -32,11 +32,16 @@ using ScheduleUser = std::function<void(const Schedule&)>;
 
 /// Element-wise work, movement, pools and reductions. It is right for any formula.
 void with_map(const Kernel& kernel, const ScheduleUser& use);
-/// GEMM and attention.
+/// GEMM, and any attention.
 void with_matmul(const Kernel& kernel, const ScheduleUser& use);
+/// For a kernel that `has_running_softmax`.
+void with_attention(const Kernel& kernel, const ScheduleUser& use);
 void with_conv(const Kernel& kernel, const ScheduleUser& use);
 void with_winograd(const Kernel& kernel, const ScheduleUser& use);
 void with_depthwise(const Kernel& kernel, const ScheduleUser& use);
+
+/// Whether the kernel is an attention in float32 whose only reductions are those of a softmax.
+bool has_running_softmax(const Kernel& kernel);
 
 /// Whether Winograd's algorithm beats im2col at the size of this run.
 Dim prefers_winograd(const Kernel& kernel);

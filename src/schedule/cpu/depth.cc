@@ -25,9 +25,10 @@ Depth::Depth(const Kernel& kernel, Dim steps, const GemmFormat& format)
   const Dim longest = kernel.tuned(
       Knob::Chunk, std::max(kMinChunk, kernel.options.target.l1_bytes / 2 / step_bytes));
   const Dim& all = this->steps;
-  const Dim vector = std::max<int64_t>(kTileUnroll, vector_bytes / size_of(DType::F32));
-  const std::optional<int64_t>& block = format.packing.block;
-  const Dim unit = block ? select(lt(*block, all), *block, vector) : vector;
+  const Dim vector = std::max<int64_t>(
+      {kTileUnroll, vector_bytes / size_of(DType::F32), format.run / format.group()});
+  const int64_t block = format.block_steps();
+  const Dim unit = format.scales ? select(lt(block, all), block, vector) : vector;
   const Dim chunks = let_size(kernel.builder, "chunks", max(ceil_div(all, longest), 1), 1);
   chunk = let_size(kernel.builder, "chunk", round_up(max(ceil_div(all, chunks), 1), unit), 1);
   is_deep = format.sums == DType::F32 ? gt(all, longest * kChunksPerSection) : Dim(0);

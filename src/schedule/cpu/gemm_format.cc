@@ -1,5 +1,7 @@
 #include "schedule/cpu/gemm_format.h"
 
+#include "ops/rounding.h"
+
 namespace supple::schedule::cpu {
 
 GemmFormat::GemmFormat(const target::Target& target, const ir::Var& contraction)
@@ -12,6 +14,10 @@ GemmFormat::GemmFormat(const target::Target& target, const ir::Var& contraction)
     return at ? std::optional(operand(contraction, *at)->tensor().dtype) : std::nullopt;
   };
   left = packing.kernel->left.value_or(sums);
+  if (packing.rounds_left()) {
+    run = ops::rounded_run(packing.block.value_or(0));
+    left = left == DType::I16 ? left : DType::I8;
+  }
   right = packed ? operand(contraction, 1)->tensor().dtype : sums;
   scales = type_of(ops::Packing::Extra::Scales);
   zeros = type_of(ops::Packing::Extra::Zeros);
@@ -20,9 +26,17 @@ GemmFormat::GemmFormat(const target::Target& target, const ir::Var& contraction)
   has_native_width = width() == target.panel_width(sums);
 }
 
+/// A rounded run is followed by two words: its scale and its sum.
+Dim GemmFormat::left_offset(const Dim& step) const {
+  if (run == 0) return step;
+  return step / (run / group()) * (run * size_of(left) / size_of(DType::I32) + 2);
+}
+
 std::string GemmFormat::name() const {
-  std::string text(scales ? packing.format().name : info(right).ir_name);
-  if (group() > 1) text += str("_dot_", info(left).ir_name);
+  const bool is_own = scales || packing.format().columns > 1;
+  std::string text(is_own ? packing.format().name : info(right).ir_name);
+  if (const auto part = packing.kernel->left) text += str("_dot_", info(*part).ir_name);
+  if (run > 0) text += str(packing.block == run ? "_blocks_" : "_runs_", run);
   if (scales) text += str("_scales_", info(*scales).ir_name);
   if (zeros) text += str("_zeros_", info(*zeros).ir_name);
   return has_native_width ? text : str(text, "_width_", width());

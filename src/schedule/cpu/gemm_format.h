@@ -22,6 +22,10 @@ struct GemmFormat {
   int64_t group() const { return packing.format().positions; }
   /// Elements of `right` in one step of a panel.
   int step_elements() const { return width() / packing.format().columns; }
+  /// Steps of a panel that share a scale.
+  int64_t block_steps() const { return (packing.block.value_or(1) + group() - 1) / group(); }
+  /// Where `step` starts in a row of the left operand, in the elements that a micro-kernel reads.
+  Dim left_offset(const Dim& step) const;
   /// An element of the left operand, as the micro-kernel reads it.
   Expr as_left(const Expr& element) const {
     return packing.kernel->left ? ops::moved_into(left, element) : element;
@@ -32,6 +36,8 @@ struct GemmFormat {
   ops::Packing packing;
   DType left, right, sums;
   std::optional<DType> scales, zeros;
+  /// Positions of the left operand that are rounded together, if it is rounded; else 0.
+  int64_t run = 0;
   int tile_rows, tile_panels;  ///< Of the largest tile.
   bool has_native_width;
 };

@@ -6,6 +6,7 @@
 
 #include "schedule/cpu/gemm.h"
 #include "schedule/cpu/right_operand.h"
+#include "schedule/cpu/rounded.h"
 #include "schedule/cpu/rows.h"
 
 namespace supple::schedule::cpu {
@@ -46,7 +47,7 @@ class Product {
   /// The left operand from row `first` on, if it lies in memory as a micro-kernel reads it.
   std::optional<Matrix> left_in_place(const Shape& batch, const Dim& first) const {
     const Shape& shape = a_->tensor().shape;
-    if (!exact_quotient(shape.back(), group())) return std::nullopt;
+    if (format_.run > 0 || !exact_quotient(shape.back(), group())) return std::nullopt;
     if (const kernel::Buffer buffer = kernel_.elements.memory_of(a_); buffer && is_flat_) {
       if (buffer->type != format_.left) return std::nullopt;
       return Matrix{{buffer, first * shape.back()}, shape.back()};
@@ -83,6 +84,7 @@ class Product {
               const Dim& most) const {
     if (const auto direct = left_in_place(batch, rows.begin)) return *direct;
     Builder& builder = kernel_.builder;
+    if (format_.run > 0) return rounded_left(batch, rows, most);
     const Dim stride = padded_stride(depth()) * group();
     const Dim length = group() == 1 ? depth() : a_->tensor().shape.back();
     const kernel::Buffer buffer = builder.scratch("left", format_.left, most * stride);
@@ -111,6 +113,21 @@ class Product {
   }
 
  private:
+  Matrix rounded_left(const Shape& batch, const Span& rows, const Dim& most) const {
+    Builder& builder = kernel_.builder;
+    const Dim& length = a_->tensor().shape.back();
+    const Dim stride = padded_stride(format_.left_offset(depth())) *
+                       (size_of(DType::I32) / size_of(format_.left));
+    const kernel::Buffer rounded = builder.scratch("left", format_.left, most * stride);
+    const kernel::Buffer floats = builder.scratch("row", DType::F32, length);
+    for_each_position(builder, row_axes(), rows, [&](const Shape& row, const Dim& before) {
+      write_row(kernel_, kernel_.elements, a_, left_index(batch, row), {0, length},
+                [&](const Dim& k, const Expr& element) { builder.store(floats, k, element); });
+      round_row(kernel_, format_, {floats}, {rounded, before * stride}, length);
+    });
+    return {{rounded}, stride};
+  }
+
   Shape right_batch() const { return leading(b_->tensor().shape, is_packed_ ? 3 : 2); }
 
   /// The index of a row of the left operand.

@@ -11,6 +11,7 @@
 
 #include <bit>
 
+#include "schedule/cpu/rounded.h"
 #include "schedule/cpu/tile.h"
 
 namespace supple::schedule::cpu {
@@ -55,9 +56,9 @@ class Dispatcher {
 
   void run(const Tile& tile, const Span& rows, const Part& part) {
     Helper& helper = tiles_[tile];
-    if (!helper) helper = make_tile(format_, tile);
+    if (!helper) helper = format_.run > 0 ? make_rounded_tile(format_, tile) : make_tile(format_, tile);
     const int lanes = format_.lanes();
-    std::vector<Pointer> buffers{{in_.a, rows.begin * a_stride_ + part.chunk.begin},
+    std::vector<Pointer> buffers{{in_.a, rows.begin * a_stride_ + format_.left_offset(part.chunk.begin)},
                                  {in_.b, right_offset(part.vector, part.chunk.begin)},
                                  {in_.c, rows.begin * c_stride_ + part.vector * lanes},
                                  part.next};
@@ -175,7 +176,8 @@ void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matr
   const Dim vectors = ceil_div(block.columns, format.lanes());
   std::vector<Pointer> buffers{a.start, b.weights, c.start, next, b.scales, b.zeros};
   std::erase_if(buffers, [](const Pointer& at) { return !at.buffer; });
-  Shape scalars{a.stride / format.group(),
+  const int64_t per_word = format.group() > 1 ? size_of(DType::I32) / size_of(format.left) : 1;
+  Shape scalars{a.stride / per_word,
                 c.stride,
                 block.rows,
                 vectors,
@@ -183,7 +185,7 @@ void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matr
                 block.section.begin,
                 block.section.begin + block.section.count,
                 depth.chunk};
-  if (format.scales) scalars.emplace_back(*format.packing.block);
+  if (format.scales) scalars.emplace_back(format.block_steps());
   kernel.builder.call(helper, buffers, scalars);
 }
 
@@ -199,7 +201,7 @@ SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Di
     own.weights.offset = own.weights.offset + skipped * panel_size;
     if (format.scales) {
       own.scales.offset = own.zeros.offset =
-          skipped * ceil_div(depth.steps, *format.packing.block) * width;
+          skipped * ceil_div(depth.steps, format.block_steps()) * width;
     }
     const Dim end = own.weights.offset + ceil_div(columns.count, width) * panel_size;
     // What lies beyond the buffer may not be mapped, and then each prefetch walks the page tables.

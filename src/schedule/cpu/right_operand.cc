@@ -29,16 +29,21 @@ RightOperand::RightOperand(const Kernel& kernel, Element element, const Dim& dep
 }
 
 Multiplier RightOperand::multiplier(const Dim& rows, const Span& panels, const Dim& most) const {
+  return in_sections(kernel_, depth_, section_multiplier(rows, panels, most, {0, depth_.steps}));
+}
+
+SectionMultiplier RightOperand::section_multiplier(const Dim& rows, const Span& panels,
+                                                   const Dim& most, const Span& steps) const {
   const Dim is_narrow = runs_along_depth_ ? le(columns_, kMostDotProducts) : Dim(0);
   const Dim is_in_place = either(is_narrow, le(rows, runs_along_depth_ ? 1 : 2));
   const Dim panel_size = depth_.steps * format_.width();
   const kernel::Buffer buffer =
       builder_.scratch("right", type_, select(is_in_place, 0, most * panel_size));
-  builder_.when(negate(is_in_place), [&] { pack(panels, buffer); });
+  builder_.when(negate(is_in_place), [&] { pack(panels, steps, buffer); });
   const SectionMultiplier tiled =
       by_panels(kernel_, {format_, {buffer}}, panels.count * panel_size, panels.begin, depth_);
 
-  const auto multiply = [=, *this](const Matrix& a, const Dim& count, const Span& columns,
+  return [=, *this](const Matrix& a, const Dim& count, const Span& columns,
                                    const Matrix& c, const Span& section) {
     const auto write_row = [&](const Dim& row) {
       const Left left = [&](const Dim& k) {
@@ -56,7 +61,6 @@ Multiplier RightOperand::multiplier(const Dim& rows, const Span& panels, const D
         is_in_place, [&] { builder_.loop("row", count, write_row); },
         [&] { tiled(a, count, columns, c, section); });
   };
-  return in_sections(kernel_, depth_, multiply);
 }
 
 void RightOperand::for_each_step(const Dim& first, const Span& steps, const StepBody& body) const {
@@ -83,7 +87,7 @@ void RightOperand::for_each_step(const Dim& first, const Span& steps, const Step
   });
 }
 
-void RightOperand::pack(const Span& panels, const kernel::Buffer& buffer) const {
+void RightOperand::pack(const Span& panels, const Span& steps, const kernel::Buffer& buffer) const {
   const int width = format_.width();
   builder_.loop("panel", panels.count, [&](const Dim& panel) {
     const Dim first = (panels.begin + panel) * width;
@@ -93,14 +97,15 @@ void RightOperand::pack(const Span& panels, const kernel::Buffer& buffer) const 
     if (runs_along_depth_) {
       const Dim vectors = ceil_div(min(columns_ - first, width), lanes_);
       return builder_.loop("vector", vectors, [&](const Dim& vector) {
-        for_each_step(first + vector * lanes_, {0, depth_.steps},
+        for_each_step(first + vector * lanes_, steps,
                       [&](const Dim& k, const Dim& lane, const Expr& element) {
                         store(k, vector * lanes_ + lane, element);
                       });
       });
     }
     const auto copy = [&](bool is_full) {
-      builder_.loop("k", depth_.steps, [&](const Dim& k) {
+      builder_.loop("k", steps.count, [&](const Dim& step) {
+        const Dim k = steps.begin + step;
         builder_.lanes(width, [&](const Dim& lane) {
           const Expr is_real = kernel::condition(is_full ? Dim(1) : lt(first + lane, columns_));
           store(k, lane, select(is_real, element_(k, first + lane), kernel::constant(type_, 0)));

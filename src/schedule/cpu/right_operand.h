@@ -16,6 +16,9 @@ class RightOperand {
 
   /// For a task that takes `panels`, at most `most` of them, of a product of `rows` rows in all.
   Multiplier multiplier(const Dim& rows, const Span& panels, const Dim& most) const;
+  /// The same for sections that lie within `steps`.
+  SectionMultiplier section_multiplier(const Dim& rows, const Span& panels, const Dim& most,
+                                       const Span& steps) const;
 
  private:
   using StepBody = std::function<void(const Dim& k, const Dim& lane, const Expr& element)>;
@@ -24,7 +27,7 @@ class RightOperand {
 
   /// Gives `body` the steps in order, each as a vector of the columns from `first` on.
   void for_each_step(const Dim& first, const Span& steps, const StepBody& body) const;
-  void pack(const Span& panels, const kernel::Buffer& buffer) const;
+  void pack(const Span& panels, const Span& steps, const kernel::Buffer& buffer) const;
 
   // One row of the product, for each way of reading the operand in place.
   void along_rows(const Left& left, const Span& columns, const Span& section,

@@ -163,7 +163,7 @@ class TileWriter {
 }  // namespace
 
 TileOperands::TileOperands(const GemmFormat& format)
-    : a(kernel::make_buffer("a", format.sums)),
+    : a(kernel::make_buffer("a", format.group() > 1 ? DType::I32 : format.sums)),
       b(kernel::make_buffer("b", format.right)),
       c(kernel::make_buffer("c", format.sums)),
       next(kernel::make_buffer("next", format.right)),
