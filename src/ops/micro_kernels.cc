@@ -97,7 +97,7 @@ constexpr auto kMicroKernels = std::to_array<MicroKernel>({
     {"vnni_256", kQuads, DType::U8, "avxvnni"},
     {"sdot", kQuads, DType::I8, "dotprod"},
     {"dot_pairs", kPairs, DType::I16},
-    // Their tiles hold integer sums and float32 totals, and so have fewer rows.
+    // These keep weights in their registers, and not results. Four rows pass them at a time.
     {"vnni_512_nibbles", kNibbleWords, DType::U8, "avx512vnni", 4},
     {"vnni_256_nibbles", kNibbleWords, DType::U8, "avxvnni", 4},
     {"sdot_nibbles", kNibbleWords, DType::I8, "dotprod", 4},

@@ -13,7 +13,7 @@ namespace {
 Shape weights_of(const ir::Var& var) {
   if (ops::is_convolution(var)) return ops::convolution_of(var).weights;
   const auto packing = ops::packing_of(var);
-  const bool has_words = packing && packing->is_integer();
+  const bool has_words = packing && packing->format().positions > 1;
   return {has_words ? operand(var, 0)->tensor().shape.back()
                     : operand(var, 1)->tensor().shape.end()[-2],
           var->tensor().shape.back()};

@@ -15,8 +15,9 @@ GemmFormat::GemmFormat(const target::Target& target, const ir::Var& contraction)
   };
   left = packing.kernel->left.value_or(sums);
   if (packing.rounds_left()) {
-    run = ops::rounded_run(packing.block.value_or(0));
+    // A run is at most eight words.
     left = left == DType::I16 ? left : DType::I8;
+    run = std::min(ops::rounded_run(packing.block.value_or(0)), 32 / size_of(left));
   }
   right = packed ? operand(contraction, 1)->tensor().dtype : sums;
   scales = type_of(ops::Packing::Extra::Scales);

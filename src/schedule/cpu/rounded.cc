@@ -1,5 +1,6 @@
 // A run is multiplied in integers, exactly. Its sum then loses the weights' zero point times the
-// run's own sum, takes both scales, and is added to a float32 total.
+// run's own sum, takes both scales, and is added to the result. The run's weights for one vector of
+// columns stay in eight registers while all the rows pass them.
 
 #include "schedule/cpu/rounded.h"
 
@@ -69,23 +70,22 @@ class RoundedTileWriter {
         in_(format) {}
 
   Helpers::Helper finish() {
-    const bool is_residue = tile_.rows < format_.tile_rows;
     const Dim runs = let_size(builder_, "runs", depth_ / run_steps_);
     const Dim runs_in_block = let_size(builder_, "runs_in_block", block_ / run_steps_);
-    builder_.loop("tile", is_residue ? 1 : ceil_div(rows_, tile_.rows), [&](const Dim& tile) {
-      builder_.lanes(lanes_, [&](const Dim& lane) {
-        Sums totals;
-        for (int i = 0; i < tile_.rows * tile_.vectors; ++i)
-          totals.push_back(builder_.declare("total", real(0), lanes_));
-        builder_.loop("run", runs, [&](const Dim& run) {
-          const bool is_block = format_.packing.block == format_.run;
-          const Place at{tile, run, is_block ? run : run / runs_in_block, lane};
-          for (int first = 0; first < tile_.vectors; first += kVectorsPerPanel)
-            add_run(at, first, totals);
-        });
-        builder_.when(
-            is_first_, [&] { store(tile, lane, totals, false); },
-            [&] { store(tile, lane, totals, true); });
+    builder_.lanes(lanes_, [&](const Dim& lane) {
+      builder_.loop("row", is_first_ * rows_, [&](const Dim& row) {
+        for (int v = 0; v < tile_.vectors; ++v)
+          builder_.store(in_.c, row * c_stride_ + v * lanes_ + lane, real(0));
+      });
+      builder_.loop("run", runs, [&](const Dim& run) {
+        const Dim block = format_.packing.block == format_.run ? run : run / runs_in_block;
+        const int together = std::min(tile_.vectors, (format_.tile_rows + tile_.rows - 1) / tile_.rows);
+        for (int first = 0; first < tile_.vectors; first += together) {
+          std::vector<Place> places;
+          places.reserve(together);
+          for (int v = 0; v < together; ++v) places.push_back({run, block, first + v, lane});
+          add_run(places);
+        }
       });
     });
     return std::make_shared<kernel::Function>(kernel::Function{
@@ -98,88 +98,83 @@ class RoundedTileWriter {
 
  private:
   struct Place {
-    Dim tile, run, block, lane;
+    Dim run, block;
+    int vector;
+    Dim lane;
+
+    int panel() const { return vector / kVectorsPerPanel; }
+    int half() const { return vector % kVectorsPerPanel; }
   };
-  using Sums = std::vector<kernel::Variable>;
 
   Expr in_register(const char* name, const Expr& value) {
     return read(builder_.declare(name, value, lanes_));
   }
 
-  /// Word number `i` of the run in row `r` of the tile.
-  Expr left(const Place& at, int r, int64_t i) const {
-    const Dim row = at.tile * tile_.rows + r;
-    const Dim real = tile_.is_bounded ? min(row, rows_ - 1) : row;
-    return load(in_.a, real * a_stride_ + format_.left_offset(at.run * run_steps_) + i);
+  /// The weights that word number `i` of the run is multiplied by.
+  Expr weights(const Place& at, int i) {
+    const int in_step = 8 / format_.packing.format().bits;
+    const Dim step = at.panel() * panel_stride_ + (at.run * run_steps_ + i / in_step) * format_.width();
+    if (at.half() == 0 && i % (in_step * prefetch_period(format_)) == 0)
+      builder_.add({kernel::Prefetch{in_.next, step * min(pace_, 1)}});
+    const Expr stored = load(in_.b, step + at.half() * lanes_ + at.lane);
+    if (in_step == 1) return in_register("right", stored);
+    const Expr nibbles = i % 2 == 0 ? stored : binary(BinaryOp::Shr, stored, word(4));
+    return in_register("right", binary(BinaryOp::And, nibbles, word(0x0f0f0f0f)));
   }
 
-  /// The weights of one vector that word number `i` of a run is multiplied by.
-  Expr weights(const Place& at, int vector, int64_t i) const {
-    const int64_t words = format_.group() == 8 ? 2 : 1;  // Of the left operand, for each step.
-    const Dim step = at.run * run_steps_ + i / words;
-    const Expr stored = load(in_.b, vector / kVectorsPerPanel * panel_stride_ + step * format_.width() +
-                                        vector % kVectorsPerPanel * lanes_ + at.lane);
-    if (words == 1) return stored;
-    return binary(BinaryOp::And, binary(BinaryOp::Shr, stored, word(4 * (i % 2))), word(0x0f0f0f0f));
-  }
-
-  Expr parameter(const kernel::Buffer& buffer, const Place& at, int vector) {
-    const Dim offset = vector / kVectorsPerPanel * scale_stride_ +
-                       (at.block * kVectorsPerPanel + vector % kVectorsPerPanel) * lanes_ + at.lane;
+  Expr parameter(const kernel::Buffer& buffer, const Place& at) {
+    const Dim offset =
+        at.panel() * scale_stride_ + (at.block * kVectorsPerPanel + at.half()) * lanes_ + at.lane;
     return in_register("parameter", cast(ops::load_element(buffer, offset), DType::F32));
   }
 
-  /// For the panel whose first vector is `first`.
-  void add_run(const Place& at, int first, const Sums& totals) {
-    const int vectors = std::min(kVectorsPerPanel, tile_.vectors - first);
-    const int64_t words = format_.run * size_of(format_.left) / size_of(DType::I32);
-    for (int64_t k = 0; k < run_steps_; k += prefetch_period(format_)) {
-      const Dim step = at.tile * depth_ + at.run * run_steps_ + k;
-      builder_.add({kernel::Prefetch{in_.next, first / kVectorsPerPanel * panel_stride_ + step * pace_}});
-    }
-    Sums sums;
-    for (int i = 0; i < tile_.rows * vectors; ++i)
-      sums.push_back(builder_.declare("sum", word(0), lanes_));
-    for (int64_t i = 0; i < words; ++i) {
-      std::vector<Expr> right(vectors);
-      for (int v = 0; v < vectors; ++v) right[v] = in_register("right", weights(at, first + v, i));
-      for (int r = 0; r < tile_.rows; ++r) {
-        const Expr own = in_register("left", left(at, r, i));
-        for (int v = 0; v < vectors; ++v) {
+  /// The sums of all `places` and rows advance together, as each is one long chain.
+  void add_run(const std::vector<Place>& places) {
+    const int words = static_cast<int>(format_.run * size_of(format_.left) / size_of(DType::I32));
+    const int vectors = static_cast<int>(places.size());
+    std::vector<Expr> right(words * places.size());
+    std::vector<Expr> scales(vectors);
+    const auto fetch = [&](int i, int v) {
+      Expr& known = i < words ? right[i * vectors + v] : scales[v];
+      if (!known) known = i < words ? weights(places[v], i) : parameter(in_.scales, places[v]);
+      return known;
+    };
+    const bool is_residue = tile_.rows < format_.tile_rows;
+    for (int i = 0; i <= words && !is_residue; ++i) fetch(i, 0);
+
+    builder_.loop("tile", is_residue ? 1 : ceil_div(rows_, tile_.rows), [&](const Dim& tile) {
+      const auto left = [&](int r, int i) {
+        const Dim row = tile * tile_.rows + r;
+        return load(in_.a, (tile_.is_bounded ? min(row, rows_ - 1) : row) * a_stride_ +
+                               format_.left_offset(places[0].run * run_steps_) + i);
+      };
+      std::vector<Expr> sums(tile_.rows * places.size(), word(0));
+      for (int i = 0; i < words; ++i) {
+        for (int n = 0; n < std::ssize(sums); ++n) {
           // The bytes of a dot product's second operand are signed, as the left operand's are.
-          const kernel::Variable& sum = sums[r * vectors + v];
-          builder_.assign(sum, part_ == DType::I16 ? dot(part_, own, right[v], read(sum))
-                                                   : dot(part_, right[v], own, read(sum)));
+          const Expr own = left(n / vectors, i);
+          const Expr other = fetch(i, n % vectors);
+          sums[n] = in_register("sum", part_ == DType::I16 ? dot(part_, own, other, sums[n])
+                                                          : dot(part_, other, own, sums[n]));
         }
       }
-    }
-
-    for (int v = 0; v < vectors; ++v) {
-      const Expr scale = parameter(in_.scales, at, first + v);
-      const Expr zero = in_.zeros ? parameter(in_.zeros, at, first + v) : Expr();
-      for (int r = 0; r < tile_.rows; ++r) {
-        Expr sum = read(sums[r * vectors + v]);
+      for (Expr& sum : sums) {
         if (part_ == DType::U4) sum = dot(DType::I16, sum, kernel::constant(DType::I16, 0x0101), word(0));
-        sum = cast(sum, DType::F32);
-        const Expr offset = bitcast(left(at, r, words + 1), DType::F32);
-        const kernel::Variable& total = totals[r * tile_.vectors + first + v];
-        builder_.assign(total, mul_add(zero ? mul_add(zero, offset, sum) : sum + offset,
-                                       bitcast(left(at, r, words), DType::F32) * scale, read(total)));
+        sum = in_register("sum", cast(sum, DType::F32));
       }
-    }
-  }
-
-  void store(const Dim& tile, const Dim& lane, const Sums& totals, bool adds) {
-    for (int r = 0; r < tile_.rows; ++r) {
-      const Dim row = tile * tile_.rows + r;
-      builder_.when(tile_.is_bounded ? lt(row, rows_) : Dim(1), [&] {
-        for (int v = 0; v < tile_.vectors; ++v) {
-          const Dim offset = row * c_stride_ + v * lanes_ + lane;
-          const Expr total = read(totals[r * tile_.vectors + v]);
-          builder_.store(in_.c, offset, adds ? load(in_.c, offset) + total : total);
-        }
-      });
-    }
+      for (int n = 0; n < std::ssize(sums); ++n) {
+        const int r = n / vectors;
+        const Place& at = places[n % vectors];
+        const Expr offset = bitcast(left(r, words + 1), DType::F32);
+        const Expr centered = in_.zeros ? mul_add(parameter(in_.zeros, at), offset, sums[n]) : sums[n] + offset;
+        const Expr scale = bitcast(left(r, words), DType::F32) * fetch(words, n % vectors);
+        const Dim row = tile * tile_.rows + r;
+        const Dim total = row * c_stride_ + at.vector * lanes_ + at.lane;
+        builder_.when(tile_.is_bounded ? lt(row, rows_) : Dim(1), [&] {
+          builder_.store(in_.c, total, mul_add(centered, scale, load(in_.c, total)));
+        });
+      }
+    });
   }
 
   const GemmFormat& format_;
