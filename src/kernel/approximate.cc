@@ -74,14 +74,16 @@ struct Exponential {
   Expr fraction, power;
 };
 
+/// e^(sign * x) / 2^shift, for x within ln 2 / 2 of 0.
+Expr reduced_exp(const Expr& x, double sign, int shift) {
+  return polynomial(
+      x, {1, sign * 0.999999702, 0.499991477, sign * 0.166676477, 0.0418982506, sign * 0.00828982703},
+      std::ldexp(1.0, -shift));
+}
+
 Exponential exponential(const Expr& x, double sign, int shift) {
   const auto [n, power] = nearest_power(x, sign * log2e, shift);
-  const Expr reduced = fma(n, -sign * kLn2Low, fma(n, -sign * kLn2High, x));  // At most ln 2 / 2.
-  return {polynomial(reduced,
-                     {1, sign * 0.999999702, 0.499991477, sign * 0.166676477, 0.0418982506,
-                      sign * 0.00828982703},
-                     std::ldexp(1.0, -shift)),
-          power};
+  return {reduced_exp(fma(n, -sign * kLn2Low, fma(n, -sign * kLn2High, x)), sign, shift), power};
 }
 
 Expr exp(const Expr& x) {
@@ -252,6 +254,12 @@ Expr double_gelu(const Expr& x) {
 }
 
 }  // namespace
+
+Expr decaying_exp(const Expr& x) {
+  const Expr bounded = at_least(x, -87.5);
+  const auto [n, power] = nearest_power(bounded, log2e, -1);
+  return reduced_exp(fma(n, -ln2, bounded), 1, -1) * power;
+}
 
 Expr gradual_exp(const Expr& x) {
   if (x.type() != DType::F32) return unary(UnaryOp::Exp, x);

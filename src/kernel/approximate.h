@@ -23,6 +23,9 @@ Expr approximate(const Expr& expr, bool has_library = true);
 
 /// e^x, down to the least subnormal number.
 Expr gradual_exp(const Expr& x);
+/// e^x in float32 for x <= 0 or NaN, in fewer steps than `Exp`. It is 0 from -87.4 on, and its
+/// error grows to 7 units in the last place there.
+Expr decaying_exp(const Expr& x);
 /// e^x - 1.
 Expr expm1(const Expr& x);
 /// ln(1 + x).

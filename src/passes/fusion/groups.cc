@@ -255,6 +255,18 @@ class Grouper {
            users_.at(operand).size() == 1;
   }
 
+  /// Whether `group` reads all the operands of `var` anyway, as a norm does what it squares. Those
+  /// are then stored, so `var` cannot ride along with them.
+  bool shares_operands(const Var& var, size_t group) const {
+    const std::vector<Var>& members = groups_[group].members;
+    return groups_[group].has_reduction && !groups_[group].has_contraction &&
+           std::ranges::all_of(apply_of(var).operands, [&](const Var& operand) {
+             return std::ranges::any_of(members, [&](const Var& member) {
+               return std::ranges::count(apply_of(member).operands, operand) > 0;
+             });
+           });
+  }
+
   bool admits(const Var& var, const Placement& at) const {
     const OpenGroup& group = groups_[at.group];
     const ops::Definition& op = op_of(var);
@@ -281,7 +293,7 @@ class Grouper {
     }
     // What could ride along in its producer's kernel does so, unless that kernel is this one.
     if (const auto source = sources_.find(var.get()); source != sources_.end()) {
-      if (source->second.is_epilogue && !takes_contraction &&
+      if (source->second.is_epilogue && !takes_contraction && !shares_operands(var, at.group) &&
           !(at.zone == Zone::Scores && source->second.is_scores)) {
         return false;
       }

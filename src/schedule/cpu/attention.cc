@@ -10,6 +10,7 @@
 
 #include <limits>
 
+#include "kernel/approximate.h"
 #include "schedule/cpu/attention_rows.h"
 #include "schedule/cpu/gemm.h"
 #include "schedule/cpu/hidden_keys.h"
@@ -38,7 +39,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Expr real(double value) { return kernel::constant(DType::F32, value); }
 Expr wide(const Expr& value) { return cast(value, DType::F64); }
-Expr exp(const Expr& value) { return unary(UnaryOp::Exp, value); }
+Expr exp(const Expr& value) { return kernel::decaying_exp(value); }
 /// It may drop a NaN, which then shows in the row's total.
 Expr larger(const Expr& peak, const Expr& value) {
   return blend(binary(BinaryOp::Lt, peak, value), value, peak);
@@ -68,6 +69,7 @@ class AttentionTask {
         totals_(builder_.scratch("totals", DType::F64, most * lanes_)),
         peaks_(builder_.scratch("peaks", DType::F32, most + kMaxLanes)),
         changes_(builder_.scratch("changes", DType::F32, kBlockRows + kMaxLanes)),
+        parts_(builder_.scratch("parts", DType::F32, 2 * width_)),
         limits_(builder_.scratch("limits", DType::I64, 2 * ceil_div(most, kBlockRows))),
         hidden_(builder_.scratch("hidden", DType::F32, ceil_div(most, kBlockRows))) {}
 
@@ -202,18 +204,36 @@ class AttentionTask {
     });
   }
 
-  /// The keys from `first` to `end` that lie in the block at `start`, counted from there.
+  /// The keys from `first` to `end` that lie in the block at `start`, counted from there. They start
+  /// at a pair of panels.
   Span within(const Dim& start, const Dim& first, const Dim& end) {
-    const Dim begin = let_size(builder_, "panel", clamp(first - start, 0, kBlockKeys) / width_) * width_;
+    const Dim begin = let_size(builder_, "panel", clamp(first - start, 0, kBlockKeys) / (2 * width_)) * 2 * width_;
     return {begin, let_size(builder_, "count", clamp(end - start - begin, 0, kBlockKeys - begin))};
+  }
+
+  /// Few rows wait for memory, which delivers several plain streams fastest. So one element of each
+  /// cache line is loaded first, from both halves of the keys and of the values side by side.
+  /// Prefetch instructions bring only half as much.
+  void fetch(const Span& keys) {
+    constexpr int64_t kLine = 16;
+    const Dim half = let_size(builder_, "half", keys.count / 2);
+    const kernel::Variable any = builder_.declare("any", kernel::constant(DType::I32, 0));
+    builder_.loop("key", half, [&](const Dim& step) {
+      builder_.loop("line", min(all_.depth(), all_.columns()) / kLine, [&](const Dim& line) {
+        for (const Dim& key : {keys.begin + step, keys.begin + half + step}) {
+          for (const Expr& x : {all_.key(group_, key, line * kLine), all_.value(group_, key, line * kLine)})
+            builder_.assign(any, binary(BinaryOp::Or, read(any), bitcast(x, DType::I32)));
+        }
+      });
+    });
+    builder_.store(parts_, 0, bitcast(read(any), DType::F32));
   }
 
   void take_block(const Dim& start, const Span& keys) {
     const auto key = [&](const Dim& k, const Dim& column) { return all_.key(group_, column, k); };
     const auto value = [&](const Dim& k, const Dim& column) { return all_.value(group_, start + k, column); };
-    const Multiplier by_keys =
-        RightOperand(kernel_, key, all_.depth(), all_.keys(), format_)
-            .multiplier(all_.rows(), {(start + keys.begin) / width_, ceil_div(keys.count, width_)}, kBlockKeys / width_);
+    builder_.when(le(all_.rows(), kBlockRows), [&] { fetch({start + keys.begin, keys.count}); });
+    const Multiplier by_keys = RightOperand(kernel_, key, all_.depth(), all_.keys(), format_).multiplier(all_.rows(), {(start + keys.begin) / width_, ceil_div(keys.count, width_)}, kBlockKeys / width_);
     const Dim panels = ceil_div(all_.columns(), width_);
     const SectionMultiplier by_values = RightOperand(kernel_, value, kBlockKeys, all_.columns(), format_)
                                             .section_multiplier(all_.rows(), {0, panels}, panels, keys);
@@ -299,22 +319,37 @@ class AttentionTask {
     return bitcast(ordered(across_lanes(BinaryOp::Max, ranks)), DType::F32);
   }
 
-  /// Turns the scores into weights, and adds those to the rows' totals.
+  /// Turns the scores into weights, and adds those to the rows' totals. An exponential is a long
+  /// chain, so it takes two panels at once.
   void weigh(const Span& rows, const Span& keys) {
+    const int pair = 2 * width_;
+    const Dim panels = let_size(builder_, "panels", ceil_div(keys.count, width_));
     builder_.loop("row", rows.count, [&](const Dim& row) {
       const Expr peak = read(builder_.declare("peak", load(peaks_, rows.begin + row)));
-      builder_.lanes(lanes_, [&](const Dim& lane) {
-        const kernel::Variable total = builder_.declare("total", real(0), lanes_);
-        builder_.loop("panel", ceil_div(keys.count, width_), [&](const Dim& panel) {
-          for (int first = 0; first < width_; first += lanes_) {
-            const Dim at = row * kScoreStride + keys.begin + panel * width_ + first + lane;
-            const Expr weight = read(builder_.declare("weight", exp(load(scores_, at) - peak), lanes_));
-            builder_.store(scores_, at, weight);
-            builder_.assign(total, read(total) + weight);
-          }
+      const auto weight = [&](const Dim& key, int lanes) {
+        const Dim at = row * kScoreStride + keys.begin + key;
+        const Expr value = read(builder_.declare("weight", exp(load(scores_, at) - peak), lanes));
+        builder_.store(scores_, at, value);
+        return value;
+      };
+      builder_.lanes(pair, [&](const Dim& lane) {
+        const kernel::Variable total = builder_.declare("total", real(0), pair);
+        builder_.loop("pair", panels / 2, [&](const Dim& i) {
+          builder_.assign(total, read(total) + weight(i * pair + lane, pair));
         });
+        builder_.store(parts_, lane, read(total));
+      });
+      builder_.when(eq(panels % 2, 1), [&] {
+        builder_.lanes(width_, [&](const Dim& lane) {
+          const Expr last = weight((panels - 1) * width_ + lane, width_);
+          builder_.store(parts_, lane, load(parts_, lane) + last);
+        });
+      });
+      builder_.lanes(lanes_, [&](const Dim& lane) {
+        const auto part = [&](int i) { return load(parts_, i * lanes_ + lane); };
+        const Expr total = wide((part(0) + part(1)) + (part(2) + part(3)));
         const Dim at = (rows.begin + row) * lanes_ + lane;
-        builder_.store(totals_, at, mul_add(load(totals_, at), wide(load(changes_, row)), wide(read(total))));
+        builder_.store(totals_, at, mul_add(load(totals_, at), wide(load(changes_, row)), total));
       });
     });
   }
@@ -358,7 +393,7 @@ class AttentionTask {
   Dim blocks_, query_stride_, sum_stride_;
   Buffer queries_, scores_, products_;
   Buffer sums_, totals_, peaks_;  ///< Of each row so far. A total has a part for each lane.
-  Buffer changes_;
+  Buffer changes_, parts_;
   Buffer limits_, hidden_;  ///< The `SeenKeys` of each block of rows.
 };
 
