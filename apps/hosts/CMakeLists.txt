@@ -24,5 +24,8 @@ target_link_libraries(run_folders PRIVATE folders)
 add_executable(tracker tracker.cc)
 target_link_libraries(tracker PRIVATE folders)
 
+add_executable(decode decode.cc)
+target_link_libraries(decode PRIVATE supple::vm_static)
+
 add_executable(invert invert.c)
 target_link_libraries(invert PRIVATE supple::vm)

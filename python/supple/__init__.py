@@ -6,6 +6,7 @@ from supple._custom import CustomOperator
 from supple._data import Data
 from supple._executable import Executable, Port, load
 from supple._inspect import inspect
+from supple._language import LanguageModel
 from supple._prefix import prefix
 from supple._profile import KernelCall, Profile
 from supple._report import Report
@@ -24,6 +25,7 @@ __all__ = [
     "Executable",
     "KernelCall",
     "InternalError",
+    "LanguageModel",
     "OutOfMemory",
     "Port",
     "Profile",

@@ -19,6 +19,7 @@ _COLORS = 6
 _LABELS = {
     "repeat": "next trip",
     "sequence": "sequence operation",
+    "cache": "write to a cache",
     "custom": "custom operator",
     "fail": "error",
 }

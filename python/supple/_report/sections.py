@@ -51,6 +51,7 @@ def sections(report: Data) -> Iterator[Section]:
     yield _constraints(report, constraints)
     yield from _abbreviations(report, constraints)
     yield _waits(report)
+    yield from _saved_work(report)
     yield _fusion(report)
     yield _memory(report)
     if report["preferred"]:
@@ -218,6 +219,17 @@ def _waits(report: Data) -> Section:
         rows += [row] * (row not in rows)
     notes = [] if rows else ["Nowhere: no size and no branch depends on computed data."]
     return Section("Where the host waits for data", notes, ["at", "why"], rows, [0])
+
+
+def _saved_work(report: Data) -> Iterator[Section]:
+    if padding := report.get("padding"):
+        skipped = "Skipped: the tokens that the attention's mask hides are not computed."
+        note = skipped if padding["skipped"] else f"Not skipped: {padding['obstacle']}."
+        yield Section("Padding", [note])
+    if caches := report.get("caches"):
+        pairs = listed([f"{each['input']} to {each['output']}" for each in caches], 2)
+        note = f"Written in place, if held as state or given one buffer: {pairs}."
+        yield Section("Key/value caches", [note])
 
 
 def _fusion(report: Data) -> Section:

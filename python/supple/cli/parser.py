@@ -14,7 +14,7 @@ from typing import NoReturn
 
 import supple
 from supple._text import printable
-from supple.cli import commands, compile_options
+from supple.cli import chat, commands, compile_options
 from supple.cli.terminal import ExitCode
 
 _SOURCE = "an ONNX file, or IR text in a .sir file"
@@ -79,7 +79,7 @@ def _parser() -> ArgumentParser:
         command.set_defaults(action=action)
         return command
 
-    for define in (_inspect, _verify, _compile, _run, _bench, _tune):
+    for define in (_inspect, _verify, _compile, _run, _bench, _tune, _chat):
         define(add)
     text = "print the folder of the VM's C and C++ headers, libraries and CMake package"
     add(commands.prefix, text, "", "").usage = "supple prefix"
@@ -107,6 +107,26 @@ def _inspect(add: Callable[..., ArgumentParser]) -> None:
         metavar="FILE",
         help="write one self-contained page, with the graph",
     )
+    compile_options.add_to(command)
+
+
+def _chat(add: Callable[..., ArgumentParser]) -> None:
+    command = add(
+        chat.chat,
+        "talk to a language model, a line for each message",
+        "FOLDER",
+        "smollm2",
+        "smollm2 --temperature 0.7 --system 'Answer in one sentence.'",
+    )
+    command.add_argument("folder", type=Path, help="from onnxruntime-genai's builder, or optimum")
+    command.add_argument("--file", type=Path, help="its ONNX file, if not the usual one")
+    command.add_argument("--system", metavar="TEXT", help="the system's message")
+    command.add_argument("--max-tokens", type=int, metavar="N", help="the most in an answer")
+    command.add_argument("--temperature", type=float, help="0 takes the likeliest token")
+    command.add_argument("--top-k", type=int, metavar="K", help="draw from so many tokens")
+    command.add_argument("--top-p", type=float, metavar="P", help="or from so much probability")
+    command.add_argument("--seed", type=int, help="makes the draws repeat")
+    command.add_argument("--threads", type=int, help=_THREADS)
     compile_options.add_to(command)
 
 

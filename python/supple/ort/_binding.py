@@ -1,6 +1,6 @@
 """`OrtValue` and `IOBinding`, for arrays in the processor's memory."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -82,7 +82,7 @@ class IOBinding:
         self._destinations[name] = None
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        """Each run copies the output into `ortvalue`."""
+        """Each run copies the output into `ortvalue`, unless that is a cache and its own past."""
         self._destinations[name] = ortvalue
 
     def get_outputs(self) -> list[OrtValue]:
@@ -104,9 +104,19 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """There is no device to wait for."""
 
-    def _deliver(self, outputs: Sequence[NDArray[Any]]) -> None:
+    def _shared_buffers(self, pasts: Mapping[str, str]) -> dict[str, NDArray[Any]]:
+        """The destinations of those caches whose past is the very same array."""
+        shared = {}
+        for name, past in pasts.items():
+            destination, given = self._destinations.get(name), self._inputs.get(past)
+            array = given.numpy() if isinstance(given, OrtValue) else given
+            if destination and destination.numpy() is array and array.flags.carray:
+                shared[name] = array
+        return shared
+
+    def _deliver(self, outputs: Sequence[NDArray[Any]], written: Container[str]) -> None:
         self._results.clear()
-        for destination, output in zip(self._destinations.values(), outputs, strict=False):
-            if destination is not None:
+        for (name, destination), output in zip(self._destinations.items(), outputs, strict=False):
+            if destination is not None and name not in written:
                 destination.update_inplace(output)
             self._results.append(destination or OrtValue(output))

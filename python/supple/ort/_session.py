@@ -4,12 +4,13 @@ import operator
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from supple import VM, Cancelled, Error, Port, _arguments, _core
+from supple import VM, Cancelled, Error, Port, _arguments, _core, inspect
 from supple._arguments import StrPath
 from supple.ort import _descriptions
 from supple.ort._binding import IOBinding, OrtValue
@@ -97,6 +98,15 @@ class InferenceSession:
 
         A tensor is an array, an `OrtValue`, or nested lists, which take the input's element type.
         """
+        return self._run(output_names, input_feed, run_options)
+
+    def _run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None,
+        buffers: Mapping[str, Any] | None = None,
+    ) -> list[Any]:
         if isinstance(output_names, str):
             raise _arguments.refusal("output_names", "a list of names", output_names)
         should_stop, trim = None, not self._keeps_memory
@@ -109,7 +119,7 @@ class InferenceSession:
             if value is not None or name not in self._defaults
         }
         try:
-            outputs = self._vm.run(inputs, should_stop=should_stop, trim=trim)
+            outputs = self._vm.run(inputs, buffers=buffers, should_stop=should_stop, trim=trim)
         except Cancelled:
             raise Fail("the run was stopped, because the terminate flag is set") from None
         except Error as error:
@@ -134,7 +144,14 @@ class InferenceSession:
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
-        iobinding._deliver(self.run(list(iobinding._destinations), iobinding._inputs, run_options))
+        names, shared = list(iobinding._destinations), iobinding._shared_buffers(self._caches)
+        iobinding._deliver(self._run(names, iobinding._inputs, run_options, shared), shared)
+
+    @cached_property
+    def _caches(self) -> dict[str, str]:
+        """The past of each output that the VM can write in place."""
+        caches = inspect(self._exe).to_dict().get("caches", [])
+        return {cache["output"]: cache["input"] for cache in caches}
 
     def get_inputs(self) -> list[NodeArg]:
         """Those that have no initializer."""

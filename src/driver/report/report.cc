@@ -70,8 +70,15 @@ class Writer {
     report["waits"] = waits();
     report["graph"] = graph();
     report["memory"] = memory(program);
+    report["padding"] = nullptr;
+    report["caches"] = Json::array();
     if (const auto& [has_mask, obstacle] = findings_.padding; has_mask)
       report["padding"] = {{"skipped", obstacle.empty()}, {"obstacle", obstacle}};
+    for (const vm::Cache& cache : program.caches) {
+      report["caches"].push_back({{"input", program.signature.inputs[cache.input].name},
+                                  {"output", program.signature.outputs[cache.output].name},
+                                  {"axis", cache.axis}});
+    }
     report["preferred"] = options.preferred;
     report["unsupported"] = Json::array();
     for (const auto& [what, nodes] : findings_.remarks.unsupported)
