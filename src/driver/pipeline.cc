@@ -217,7 +217,8 @@ class Pipeline {
     using enum passes::Skipping;
     const passes::Skipping usual = options_.optimize && !target_.gpu ? WhereUnread : Never;
     run("skip-padding", passes::skip_padding, options_.skip_padding ? Always : usual,
-        &findings_.padding);
+        !target_.gpu && options_.preferred.empty(), &findings_.padding);
+    if (findings_.padding.has_copy) findings_.entry = passes::kGeneralFunction;
     if (options_.optimize) tidy();
     if (!target_.gpu) run("caches", passes::write_caches_in_place);
   }

@@ -72,7 +72,7 @@ class Writer {
     report["memory"] = memory(program);
     report["padding"] = nullptr;
     report["caches"] = Json::array();
-    if (const auto& [has_mask, obstacle] = findings_.padding; has_mask)
+    if (const std::string& obstacle = findings_.padding.obstacle; findings_.padding.has_attention)
       report["padding"] = {{"skipped", obstacle.empty()}, {"obstacle", obstacle}};
     for (const vm::Cache& cache : program.caches) {
       report["caches"].push_back({{"input", program.signature.inputs[cache.input].name},

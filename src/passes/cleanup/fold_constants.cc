@@ -92,14 +92,14 @@ Plan plan(const ir::Module& module) {
 }
 
 /// It computes `results`, and has as dead code what only the plan's other results need.
-ir::Module module_for(const Plan& plan, std::span<const Var> results) {
+ir::Module module_for(const std::vector<Var>& computed, std::span<const Var> results) {
   ir::Module module;
   ir::TupleType type;
   for (const Var& result : results) {
     type.fields.push_back(result->type);
     module.outputs.push_back({str("constant", module.outputs.size())});
   }
-  ir::Block body{plan.computed, ir::make_var(type, ir::Tuple{{results.begin(), results.end()}})};
+  ir::Block body{computed, ir::make_var(type, ir::Tuple{{results.begin(), results.end()}})};
   body.bindings.push_back(body.result);
   module.functions["main"] = {"main", {}, {}, type, std::move(body)};
   return module;
@@ -110,7 +110,7 @@ void compute(const Plan& plan, std::span<const Var> results, const Evaluator& ev
              ir::ValueMap<Var, Var>& values) {
   if (results.empty()) return;
   try {
-    const std::vector<Var> constants = evaluate(module_for(plan, results));
+    const std::vector<Var> constants = evaluate(module_for(plan.computed, results));
     for (size_t i = 0; i < constants.size(); ++i) values.emplace(results[i], constants[i]);
   } catch (const Error&) {
     interruption_point();  // A run that was stopped has failed too.
@@ -124,8 +124,22 @@ void compute(const Plan& plan, std::span<const Var> results, const Evaluator& ev
 
 ir::Module fold_constants(const ir::Module& module, const Evaluator& evaluate) {
   const Plan folded = plan(module);
+  if (folded.results.empty()) return module;
+  // Two branches, or two versions of a model, may each pack the same weights.
+  const ir::Module merged = eliminate_common_subexpressions(module_for(folded.computed, folded.results));
+  const ir::Block& body = merged.functions.at("main").body;
+  const std::vector<Var> results = operands(body.result->expr);
+  Plan distinct{{body.bindings.begin(), body.bindings.end() - 1}, {}};
+  ir::ValueSet<Var> listed;
+  std::ranges::copy_if(results, std::back_inserter(distinct.results),
+                       [&](const Var& result) { return listed.insert(result).second; });
+  ir::ValueMap<Var, Var> values;
+  compute(distinct, distinct.results, evaluate, values);
+
   ir::ValueMap<Var, Var> replacements;
-  compute(folded, folded.results, evaluate, replacements);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (values.contains(results[i])) replacements.emplace(folded.results[i], values.at(results[i]));
+  }
   if (replacements.empty()) return module;
   return rewrite(module, [&](const Application& app) -> std::optional<Tensor> {
     const auto found = replacements.find(app.old);

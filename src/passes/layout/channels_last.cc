@@ -103,6 +103,13 @@ ir::Attributes attributes_before(const Application& app, const Axes& layout) {
   return kReduce.encode(reduce);
 }
 
+/// Whether `x` is a batched product, perhaps scaled.
+bool is_scores(const Tensor& x) {
+  const bool is_scaled = ops::is_any_of(x.var(), {ops::kMul, ops::kDiv});
+  const Var& product = is_scaled ? ops::operand(x.var(), 0) : x.var();
+  return ops::as_op(product, ops::kMatmul) && ops::operand(product, 1)->tensor().shape.size() > 2;
+}
+
 class Sinker {
  public:
   Result operator()(const Application& app) {
@@ -136,6 +143,8 @@ class Sinker {
     for (const Tensor& operand : app.operands) {
       if (app.op.fusion == ops::Fusion::Elementwise) least = std::max(least, long_axes(operand));
     }
+    // An attention's scores keep their place in its kernel, however a bias on them is laid out.
+    if (std::ranges::any_of(app.operands, is_scores)) return {};
     Axes best;
     int best_gain = -1;
     for (const Tensor& candidate : app.operands) {

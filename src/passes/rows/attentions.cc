@@ -107,9 +107,9 @@ class Finder {
 
 }  // namespace
 
+bool is_attention(const Var& var) { return as_op(var, kMatmul) && as_softmax(operand(var, 0)); }
+
 std::vector<MaskedAttention> find_masked_attentions(const ir::Block& block) {
-  const auto has_softmax = [](const Var& var) { return as_op(var, kMatmul) && as_softmax(operand(var, 0)); };
-  if (std::ranges::none_of(block.bindings, has_softmax)) return {};
   Finder finder(block);
   std::vector<MaskedAttention> all;
   for (const Var& var : block.bindings) {

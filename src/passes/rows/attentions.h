@@ -18,6 +18,9 @@ struct MaskedAttention {
   double least_penalty;
 };
 
+/// Whether `var` multiplies a softmax by values.
+bool is_attention(const Var& var);
+
 /// Those of `block`, in program order.
 std::vector<MaskedAttention> find_masked_attentions(const ir::Block& block);
 

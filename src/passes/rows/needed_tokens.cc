@@ -2,7 +2,8 @@
 // mask's penalties are what it makes of scores of 0.
 //
 // A query whose keys all have a penalty gives weight to all of them after all. So a sequence in which
-// such a query is kept, keeps every token.
+// such a query is kept, keeps every token. So does one that is pooled and has no real token: its rows
+// may be NaN, which a weight of 0 does not remove.
 
 #include "passes/rows/needed_tokens.h"
 
@@ -49,6 +50,7 @@ class Needs {
     for (const auto& [var, reader] : plan_.readers) {
       builder_.origins = var->origins;
       kept = kept | taken_by(var, reader);
+      if (reader.kind != Kind::Picks) has_blind = has_blind | !reduce(BinaryOp::Or, real, {1});
     }
     return {real, kept | has_blind | reduce(BinaryOp::Or, kept & blind, {1})};
   }

@@ -16,8 +16,10 @@
 #include "ir/copy.h"
 #include "ir/limits.h"
 #include "ir/traverse.h"
+#include "passes/hints/hints.h"
 #include "passes/rows/kept_tokens.h"
 #include "passes/rows/needed_tokens.h"
+#include "passes/rows/usual_sizes.h"
 
 namespace supple::passes {
 namespace {
@@ -203,23 +205,15 @@ class Packer {
   Constants constants_;
 };
 
-}  // namespace
-
-ir::Module skip_padding(const ir::Module& module, Skipping skipping, PaddingVerdict* verdict) try {
+/// `module` without padding, or the obstacle.
+std::variant<ir::Module, std::string> without_padding(const ir::Module& module, Skipping skipping) try {
   const ir::Block& body = module.functions.at("main").body;
   const std::vector<MaskedAttention> attentions = find_masked_attentions(body);
-  verdict->has_mask = !attentions.empty();
-  if (attentions.empty()) return module;
-  if (skipping == Skipping::Never) {
-    verdict->obstacle = "on a GPU, or without optimization, that needs skip_padding";
-    return module;
-  }
+  if (attentions.empty()) return "no attention takes an input as a plain mask of its scores";
+  if (skipping == Skipping::Never) return "on a GPU, or without optimization, that needs skip_padding";
   const auto found = plan_tokens(module, attentions, skipping == Skipping::Always);
   const auto* plan = std::get_if<TokenPlan>(&found);
-  if (!plan) {
-    verdict->obstacle = std::get<std::string>(found);
-    return module;
-  }
+  if (!plan) return std::get<std::string>(found);
 
   ir::Module result = module;
   ir::Builder builder(result);
@@ -235,10 +229,39 @@ ir::Module skip_padding(const ir::Module& module, Skipping skipping, PaddingVerd
   });
   return result;
 } catch (const shape::Overflow&) {
-  verdict->obstacle = "its sizes are too large";
-  return module;
+  return "its sizes are too large";
 } catch (const ir::RankOverLimit&) {
-  verdict->obstacle = "its tensors have too many axes";
+  return "its tensors have too many axes";
+}
+
+/// Whether some function calls `main`, or has a name that a version of it would take.
+bool has_other_entries(const ir::Module& module) {
+  bool found = module.functions.contains(kGeneralFunction) || module.functions.contains(kUsualFunction);
+  for (const auto& [name, function] : module.functions) {
+    for_each_binding(function.body, [&](const Var& var) {
+      const auto* call = var->as<ir::Call>();
+      const auto* closure = var->as<ir::Closure>();
+      found = found || (call && call->function == "main") || (closure && closure->function == "main");
+    });
+  }
+  return found;
+}
+
+}  // namespace
+
+ir::Module skip_padding(const ir::Module& module, Skipping skipping, bool may_copy,
+                        PaddingVerdict* verdict) {
+  verdict->has_attention = std::ranges::any_of(module.functions.at("main").body.bindings, is_attention);
+  if (!verdict->has_attention) return module;
+  auto made = without_padding(module, skipping);
+  if (const auto* skipped = std::get_if<ir::Module>(&made)) return *skipped;
+  const UsualSizes usual(module);
+  if (may_copy && skipping != Skipping::Never && usual.says_more() && !has_other_entries(module)) {
+    made = without_padding(usual.narrowed(), skipping);
+    verdict->has_copy = std::holds_alternative<ir::Module>(made);
+    if (verdict->has_copy) return usual.with(std::get<ir::Module>(made));
+  }
+  verdict->obstacle = std::get<std::string>(made);
   return module;
 }
 

@@ -13,10 +13,13 @@ enum class Skipping : uint8_t {
 };
 
 struct PaddingVerdict {
-  bool has_mask = false;  ///< Whether an input masks some attention.
-  std::string obstacle;   ///< Why padding is not skipped then. Empty if it is.
+  bool has_attention = false;
+  std::string obstacle;  ///< Why its padding is not skipped. Empty if it is.
+  bool has_copy = false;
 };
 
-ir::Module skip_padding(const ir::Module& module, Skipping skipping, PaddingVerdict* verdict);
+/// With `may_copy`, the model may get a version for its `UsualSizes`, if only that one can skip.
+ir::Module skip_padding(const ir::Module& module, Skipping skipping, bool may_copy,
+                        PaddingVerdict* verdict);
 
 }  // namespace supple::passes
