@@ -44,7 +44,7 @@ KeptTokens::KeptTokens(const Tensor& kept)
   sequence_ = numbers / length;
   position_ = numbers - sequence_ * length;
   const Tensor starts = cumulate(BinaryOp::Add, counts_, 0) - counts_;
-  row_ = min(starts + iota(builder, longest, 1, 2), dim_as_tensor(all, numbers.dim(0) - 1));
+  row_ = max(starts + min(iota(builder, longest, 1, 2), counts_ - 1), 0);
   rank_ = iota(builder, numbers.dim(0)) - take(squeeze(starts, {1}), 0, sequence_);
 }
 

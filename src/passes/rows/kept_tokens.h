@@ -5,8 +5,8 @@
 namespace supple::passes {
 
 /// Moves tokens between three forms of a value. *Padded* is the model's own. *Packed* has the kept
-/// tokens as one sequence. *Aligned* has each sequence's kept tokens at its start, and any tokens
-/// after them, up to the length of the longest.
+/// tokens as one sequence. *Aligned* has each sequence's kept tokens at its start, and its last
+/// one repeated up to the length of the longest.
 class KeptTokens {
  public:
   explicit KeptTokens(const Tensor& kept);

@@ -73,30 +73,30 @@ class AttentionTask {
         limits_(builder_.scratch("limits", DType::I64, 2 * ceil_div(most, kBlockRows))),
         hidden_(builder_.scratch("hidden", DType::F32, ceil_div(most, kBlockRows))) {}
 
-  /// A mask with a finite penalty hides nothing from a row whose other scores are as low. That shows
-  /// only at the end, and the task then starts again and takes such keys too.
+  /// If a key that was skipped turns out to matter, the task starts again and skips none.
   void compute(const Sink& sink) {
-    bool has_masks = false;
-    builder_.collect([&] {
-      has_masks = score_in(all_.locate(group_, rows_.begin), Dim::index("key", all_.keys())).has_other_masks();
-    });
     for_each_row({0, rows_.count}, [&](const Dim& row, const Shape& index) {
       const ir::Var& query = operand(attention_.scores, 0);
       write_row(kernel_, kernel_.elements, query, all_.row_in(query, index), {0, all_.depth()},
                 [&](const Dim& k, const Expr& x) { builder_.store(queries_, row * query_stride_ + k, x); });
     });
-    if (has_masks) {
-      const Expr size = largest_score();
-      const kernel::Variable is_open = builder_.declare("is_open", kernel::condition(1));
-      builder_.loop("attempt", 2, [&](const Dim& attempt) {
-        builder_.when(read(is_open), [&] {
-          walk_keys(eq(attempt, 0), size);
-          builder_.assign(is_open, sees_hidden_keys());
-        });
+    Shape any_row;
+    for (const Dim& extent : ops::leading(kernel_.stage.anchor->tensor().shape))
+      any_row.push_back(extent == Dim(1) ? Dim(0) : Dim::index("at", extent));
+    const MaskedScore formula = score_in(any_row, Dim::index("key", all_.keys()));
+    const bool searches = formula.has_other_masks();
+    // A softmax that is spelled out multiplies hidden values by 0, which NaN survives. ONNX's
+    // operators for attention leave that open.
+    const bool spreads_nan = !softmax_.zeros_masked_rows && (searches || formula.has_limits());
+    const Expr size = searches ? largest_score() : real(kAnyScore);
+    const kernel::Variable is_open = builder_.declare("is_open", kernel::condition(1));
+    builder_.loop("attempt", searches || spreads_nan ? 2 : 1, [&](const Dim& attempt) {
+      builder_.when(read(is_open), [&] {
+        walk_keys(eq(attempt, 0), searches, size);
+        builder_.assign(is_open, searches ? sees_hidden_keys() : kernel::condition(0));
+        if (spreads_nan) builder_.assign(is_open, binary(BinaryOp::Or, read(is_open), hides_non_finite()));
       });
-    } else {
-      walk_keys(0, real(kAnyScore));
-    }
+    });
     for_each_row({0, rows_.count}, [&](const Dim& row, const Shape& index) { finish(row, index, sink); });
   }
 
@@ -130,22 +130,30 @@ class AttentionTask {
     return kernel_.elements.at(sink, sink->tensor().shape.empty() ? index : joined(index, {0}));
   }
 
+  /// The largest size among the first `length` elements of some `lines`. NaN is the largest.
+  Expr largest(const Span& lines, const Dim& length, const RightOperand::Element& at) {
+    const kernel::Variable peak = builder_.declare("peak", kernel::constant(DType::I32, 0), lanes_);
+    builder_.loop("line", lines.count, [&](const Dim& line) {
+      const Dim any = Dim::index("any", length);
+      const Expr element = hoist_invariants(builder_, at(lines.begin + line, any), {any});
+      builder_.vector_loop(length, lanes_, [&](const Dim& k) {
+        const Expr bits = bitcast(unary(UnaryOp::Abs, substitute(element, {{any, k}})), DType::I32);
+        builder_.assign(peak, binary(BinaryOp::Max, read(peak), bits));
+      });
+    });
+    return read(builder_.declare("largest", bitcast(across_lanes(BinaryOp::Max, peak), DType::F32)));
+  }
+
+  Expr largest_key(const Span& keys) {
+    return largest(keys, all_.depth(), [&](const Dim& key, const Dim& k) { return all_.key(group_, key, k); });
+  }
+
   /// A bound on the size of the raw scores, so that a mask with a modest penalty hides keys too.
   Expr largest_score() {
     const kernel::Variable size = builder_.declare("size", real(kAnyScore));
-    const auto largest = [&](const Dim& count, const std::function<Expr(const Dim&, const Dim&)>& at) {
-      const kernel::Variable peak = builder_.declare("peak", kernel::constant(DType::I32, 0), lanes_);
-      builder_.loop("line", count, [&](const Dim& line) {
-        builder_.vector_loop(all_.depth(), lanes_, [&](const Dim& k) {
-          const Expr bits = bitcast(unary(UnaryOp::Abs, at(line, k)), DType::I32);
-          builder_.assign(peak, binary(BinaryOp::Max, read(peak), bits));
-        });
-      });
-      return bitcast(across_lanes(BinaryOp::Max, peak), DType::F32);
-    };
     builder_.when(ge(rows_.count, 2 * kBlockRows), [&] {
-      const Expr key = largest(all_.keys(), [&](const Dim& j, const Dim& k) { return all_.key(group_, j, k); });
-      const Expr query = largest(rows_.count, [&](const Dim& row, const Dim& k) {
+      const Expr key = largest_key({0, all_.keys()});
+      const Expr query = largest({0, rows_.count}, all_.depth(), [&](const Dim& row, const Dim& k) {
         return load(queries_, row * query_stride_ + k);
       });
       builder_.assign(size, key * query * cast(kernel::index(all_.depth() + 1), DType::F32));
@@ -153,6 +161,28 @@ class AttentionTask {
     return read(size);
   }
 
+  /// Whether some block of rows has skipped a key or a value that is not finite.
+  Expr hides_non_finite() {
+    const kernel::Variable first = builder_.declare("first", kernel::index(0));
+    const kernel::Variable end = builder_.declare("end", kernel::index(all_.keys()));
+    builder_.loop("block", blocks_, [&](const Dim& block) {
+      builder_.assign(first, binary(BinaryOp::Max, read(first), load(limits_, 2 * block)));
+      builder_.assign(end, binary(BinaryOp::Min, read(end), load(limits_, 2 * block + 1)));
+    });
+    const Dim before = let_size(builder_, "before", min(position("first", read(first)), all_.keys()));
+    const Dim after = let_size(builder_, "after", max(position("end", read(end)), before));
+    const kernel::Variable zero = builder_.declare("zero", real(0));
+    builder_.loop("side", 2, [&](const Dim& side) {
+      const Span keys{let_size(builder_, "begin", side * after),
+                      let_size(builder_, "count", select(eq(side, 0), before, all_.keys() - after))};
+      const Expr key = largest_key(keys);
+      const Expr value = largest(keys, all_.columns(), [&](const Dim& j, const Dim& k) { return all_.value(group_, j, k); });
+      builder_.assign(zero, read(zero) + key * 0 + value * 0);
+    });
+    return unary(UnaryOp::Not, binary(BinaryOp::Eq, read(zero), real(0)));
+  }
+
+  /// A finite penalty hides nothing from a row whose other scores are as low.
   Expr sees_hidden_keys() {
     const kernel::Variable sees = builder_.declare("sees", kernel::condition(0));
     builder_.loop("row", rows_.count, [&](const Dim& row) {
@@ -167,7 +197,7 @@ class AttentionTask {
   }
 
   /// Notes the keys of each block of rows, and gives those of the task.
-  std::pair<Dim, Dim> find_keys(const Dim& searches, const Expr& size) {
+  std::pair<Dim, Dim> find_keys(const Dim& skips, bool searches, const Expr& size) {
     const kernel::Variable first = builder_.declare("first", kernel::index(all_.keys()));
     const kernel::Variable end = builder_.declare("end", kernel::index(0));
     for_each_block([&](const Dim& block, const Span& rows) {
@@ -175,7 +205,9 @@ class AttentionTask {
         for_each_row(rows, [&](const Dim&, const Shape& index) { body(score_in(index, key)); });
       };
       const Span keys{attention_.first_key, attention_.end_key - attention_.first_key};
-      const SeenKeys seen = find_seen_keys(builder_, keys, width_, scores, searches, size);
+      SeenKeys seen = find_seen_keys(builder_, keys, width_, scores, searches ? skips : Dim(0), size);
+      seen.first = select(skips, seen.first, attention_.first_key);
+      seen.end = select(skips, seen.end, attention_.end_key);
       builder_.store(limits_, 2 * block, kernel::index(seen.first));
       builder_.store(limits_, 2 * block + 1, kernel::index(seen.end));
       builder_.store(hidden_, block, seen.hidden);
@@ -187,7 +219,7 @@ class AttentionTask {
     return {position("first", read(first)), position("end", read(end))};
   }
 
-  void walk_keys(const Dim& searches, const Expr& size) {
+  void walk_keys(const Dim& skips, bool searches, const Expr& size) {
     for_each_row({0, rows_.count}, [&](const Dim& row, const Shape& index) {
       const Expr lowest = real(std::numeric_limits<float>::lowest());
       builder_.store(peaks_, row, softmax_.sink ? larger(lowest, sink_of(index)) : lowest);
@@ -196,7 +228,7 @@ class AttentionTask {
         builder_.store(sums_, row * sum_stride_ + column, wide(real(0)));
       });
     });
-    const auto [first, end] = find_keys(searches, size);
+    const auto [first, end] = find_keys(skips, searches, size);
     const Dim skipped = let_size(builder_, "skipped", first / kBlockKeys);
     builder_.loop("keys", max(ceil_div(end, kBlockKeys) - skipped, 0), [&](const Dim& step) {
       const Dim start = let_size(builder_, "start", skipped + step) * kBlockKeys;
@@ -296,7 +328,7 @@ class AttentionTask {
 
   /// Whether `key` is within the row's limits. Counted from the block's start, they fit 32 bits.
   Expr is_within(const MaskedScore& row, const Dim& start, const Dim& key) {
-    if (row.firsts().empty() && row.ends().empty()) return {};
+    if (!row.has_limits()) return {};
     const auto counted = [&](const Expr& limit) {
       const Dim own = clamp(position("limit", limit) - start, 0, kBlockKeys);
       return read(builder_.declare("limit", cast(kernel::index(own), DType::I32)));
@@ -365,6 +397,8 @@ class AttentionTask {
       total = binary(BinaryOp::Max, total, one);
     }
     total = read(builder_.declare("total", blend(kernel::condition(eq(all_.keys(), 0)), one, total)));
+    if (softmax_.clears_nan)
+      total = read(builder_.declare("total", blend(binary(BinaryOp::Eq, total, wide(real(0))), one, total)));
     const Expr share = read(builder_.declare("share", one / total));
     const auto result = [&](const Dim&, const Dim& column) {
       const Expr value = cast(load(sums_, row * sum_stride_ + column) * share, DType::F32);

@@ -14,6 +14,7 @@ class MaskedScore {
   /// Outside these, which may lie beyond the keys, comparisons of positions make it minus infinity.
   const std::vector<Expr>& firsts() const { return firsts_; }
   const std::vector<Expr>& ends() const { return ends_; }
+  bool has_limits() const { return !comparisons_.empty(); }
 
   /// Whether a mask may hide further keys, and `at_most` can tell which.
   bool has_other_masks() const { return has_other_masks_; }

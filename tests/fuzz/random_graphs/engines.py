@@ -46,15 +46,32 @@ def supple_vm(model: onnx.ModelProto, settings: Settings, optimize: bool):
     executable = supple.compile(model, **options)
     vm = supple.VM(executable, threads, checked=True)
     other = supple.VM(executable, 1 if threads > 1 else 2) if optimize else None
+    caches = supple.inspect(executable).to_dict().get("caches")
 
     def run(feed):
         outputs = vm.run(feed)
         for name, output in other.run(feed).items() if other else ():
             if _bits(output) != _bits(outputs[name]):
                 raise RuntimeError(f"the bits of '{name}' depend on the number of threads")
+        if caches:
+            _check_caches(executable, caches, feed, outputs)
         return list(outputs.values())
 
     return run
+
+
+def _check_caches(executable, caches: list[dict], feed: dict, outputs: dict) -> None:
+    """As state, caches that are cut back and written again in place give the same bits."""
+    vm = supple.VM(executable, 1, state={cache["input"]: cache["output"] for cache in caches})
+    vm.run(feed)
+    rest = dict(feed)
+    for cache in caches:
+        name, axis = cache["input"], cache["axis"]
+        vm.truncate_state(rest.pop(name).shape[axis], axis, [name])
+    again = vm.run(rest) | {cache["output"]: vm.state(cache["input"]) for cache in caches}
+    for name, output in outputs.items():
+        if _bits(output) != _bits(again[name]):
+            raise RuntimeError(f"the bits of '{name}' differ where caches are written in place")
 
 
 def _bits(output) -> list:

@@ -12,20 +12,36 @@ from .shapes import lengths, vector
 
 def _masked(g, scores):
     *batch, queries, keys = scores.shape
-    kind = g.choice(["none", "added", "padding", "causal"])
+    kind = g.choice(["none", "added", "padding", "causal", "window"])
     if kind == "added":
         return g.Add(scores, g.partner(scores))
     if kind == "padding":
         keep = g.shaped([*batch[:1], *[fixed(1)] * max(len(batch), 1), keys], BOOL)
         return g.Where(keep, scores, np.float32(-1e4))
-    if kind == "causal":
+    if kind in ("causal", "window"):
         row, column = (
             g.Range(np.int64(0), g.Squeeze(n, [0]), np.int64(1))
             for n in lengths(g, scores, [-2, -1])
         )
-        keep = g.LessOrEqual(column, g.Unsqueeze(row, [1]))
-        return g.Where(keep, scores, np.float32(-np.inf))
+        last = g.Add(g.Unsqueeze(row, [1]), g.choice([0, 0, 1, 20]))
+        keep = g.LessOrEqual(column, last)
+        if kind == "window":
+            keep = g.And(keep, g.Greater(column, g.Sub(last, g.size(25))))
+        return hidden(g, scores, keep)
     return scores
+
+
+def hidden(g, scores, keep):
+    """`scores` under one of the exporters' masks. The weakest penalty leaves keys some weight."""
+    penalty = np.float32(g.choice([-np.inf, -np.inf, np.finfo(np.float32).min, -1e9, -1e4, -3]))
+    forms = [
+        lambda: g.Where(keep, scores, penalty),
+        lambda: g.Where(g.Not(keep), penalty, scores),
+        lambda: g.Add(scores, g.Where(keep, np.float32(0), penalty)),
+    ]
+    if np.isfinite(penalty):
+        forms.append(lambda: g.Add(scores, g.Mul(g.Sub(1, g.Cast(keep, to=1)), penalty)))
+    return g.choice(forms)()
 
 
 def attend(g, q, k, v):
