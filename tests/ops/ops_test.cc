@@ -118,6 +118,10 @@ TEST(MicroKernels, ATargetGetsTheBestThatItCanRun) {
   EXPECT_EQ(chosen("cpu:aarch64,dotprod", Integer), "sdot");
   EXPECT_EQ(chosen("cpu:x86-64", Scaled, 4), "fma_nibbles");
   EXPECT_EQ(chosen("cpu:x86-64", Scaled, 8), "fma_bytes");
+  EXPECT_EQ(chosen("cpu:x86-64", Rounded, 4), "fma_nibbles");
+  EXPECT_EQ(chosen("cpu:x86-64-v3", Rounded, 4), "dot_nibbles");
+  EXPECT_EQ(chosen("cpu:x86-64-v3", Rounded, 8), "dot_bytes");
+  EXPECT_EQ(chosen("cpu:x86-64-v4,avx512vnni", Rounded, 4), "vnni_512_nibbles");
 }
 
 /// Folding runs the operator's own formula, so this checks each format's two functions together.
@@ -125,22 +129,23 @@ TEST_F(Ops, EachWeightFormatGivesBackWhatItPacked) {
   for (const MicroKernel& kernel : micro_kernels()) {
     Packing packing{&kernel, 4};
     const WeightFormat& format = kernel.format;
-    const bool is_scaled = format.kind == WeightFormat::Kind::Scaled;
+    const bool is_scaled = format.kind == WeightFormat::Kind::Scaled || packing.rounds_left();
     const DType type = packing.is_integer() ? DType::I8 : DType::F32;
+    const DType stored = format.bits == 16 ? DType::BF16 : type;
     std::vector<Scalar> weights, identity, expected;
     for (int64_t i = 0; i < 15; ++i) {
-      const int64_t weight = format.least + i * 37 % (format.bits > 0 ? 1 << format.bits : 99);
+      const int64_t weight = format.least + i * 37 % (format.bits % 16 > 0 ? 1 << format.bits : 99);
       weights.emplace_back(weight);
       expected.push_back(packing.is_integer()
                              ? Scalar(weight)
                              : Scalar(1.0 * (weight - (is_scaled ? format.middle() : 0))));
     }
     for (int64_t i = 0; i < 9; ++i) identity.emplace_back(int64_t{i % 4 == 0});
-    const DType left = kernel.left == DType::U8 ? DType::U8 : type;
+    const DType left = packing.is_integer() && kernel.left == DType::U8 ? DType::U8 : type;
     std::vector<Tensor> operands{constant(builder_, left, {3, 3}, identity),
-                                 packing.pack(constant(builder_, type, {3, 5}, weights))};
+                                 packing.pack(constant(builder_, stored, {3, 5}, weights))};
     if (is_scaled) {
-      packing.block = 3;
+      packing.block = 8;
       operands.push_back(full(builder_, DType::F32, {2, 1, 4}, 1.0));
     }
     EXPECT_EQ(constant_values(make(kPackedMatmul, operands, {packing, 5}).var()), expected)

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 
+from onnx_text import parse
 from single_node import RANDOM, integers
 from small_models import parsed
 
@@ -92,3 +93,39 @@ def narrow_weights():
         halves=np.float16(integers("int8", 80, 65) / 8),
     )
     return model, [{"x": np.float32(integers("int8", rows, 80))} for rows in ROWS]
+
+
+def block_product(bits, block, depth, columns, zeros=None, level=0, fill=None):
+    """A MatMulNBits, and its weights in float64. Its `zeros` are None, "whole" or "real"."""
+    blocks, each = -(-depth // block), 8 // bits
+
+    def fields(count):
+        packed = RANDOM.integers(0, 256, (columns, -(-count // each)), np.uint8)
+        packed[:] = packed if fill is None or count < depth else fill
+        values = packed[..., None] >> np.uint8(bits * np.arange(each)) & 2**bits - 1
+        return packed, np.float64(values.reshape(columns, -1)[:, :count])
+
+    packed, values = fields(blocks * block)
+    stored, zero = fields(blocks)
+    if zeros != "whole":
+        zero = np.float32(zero + 0.25 if zeros else 0 * zero + 2 ** (bits - 1))
+        stored = zero
+    scales = np.float32(RANDOM.uniform(0.5, 1, (columns, blocks)) / 2**bits)
+    model = parse(
+        f"""g (float[n, {depth}] x) => (float[n, {columns}] y) {{
+          y = com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size={block},
+            accuracy_level={level}>(x, packed, scales{", zeros" if zeros else ""}) }}""",
+        {"com.microsoft": 1},
+        packed=packed.reshape(columns, blocks, -1),
+        scales=scales.ravel(),
+        **({"zeros": stored.ravel()} if zeros else {}),
+    )
+    weights = (values - np.repeat(zero, block, 1)) * np.repeat(scales, block, 1)
+    return model, weights[:, :depth].T
+
+
+def whole_runs(rows, depth):
+    """Activations that rounding to 8 bits leaves as they are."""
+    x = RANDOM.integers(-127, 128, (rows, depth))
+    x[:, ::16] = 127
+    return x

@@ -72,6 +72,18 @@ def test_quantized_models_are_exact_on_arm(target, make_model):
             np.testing.assert_array_equal(got[name], want, name, strict=True)
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+def test_rounded_activations_multiply_on_arm(bits):
+    model, weights = quantized.block_product(bits, 32, 96, 21, "whole", level=4)
+    exe = supple.compile(model, target="cpu:aarch64,dotprod")
+    input_sets = [{"x": np.float32(quantized.whole_runs(rows, 96))} for rows in quantized.ROWS]
+    results = run_folders(emulated("aarch64 cortex-a76"), exe, input_sets)
+    for got, inputs in zip(results, input_sets, strict=True):
+        np.testing.assert_allclose(got["y"], inputs["x"] @ weights, atol=1e-3)
+    with pytest.raises(supple.Error, match="lacks: dotprod"):
+        run_folders(emulated("aarch64 cortex-a53"), exe, input_sets)
+
+
 @pytest.mark.parametrize("page_bytes", [16 << 10, 64 << 10])
 def test_weights_kernels_and_guards_suit_larger_pages(page_bytes):
     command = emulated("aarch64 neoverse-n1", "-p", str(page_bytes))

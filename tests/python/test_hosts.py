@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import small_decoder
 import small_models
 import supple
 from apps.benchmark.engines import open_onnxruntime
@@ -123,3 +124,16 @@ def test_a_file_that_cannot_be_read_is_named(start, tmp_path, damage, words):
     file.write_bytes(damage(file.read_bytes()))
     result = start("run_folders", exe, file.parent)
     assert result.returncode == 1 and str(file) in result.stderr and words in result.stderr
+
+
+@pytest.mark.parametrize("kind", ["grouped", "joined"])
+def test_decode_continues_each_prompt_from_the_prefix_that_it_has(start, kind):
+    dims = {"kv_cache_dim": small_decoder.HEAD} if kind == "grouped" else {}
+    exe = supple.compile(small_decoder.decoder(kind), last_position=["logits"], dims=dims)
+    prompts = [[5, 80, 3, 200], [5, 80, 9], [5, 80, 9], [], [7]]
+    result = start("decode", exe, 20, text="".join(f"{' '.join(map(str, p))}\r\n" for p in prompts))
+    logits = small_decoder.reference_logits(kind)
+    assert [list(map(int, line.split())) for line in result.stdout.splitlines()] == [
+        small_decoder.greedy(logits, prompt, 20) if prompt else [] for prompt in prompts
+    ]
+    assert "must be token ids" in start("decode", exe, 2, text="1 two").stderr

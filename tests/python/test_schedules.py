@@ -99,8 +99,10 @@ def test_a_cache_is_copied_once():
         present = Concat<axis=2>(past, heads)
       }""")
     inputs = {"past": normal(1, 4, 99, 16), "new": normal(1, 1, 4, 16)}
-    moved = sum(call.bytes for call in kernels(assert_agrees(made, [inputs]), inputs))
-    assert moved == 2 * (inputs["past"].nbytes + inputs["new"].nbytes)
+    exe = assert_agrees(made, [inputs])
+    # The VM copies the past, so kernels move only the new positions and where they start.
+    assert exe.disassemble().count("write_cache") == 1
+    assert sum(call.bytes for call in kernels(exe, inputs)) == 2 * inputs["new"].nbytes + 8
 
 
 def test_a_dense_block_copies_each_part_once():

@@ -140,6 +140,10 @@ TEST_F(CApi, TellsHowARunStoppedAndKeepsTheState) {
   ASSERT_EQ(run({{"a", number(1)}}), "ok");
   ASSERT_EQ(outcome(supple_vm_state(vm_, "b", place())), "ok");
   EXPECT_EQ(read(values_.back()), Ints{7});
+  EXPECT_TRUE(outcome(supple_vm_truncate_state(vm_, 2, 0, "b"))
+                  .starts_with("1: the state of input 'b' cannot be cut back"));
+  EXPECT_EQ(outcome(supple_vm_truncate_state(vm_, 0, 0, "a")),
+            "1: input 'a' is not bound to an output");
   ASSERT_EQ(outcome(supple_vm_reset_state(vm_)), "ok");
   EXPECT_TRUE(run({{"a", number(1)}}).starts_with("1: input 'b' is missing"));
 }
