@@ -150,6 +150,16 @@ run_fuzz() {
   done
 }
 
+# Exports tiny decoders to the second folder. The first is an environment for onnxruntime-genai's
+# builder, on top of the zoo's, whose C++ library torch needs.
+export_decoders() {
+  local prefix
+  prefix=$(micromamba run -n supple-zoo python -c 'import sys; print(sys.prefix)')
+  "$prefix/bin/python" -m venv --system-site-packages "$1"
+  "$1/bin/pip" install --quiet onnxruntime==1.32.0 onnxruntime-genai==0.18.0 onnx-ir==1.2.0
+  LD_PRELOAD=$prefix/lib/libstdc++.so.6 "$1/bin/python" -m apps.real_models.export_decoders "$2"
+}
+
 run_deep() {
   local zoo=${ZOO:-${XDG_CACHE_HOME:-$HOME/.cache}/supple/zoo} python status=0
   if ! command -v micromamba >/dev/null; then
@@ -170,6 +180,8 @@ run_deep() {
   .venv/bin/pip install --quiet --editable '.[real-models]' "${in_place[@]}"
   micromamba run -n supple-zoo python -m apps.real_models.export "$zoo-real"
   .venv/bin/python -m apps.real_models "$zoo-real" || status=1
+  export_decoders "$zoo-builder" "$zoo-decoders"
+  .venv/bin/python -m apps.real_models.decoders "$zoo-decoders" || status=1
   .venv/bin/python tests/fuzz/run.py --count 2000 || status=1
   LD_LIBRARY_PATH=build/tests/cuda .venv/bin/python tests/fuzz/run.py --target cuda --count 300 ||
     status=1

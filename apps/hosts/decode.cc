@@ -1,4 +1,5 @@
-// Continues a prompt with a language model, by the likeliest token each time. It needs the VM alone.
+// Continues a prompt with a language model, by the likeliest token each time. It needs the VM
+// alone.
 //
 // The model's output "present.NAME" is its input "past_key_values.NAME" for the next token. That
 // cache stays in the VM, where it grows in place. Each line of the standard input is a prompt of
@@ -26,7 +27,8 @@ constexpr std::string_view kPast = "past_key_values.";
 Tensor empty_cache(const Port& input) {
   const auto& axes = input.type.shape;
   if (!axes || axes->size() != 4 || (*axes)[1].size < 0 || (*axes)[3].size < 0)
-    throw supple::Error("input '" + input.name + "' needs a fixed size of heads: compile with --dim");
+    throw supple::Error("input '" + input.name +
+                        "' needs a fixed size of heads: compile with --dim");
   return Tensor::empty(input.type.dtype, {1, (*axes)[1].size, 0, (*axes)[3].size});
 }
 

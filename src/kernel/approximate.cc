@@ -77,7 +77,8 @@ struct Exponential {
 /// e^(sign * x) / 2^shift, for x within ln 2 / 2 of 0.
 Expr reduced_exp(const Expr& x, double sign, int shift) {
   return polynomial(
-      x, {1, sign * 0.999999702, 0.499991477, sign * 0.166676477, 0.0418982506, sign * 0.00828982703},
+      x,
+      {1, sign * 0.999999702, 0.499991477, sign * 0.166676477, 0.0418982506, sign * 0.00828982703},
       std::ldexp(1.0, -shift));
 }
 

@@ -23,8 +23,8 @@ Expr approximate(const Expr& expr, bool has_library = true);
 
 /// e^x, down to the least subnormal number.
 Expr gradual_exp(const Expr& x);
-/// e^x in float32 for x <= 0 or NaN, in fewer steps than `Exp`. It is 0 from -87.4 on, and its
-/// error grows to 7 units in the last place there.
+/// e^x in float32 for x <= 0 or NaN, in fewer steps than `Exp`. Its error is at most 3 - x units in
+/// the last place, as if x had been rounded once more.
 Expr decaying_exp(const Expr& x);
 /// e^x - 1.
 Expr expm1(const Expr& x);

@@ -2,7 +2,6 @@
 
 #include <dmlc/logging.h>
 
-
 namespace supple::importer {
 
 const Table& importers() {

@@ -67,14 +67,16 @@ Definition define_packed() {
 
 /// The numbers in some panels, as a matrix again: its integers as int32, without their scales.
 Definition define_unpack() {
-  Definition op = define(kUnpack, Fusion::Movement, [](Types operands, const UnpackAttributes& given) {
-    expect_operands(operands, 1);
-    expect(operands[0].shape.size() == 3 && given.shape.size() == 2 && given.packing.width > 0,
-           message("it takes the panels of one matrix"));
-    const WeightFormat& format = given.packing.format();
-    const DType floats = format.columns > 1 ? DType::F32 : operands[0].dtype;
-    return InferredShape{{format.kind == WeightFormat::Kind::Plain ? floats : DType::I32, given.shape}};
-  });
+  Definition op =
+      define(kUnpack, Fusion::Movement, [](Types operands, const UnpackAttributes& given) {
+        expect_operands(operands, 1);
+        expect(operands[0].shape.size() == 3 && given.shape.size() == 2 && given.packing.width > 0,
+               message("it takes the panels of one matrix"));
+        const WeightFormat& format = given.packing.format();
+        const DType floats = format.columns > 1 ? DType::F32 : operands[0].dtype;
+        return InferredShape{
+            {format.kind == WeightFormat::Kind::Plain ? floats : DType::I32, given.shape}};
+      });
   op.is_lowered = true;
   op.cost = 0;
   op.element = [](const Use& use, const Shape& index) {

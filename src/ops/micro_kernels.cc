@@ -42,7 +42,9 @@ Expr unpack_field(const WeightFormat& format, const Expr& byte, const Dim& field
 /// Into words that each hold two columns of bfloat16, so that one operation widens either.
 Tensor pack_halves(const WeightFormat&, const Tensor& matrix, int64_t width) {
   const Tensor panels = cast(in_panels(bitcast(matrix, DType::U16), width), DType::I32);
-  const auto half = [&](int i) { return slice(panels, panels.rank() - 1, i * width / 2, width / 2); };
+  const auto half = [&](int i) {
+    return slice(panels, panels.rank() - 1, i * width / 2, width / 2);
+  };
   return half(0) | binary(BinaryOp::Shl, half(1), like(panels, 16));
 }
 
@@ -58,7 +60,8 @@ Dim shift_of(const Dim& field) { return field % 4 * 8 + field / 4 * 4; }
 
 Tensor pack_words(const WeightFormat& format, const Tensor& matrix, int64_t width) {
   const int64_t axis = matrix.rank() - 2;
-  const Tensor groups = split_axis(cast(matrix, DType::U8), axis, format.positions);
+  const Tensor groups =
+      split_axis(cast(cast(matrix, DType::I32), DType::U8), axis, format.positions);
   const auto field = [&](int i) {
     const Tensor part =
         cast(slice(groups, axis + 1, i, 1), format.positions == 2 ? DType::I16 : DType::I32);
@@ -118,7 +121,8 @@ const MicroKernel& choose_micro_kernel(const target::Target& target, WeightForma
     return one.format.kind == kind && one.format.bits >= bits &&
            (one.feature.empty() || target.has(one.feature));
   });
-  if (found == kMicroKernels.end() && kind == Rounded) return choose_micro_kernel(target, Scaled, bits);
+  if (found == kMicroKernels.end() && kind == Rounded)
+    return choose_micro_kernel(target, Scaled, bits);
   CHECK(found != kMicroKernels.end()) << "no micro-kernel takes weights of " << bits << " bits";
   return *found;
 }

@@ -73,7 +73,8 @@ void check_packed(const Packing& packing, Types operands, const Dim& depth,
   for (const Extra extra : {Extra::Scales, Extra::Zeros}) {
     const auto at = packing.position(extra);
     if (!at) continue;
-    const Shape wanted{panels[0], ceil_div(panels[1] * format.positions, *packing.block), packing.width};
+    const Shape wanted{panels[0], ceil_div(panels[1] * format.positions, *packing.block),
+                       packing.width};
     expect(operands[*at].shape == wanted && panels.size() == 3,
            message("expected ", wanted, ", not ", operands[*at].shape));
   }

@@ -134,8 +134,8 @@ Definition define_overwrite() {
         const Shape& fresh = operands[1].shape;
         const Shape& starts = operands[2].shape;
         expect_axis(given.axis, past);
-        const ir::Message otherwise = message("cannot write ", fresh, " over ", past, " at ", starts,
-                                              " starts, for a length of ", given.length);
+        const ir::Message otherwise = message("cannot write ", fresh, " over ", past, " at ",
+                                              starts, " starts, for a length of ", given.length);
         expect(fresh.size() == past.size() && starts.size() == 1 && operands[2].dtype == DType::I64,
                otherwise);
         InferredShape inferred{operands[0]};
@@ -164,8 +164,8 @@ Definition define_overwrite() {
       is_kept = binary(BinaryOp::And, is_kept, binary(BinaryOp::Lt, offset, kernel::index(0)));
     Shape source = index;
     source[axis] = Dim::symbol("at");
-    const Expr fresh = kernel::bind(source[axis], blend(is_new, offset, kernel::index(0)),
-                                    use.read(1, source));
+    const Expr fresh =
+        kernel::bind(source[axis], blend(is_new, offset, kernel::index(0)), use.read(1, source));
     return select(is_new, fresh,
                   select(is_kept, use.read(0, index), kernel::constant(fresh.type(), 0)));
   };

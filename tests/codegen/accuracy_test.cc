@@ -8,6 +8,7 @@
 #include <random>
 
 #include "codegen/harness.h"
+#include "kernel/approximate.h"
 
 namespace supple::codegen::test {
 namespace {
@@ -68,6 +69,20 @@ TEST_P(Accuracy, FunctionsStayWithinTheirBounds) {
   EXPECT_LE(worst(UnaryOp::Tanh, std::tanh, -10, 10), 4);
   EXPECT_LE(worst(UnaryOp::Sin, std::sin, -1e5, 1e5), 3);
   EXPECT_LE(worst(UnaryOp::Cos, std::cos, -1e5, 1e5), 3);
+}
+
+TEST_P(Accuracy, DecayingExpIsRightBesideTheOneThatItGivesForZero) {
+  const Buffer in = make_buffer("x", DType::F32);
+  const auto body = [&](const Dim& i) { return decaying_exp(load(in, i)); };
+  const Compiled compiled({map_kernel("f", GetParam().width, {in}, body)}, GetParam().target);
+  std::vector<float> x = samples(-90, 0, 1);
+  for (float& each : x) each = -std::abs(each);
+  std::ranges::copy(std::array{0.0F, -INFINITY, -88.0F}, x.begin());
+  const auto y =
+      values_of<float>(compiled.run(0, {bytes_of(x), bytes_of(x)}, {kSamples}).buffers[1]);
+  EXPECT_EQ(std::vector(y.begin(), y.begin() + 3), (std::vector<float>{1, 0, 0}));
+  for (int i = 0; i < kSamples; ++i)
+    ASSERT_LE(error(y[i], std::exp(double{x[i]}), 2e-38), std::isnan(x[i]) ? 0 : 3 - x[i]) << x[i];
 }
 
 TEST_P(Accuracy, PowStaysWithinItsBound) {

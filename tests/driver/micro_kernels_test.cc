@@ -1,4 +1,5 @@
-// Micro-kernels for instructions that this processor may lack, with plain arithmetic in their place.
+// Micro-kernels for instructions that this processor may lack, with plain arithmetic in their
+// place.
 
 #include <gtest/gtest.h>
 
@@ -38,18 +39,21 @@ ir::Module product_by(const ops::MicroKernel& kernel) {
 
 TEST(MicroKernels, EachThatRoundsGivesTheProductOfWholeNumbers) {
   std::vector<float> x(kRows * kDepth);
-  for (size_t i = 0; i < x.size(); ++i) x[i] = i % 16 == 0 ? 127 : static_cast<float>(i * 29 % 255) - 127;
+  for (size_t i = 0; i < x.size(); ++i)
+    x[i] = i % 16 == 0 ? 127 : static_cast<float>(i * 29 % 255) - 127;
   const CompileOptions options;
   for (const ops::MicroKernel& kernel : ops::micro_kernels()) {
     if (kernel.format.kind != ops::WeightFormat::Kind::Rounded) continue;
     for (const char* target : {"cpu", "cpu:x86-64"}) {
       if (target::parse(target).arch != target::host().arch) continue;
       VM vm(driver::build(product_by(kernel), {options, target::parse(target)}));
-      const Tensor y = vm.run({{"x", Tensor::borrow(DType::F32, {kRows, kDepth}, x.data())}})[0].tensor();
+      const Tensor y =
+          vm.run({{"x", Tensor::borrow(DType::F32, {kRows, kDepth}, x.data())}})[0].tensor();
       for (int64_t i = 0; i < y.size(); ++i) {
         double sum = 0;
         for (int64_t k = 0; k < kDepth; ++k) {
-          const int64_t centered = weight(kernel.format, k * kColumns + i % kColumns) - kernel.format.middle();
+          const int64_t centered =
+              weight(kernel.format, k * kColumns + i % kColumns) - kernel.format.middle();
           sum += x[i / kColumns * kDepth + k] * static_cast<double>(centered);
         }
         ASSERT_NEAR(y.data<float>()[i], sum / 2, 0.02) << kernel.name << " on " << target;

@@ -107,12 +107,13 @@ TEST(Pipeline, DumpsEachPassAndRemovesDeadCodeOnlyAfterAChange) {
   std::string names;
   for (const fs::path& file : std::set<fs::path>(fs::directory_iterator(folder), {}))
     names += file.filename().string() + " ";
-  EXPECT_EQ(names,
-            "00-input.sir 01-fix-dims.sir 02-bound-dims.sir 03-dead-code.sir 04-explain-checks.sir "
-            "05-widen-halves.sir 06-center-exactly.sir 07-fuse.sir 08-check-bounds.sir "
-            "09-allocate.sir 10-plan-memory.sir 11-shape-functions.sir 12-kills.sir 13-kernels.txt "
-            "14-assembly.s 15-bytecode.txt ");
-  EXPECT_NE(driver::read_text_file(folder / "08-check-bounds.sir").find("from 8 to 64"),
+  EXPECT_EQ(
+      names,
+      "00-input.sir 01-fix-dims.sir 02-bound-dims.sir 03-dead-code.sir 04-explain-checks.sir "
+      "05-widen-halves.sir 06-center-exactly.sir 07-skip-padding.sir 08-caches.sir 09-fuse.sir "
+      "10-check-bounds.sir 11-allocate.sir 12-plan-memory.sir 13-shape-functions.sir "
+      "14-kills.sir 15-kernels.txt 16-assembly.s 17-bytecode.txt ");
+  EXPECT_NE(driver::read_text_file(folder / "10-check-bounds.sir").find("from 8 to 64"),
             std::string::npos);
   fs::remove_all(folder);
 }

@@ -41,6 +41,12 @@ TEST_F(Interpreter, VariablesHaveOneValueOrOneForEachLane) {
   EXPECT_EQ(run({1, 2, 3, 4, 5}), (Numbers{6, 2, 3, 4, 5}));
 }
 
+TEST_F(Interpreter, ADotOfNibblesKeepsTwoSumsOfSixteenBits) {
+  const auto word = [&](int64_t i) { return cast(load(x, i), DType::I32); };
+  b.store(x, 0, cast(dot(DType::U4, word(0), word(1), word(2)), DType::I64));
+  EXPECT_EQ(run({0x0f020301, 0x0201ff01, 0x00050001})[0], (5 + 2 + 30) << 16 | 0xffff);
+}
+
 TEST_F(Interpreter, SelectsAreLazyAndTheFirstFailureCounts) {
   b.loop("i", n, [&](const Dim& i) {
     const Dim j = b.let("j", load(x, i), {});

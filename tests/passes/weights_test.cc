@@ -15,9 +15,13 @@ auto for_target(ir::Module (*pass)(const ir::Module&, const target::Target&),
   return then_fold([=](const ir::Module& module) { return pass(module, target); });
 }
 
+ir::Module pack_weights(const ir::Module& module, const target::Target& target) {
+  return passes::pack_weights(module, target);
+}
+
 TEST(PackWeights, CutsAConstantMatrixIntoPanels) {
   expect_pass(
-      for_target(passes::pack_weights),
+      for_target(pack_weights),
       program("f32[n, 2]", "f32[?, 5]", "(matmul(%x, f32[2, 5] {1, 2, 3, 4, 5, 6, 7, 8, 9, 10}),)"),
       program("f32[n, 2]", "f32[?, 5]", R"(
     %panels = f32[2, 2, 4] {1, 2, 3, 4, 6, 7, 8, 9, 5, 0, 0, 0, 10, 0, 0, 0}
@@ -25,13 +29,13 @@ TEST(PackWeights, CutsAConstantMatrixIntoPanels) {
 }
 
 TEST(PackWeights, LeavesAMatrixThatOnlyTheRunHas) {
-  expect_unchanged(for_target(passes::pack_weights),
+  expect_unchanged(for_target(pack_weights),
                    program("f32[n, n]", "f32[?, ?]", "(matmul(%x, %x),)"));
 }
 
 TEST(PackWeights, KeepsNarrowWeightsNarrow) {
   const auto expect_packed = [](const char* weights, const char* packed) {
-    expect_pass(for_target(passes::pack_weights),
+    expect_pass(for_target(pack_weights),
                 program("f32[n, 128]", "f32[?, 4]", str("(matmul(%x, ", weights, "),)")),
                 program("f32[n, 128]", "f32[?, 4]",
                         str("(matmul_packed(%x, ", packed, ", width=4, columns=4),)")));
@@ -51,7 +55,7 @@ constexpr const char* kWindow = "strides=[1, 1], dilations=[1, 1], before=[0, 0]
 TEST(PackWeights, ChoosesTheFormOfAConvolution) {
   const auto expect_form = [](const char* output, const std::string& before,
                               const std::string& after) {
-    expect_pass(for_target(passes::pack_weights), program("f32[n, 5, 5, 8]", output, before),
+    expect_pass(for_target(pack_weights), program("f32[n, 5, 5, 8]", output, before),
                 program("f32[n, 5, 5, 8]", output, after));
   };
   const std::string window = str(kWindow, ", output=[3, 3]");

@@ -227,8 +227,25 @@ def test_a_binding_of_one_value_to_both_keeps_what_follows_the_new_positions():
 
 @pytest.mark.parametrize("at", [-1, 8])
 def test_a_write_beyond_the_cache_is_refused(compiled, at):
-    with pytest.raises(supple.Error, match="2 new positions at write_indices do not fit a cache of 9"):
+    with pytest.raises(
+        supple.Error, match="2 new positions at write_indices do not fit a cache of 9"
+    ):
         supple.VM(compiled["linear"]).run(step([at], 2) | {"past": floats(1, 2, 9, 8)})
+
+
+@pytest.mark.parametrize("write", ["Concat<axis=1>(past, new)", "TensorScatter(past, new)"])
+def test_a_float16_cache_is_written_in_place_too(write):
+    exe = supple.compile(
+        parse(
+            f"""g (float16[1, p, 8] past, float16[1, 1, 8] x) => (float16[] y, float16[] present) {{
+              new = Tanh(x)  present = {write}  y = ReduceMax(present) }}""",
+            {"": 24},
+        )
+    )
+    assert "past to present" in str(supple.inspect(exe))
+    x = floats(1, 1, 8).astype(np.float16)
+    got = supple.VM(exe).run({"past": np.full((1, 3, 8), -2, np.float16), "x": x})
+    np.testing.assert_allclose(got["y"], np.tanh(x).max(), atol=1e-3)
 
 
 def test_hints_keep_a_cache_in_place():

@@ -105,8 +105,10 @@ def test_nan_behind_a_spelled_out_mask_spreads_as_the_graph_says(spelled, name):
     np.testing.assert_allclose(spelled.run(inputs | {"bias": bias})["y"], want, atol=2e-5)
 
 
-def test_beams_that_share_their_keys_have_their_own_masks():
-    made = parse(SPELLED.replace("[1, 2, s, 24] q", "[b, 2, s, 24] q").replace("[s, t]", "[b, 1, 1, t]"))
+@pytest.mark.parametrize("shared", ["1", "c"])
+def test_beams_that_share_their_keys_have_their_own_masks(shared):
+    text = SPELLED.replace("[1, 2, s", "[b, 2, s").replace("[s, t]", "[b, 1, 1, t]")
+    made = parse(text.replace("[1, 2, t", f"[{shared}, 2, t"))
     vm = supple.VM(supple.compile(made), 2, checked=True)
     for beams, rows in [(5, 1), (3, 30), (1, 2)]:
         inputs = operands(rows, 300) | {"q": floats(beams, 2, rows, 24) / 2}

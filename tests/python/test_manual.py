@@ -1,5 +1,6 @@
 """The README and the manual: their links lead somewhere, and their examples run as written."""
 
+import io
 import json
 import re
 import shlex
@@ -13,6 +14,7 @@ import onnx.parser
 import pytest
 
 import supple
+from small_decoder import write_folder
 from supple import cli
 
 ROOT = Path(__file__).parents[2]
@@ -137,6 +139,8 @@ def user_files(tmp_path, monkeypatch):
     for name, length in INPUT_LENGTHS.items():
         np.savez(name, input_ids=np.ones((1, length), np.int64))
     supple.compile("model.onnx").save("ranker.supple")
+    write_folder(Path("decoder"))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"Hello\n")))
     Path("fold.sir").write_text(BLOCK.search(text_of(ROOT / "docs" / "ir.md"))[2])
 
 

@@ -28,9 +28,17 @@ def product(exe, x, threads=2):
 @pytest.mark.parametrize("target", ["cpu", "cpu,lanes=16", "cpu:x86-64"])
 @pytest.mark.parametrize(
     ("bits", "block", "depth", "zeros"),
-    [(4, 32, 96, None), (4, 16, 48, "whole"), (4, 128, 2240, "real"), (8, 64, 320, "whole"), (2, 32, 64, None)],
+    [
+        (4, 32, 96, None),
+        (4, 16, 48, "whole"),
+        (4, 128, 2240, "real"),
+        (8, 64, 320, "whole"),
+        (2, 32, 64, None),
+    ],
 )
-def test_level_four_multiplies_activations_that_are_rounded_in_runs(target, bits, block, depth, zeros):
+def test_level_four_multiplies_activations_that_are_rounded_in_runs(
+    target, bits, block, depth, zeros
+):
     made, weights = block_product(bits, block, depth, 70, zeros, level=4)
     exe = supple.compile(made, target=target)
     x = floats(150, depth) * np.float32(10.0 ** RANDOM.integers(-3, 3, (150, 1)))

@@ -1,4 +1,4 @@
-"""Rows that no output reads are not computed: padded tokens, and all but the position that is taken."""
+"""Rows that no output reads are not computed: padding, and all but the position that is taken."""
 
 import re
 
@@ -33,8 +33,9 @@ MASKS = {
         "masked# = Where(gap, low, scores#)",
     ),
     "causal": (
-        f"""seen = Cast<to=9>(keys)  down = Unsqueeze(places, second)  early = LessOrEqual(places, down)
-        both = And(seen, early)  low = Constant<value_float={LOWEST}>()  bias = Where(both, zero, low)""",
+        f"""seen = Cast<to=9>(keys)  down = Unsqueeze(places, second)
+        early = LessOrEqual(places, down)  both = And(seen, early)
+        low = Constant<value_float={LOWEST}>()  bias = Where(both, zero, low)""",
         "masked# = Add(scores#, bias)",
     ),
     "relative": (
@@ -59,11 +60,13 @@ SHARE = "column = Unsqueeze(mask, third)  share = Cast<to=1>(column)"
 HEADS = {
     "first": "y = Gather<axis=1>(x2, start)",
     "mean": f"{SHARE}  kept = Mul(x2, share)  y = ReduceSum(kept, second)",
-    "max": f"{SHARE}  on = Cast<to=9>(share)  kept = Where(on, x2, hidden)  y = ReduceMax(kept, second)",
+    "max": f"""{SHARE}  on = Cast<to=9>(share)  kept = Where(on, x2, hidden)
+      y = ReduceMax(kept, second)""",
     "weighed": f"{SHARE}  row = Transpose<perm=[0, 2, 1]>(share)  y = MatMul(row, x2)",
     "last": """count = ReduceSum(mask, second)  back = Sub(count, second)
       y = GatherND<batch_dims=1>(x2, back)""",
-    "padding": f"{SHARE}  rest = Sub(one, share)  kept = Mul(x2, rest)  y = ReduceSum(kept, second)",
+    "padding": f"""{SHARE}  rest = Sub(one, share)  kept = Mul(x2, rest)
+      y = ReduceSum(kept, second)""",
     "tokens": "y = Tanh(x2)",
     "all": "[pool] y = ReduceMean(x2, second)",
     "weights": "first = Gather<axis=1>(x2, start)  any = ReduceMax(first)  y = Mul(p0, any)",
@@ -241,7 +244,9 @@ def test_bounds_still_give_the_peak_memory():
 def test_last_position_computes_only_that_one():
     model = encoder("causal", "tokens")
     exe, inputs = supple.compile(model, last_position=["y"]), batch([30, 30], 30)
-    np.testing.assert_allclose(supple.VM(exe).run(inputs)["y"], reference(model)(inputs)[:, -1:], atol=2e-4)
+    np.testing.assert_allclose(
+        supple.VM(exe).run(inputs)["y"], reference(model)(inputs)[:, -1:], atol=2e-4
+    )
     assert exe.outputs[0].shape[1:] == (1, WIDTH) and rows(exe, inputs) == [60, 2]
     with pytest.raises(supple.Error, match="output 'y': it has no last position"):
         supple.VM(exe).run(batch([0], 0))

@@ -100,7 +100,8 @@ int64_t CarriedState::bytes(bool on_device) const {
   for (const auto& [value, cache, layout] : *entries_) {
     for_each_tensor(value, [&](const Tensor& tensor) {
       if (tensor.device().has_value() != on_device) return;
-      total += cache != nullptr ? resized(tensor, cache->axis, layout.room).bytes() : tensor.bytes();
+      total +=
+          cache != nullptr ? resized(tensor, cache->axis, layout.room).bytes() : tensor.bytes();
     });
   }
   return total;

@@ -35,7 +35,8 @@ void check_buffer(const Port& port, const Tensor& buffer) {
 const Tensor* give_to_cache(const Program& program, size_t output, const Tensor& buffer,
                             const std::map<std::string, Value>& inputs,
                             std::span<CacheUse> caches) {
-  const auto cache = std::ranges::find(program.caches, static_cast<int32_t>(output), &Cache::output);
+  const auto cache =
+      std::ranges::find(program.caches, static_cast<int32_t>(output), &Cache::output);
   if (cache == program.caches.end() || buffer.device()) return nullptr;
   CacheUse& use = caches[cache - program.caches.begin()];
   use.buffer = {buffer.data<std::byte>(), static_cast<size_t>(buffer.bytes())};

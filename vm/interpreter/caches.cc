@@ -90,8 +90,10 @@ class CacheWriter {
 
     // Under a memory limit, the room is only what the pool's block has to spare anyway.
     if (!heap_.memory().limit()) room += std::max(length_ / 2, kLeastSpare);
-    const Register storage = heap_.make_storage(byte_size(DType::U8, std::array{lines_, room, step_}));
-    room = std::max(room, (as<StorageObject>(storage).block.capacity - kPadding) / (lines_ * step_));
+    const Register storage =
+        heap_.make_storage(byte_size(DType::U8, std::array{lines_, room, step_}));
+    room =
+        std::max(room, (as<StorageObject>(storage).block.capacity - kPadding) / (lines_ * step_));
     return storage;
   }
 
@@ -127,7 +129,8 @@ class CacheWriter {
   }
 
   void clear(const Lines& lines, int64_t begin, int64_t end) {
-    change(lines, begin, end, [](int64_t, std::byte* to, int64_t size) { std::memset(to, 0, size); });
+    change(lines, begin, end,
+           [](int64_t, std::byte* to, int64_t size) { std::memset(to, 0, size); });
   }
 
   /// From lines of `room` positions.

@@ -144,7 +144,8 @@ Results import_tensor_scatter(const Node& node) {
     const Tensor fits = (starts >= 0) & (starts <= number(starts, length - shape[axis]));
     if (!wraps) builder.require(read_values(reduce(BinaryOp::And, fits, {0})).front(), otherwise);
   }
-  return make(ops::kOverwrite, {cache, update, starts}, {.axis = axis, .length = length, .wraps = wraps});
+  return make(ops::kOverwrite, {cache, update, starts},
+              {.axis = axis, .length = length, .wraps = wraps});
 }
 
 }  // namespace

@@ -117,8 +117,8 @@ class Widener {
     const auto is_stored = [&](const Var& operand) {
       return holds_halves(operand) && !twins_.contains(operand) && !constants_.contains(operand);
     };
-    return app.is_any_of({ops::kConcat, ops::kScatter}) && given_out_.contains(app.old) &&
-           is_stored(app.old->as<ir::Apply>()->operands.front());
+    return app.is_any_of({ops::kConcat, ops::kScatter, ops::kOverwrite}) &&
+           given_out_.contains(app.old) && is_stored(app.old->as<ir::Apply>()->operands.front());
   }
 
   bool rounds_products_;

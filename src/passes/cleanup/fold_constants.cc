@@ -126,7 +126,8 @@ ir::Module fold_constants(const ir::Module& module, const Evaluator& evaluate) {
   const Plan folded = plan(module);
   if (folded.results.empty()) return module;
   // Two branches, or two versions of a model, may each pack the same weights.
-  const ir::Module merged = eliminate_common_subexpressions(module_for(folded.computed, folded.results));
+  const ir::Module merged =
+      eliminate_common_subexpressions(module_for(folded.computed, folded.results));
   const ir::Block& body = merged.functions.at("main").body;
   const std::vector<Var> results = operands(body.result->expr);
   Plan distinct{{body.bindings.begin(), body.bindings.end() - 1}, {}};

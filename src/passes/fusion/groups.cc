@@ -84,12 +84,14 @@ bool only_widens(const Var& var, int steps = 3) {
 /// positions: a mask. Each attention evaluates it itself, and so sees what it compares.
 bool is_mask_formula(const Var& var, int steps = 4) {
   const Shape& shape = var->tensor().shape;
-  const bool is_logic = ops::is_any_of(var, {ops::kLess, ops::kLessEqual, ops::kAnd, ops::kOr, ops::kNot, ops::kWhere});
+  const bool is_logic = ops::is_any_of(
+      var, {ops::kLess, ops::kLessEqual, ops::kAnd, ops::kOr, ops::kNot, ops::kWhere});
   if (steps == 0 || !is_logic || shape.size() < 2 || shape.back() == Dim(1)) return false;
   return std::ranges::all_of(apply_of(var).operands, [&](const Var& operand) {
     const Shape& own = operand->tensor().shape;
-    const bool is_narrower = own.size() < 2 ? shape.end()[-2] != Dim(1) || product(own) == Dim(1)
-                                            : own.back() == Dim(1) || own.end()[-2] != shape.end()[-2];
+    const bool is_narrower = own.size() < 2
+                                 ? shape.end()[-2] != Dim(1) || product(own) == Dim(1)
+                                 : own.back() == Dim(1) || own.end()[-2] != shape.end()[-2];
     return is_narrower || is_op(operand, ops::kIota) || is_mask_formula(operand, steps - 1);
   });
 }

@@ -24,7 +24,8 @@ Var sole_input(const Var& var, const ir::ValueMap<const ir::Node*, int>& uses) {
   return var->as<ir::Parameter>() && var->type.as<ir::TensorType>() ? var : nullptr;
 }
 
-/// How `var` writes to its first operand, if it does. A concatenation of a fixed length is no cache.
+/// How `var` writes to its first operand, if it does. A concatenation of a fixed length is no
+/// cache.
 std::optional<OverwriteAttributes> as_write(const Var& var) {
   const auto concat = kConcat.match(var);
   if (!concat) return kOverwrite.match(var);
@@ -61,7 +62,8 @@ ir::Module write_caches_in_place(const ir::Module& module) {
     ir::Builder& builder = app.builder;
     const int64_t axis = listed.caches[found->second]->axis;
     const Tensor& past = app.operands[0];
-    const Tensor starts = app.is(kConcat) ? from_dims(builder, {past.dim(axis)}, {1}) : app.operands[2];
+    const Tensor starts =
+        app.is(kConcat) ? from_dims(builder, {past.dim(axis)}, {1}) : app.operands[2];
     const ir::TensorType present = app.apply().var()->tensor();
     ir::TensorType whole = present;
     whole.shape[axis] = ir::unknown_dim();

@@ -37,7 +37,8 @@ std::optional<Trail> find_scores(const Var& var, int steps = kMostSteps) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     auto trail = find_scores(inputs[i], steps - 1);
     if (!trail) continue;
-    if (found || !is_float(inputs[i]->tensor().dtype) || (as_op(var, kDiv) && i > 0)) return std::nullopt;
+    if (found || !is_float(inputs[i]->tensor().dtype) || (as_op(var, kDiv) && i > 0))
+      return std::nullopt;
     if (is_any_of(var, {kMul, kDiv})) {
       const auto factor = scalar_value(inputs[1 - i]);
       trail->scale *= !factor ? HUGE_VAL : std::abs(as_op(var, kMul) ? *factor : 1 / *factor);
@@ -60,7 +61,8 @@ class Finder {
   std::optional<MaskedAttention> at(const Var& result) {
     if (!as_op(result, kMatmul) || result->tensor().shape.size() < 3) return std::nullopt;
     const auto softmax = as_softmax(operand(result, 0));
-    if (!softmax || !reduces_keys(softmax->max) || !reduces_keys(softmax->total)) return std::nullopt;
+    if (!softmax || !reduces_keys(softmax->max) || !reduces_keys(softmax->total))
+      return std::nullopt;
     const auto trail = find_scores(softmax->input);
     if (!trail || !places_.contains(trail->scores) ||
         trail->scores->tensor().shape.size() != result->tensor().shape.size()) {
@@ -72,7 +74,8 @@ class Finder {
     if (found.interior.size() > kMostInterior || !has_mask(found)) return std::nullopt;
     if (!sizes_) sizes_.emplace(block_);
     const double penalty = kMargin * sizes_->of(trail->scores) * trail->scale;
-    found.least_penalty = penalty < kEndlessPenalty ? std::max(penalty, kLeastPenalty) : kEndlessPenalty;
+    found.least_penalty =
+        penalty < kEndlessPenalty ? std::max(penalty, kLeastPenalty) : kEndlessPenalty;
     return found;
   }
 
@@ -80,8 +83,8 @@ class Finder {
   /// Adds the values behind `var` that are computed from the scores.
   void collect(const Var& var, MaskedAttention& to, std::unordered_set<Var>& seen) const {
     const auto place = places_.find(var);
-    if (place == places_.end() || place->second < places_.at(to.scores) || !seen.insert(var).second ||
-        seen.size() > kMostInterior * kMostInterior) {
+    if (place == places_.end() || place->second < places_.at(to.scores) ||
+        !seen.insert(var).second || seen.size() > kMostInterior * kMostInterior) {
       return;
     }
     const std::vector<Var> inputs = operands(var->expr);

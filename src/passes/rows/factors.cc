@@ -32,7 +32,8 @@ bool leaves_alone(const Var& var, int64_t axis) {
 /// mixes its positions.
 std::optional<int64_t> axis_behind(const Var& var, size_t i, int64_t axis) {
   const int64_t rank = std::ssize(var->tensor().shape);
-  const int64_t aligned = std::max<int64_t>(axis - rank + std::ssize(operand(var, i)->tensor().shape), -1);
+  const int64_t aligned =
+      std::max<int64_t>(axis - rank + std::ssize(operand(var, i)->tensor().shape), -1);
   if (op_of(var).fusion == Fusion::Elementwise) return aligned;
   if (const auto transpose = kTranspose.match(var)) return transpose->permutation[axis];
   if (as_op(var, kMatmul)) return axis == rank - (i == 0 ? 1 : 2) ? -1 : aligned;
@@ -41,8 +42,9 @@ std::optional<int64_t> axis_behind(const Var& var, size_t i, int64_t axis) {
     const Axes& follows = gather->follows;
     const auto found = std::ranges::find(follows, axis);
     if (found == follows.end()) return -1;
-    const bool is_whole = std::ranges::count(follows, axis) == 1 &&
-                          operand(var, 0)->tensor().shape[found - follows.begin()] == gather->shape[axis];
+    const bool is_whole =
+        std::ranges::count(follows, axis) == 1 &&
+        operand(var, 0)->tensor().shape[found - follows.begin()] == gather->shape[axis];
     return is_whole ? std::optional(found - follows.begin()) : std::nullopt;
   }
   const bool has_axes = is_any_of(var, {kSlice, kPad, kReduce, kCumulate, kConcat, kRepeat, kTopK});
@@ -57,7 +59,8 @@ std::optional<Factor> reshaped(const Factor& of, const Shape& from, const Shape&
   for (int64_t axis = 0; axis < std::ssize(to); ++axis) {
     const Dim after = size_after(to, axis);
     const auto inner = after == Dim(0) ? std::nullopt : exact_quotient(stride, after);
-    if (inner && exact_quotient(to[axis], *inner * of.extent)) return Factor{axis, *inner, of.extent};
+    if (inner && exact_quotient(to[axis], *inner * of.extent))
+      return Factor{axis, *inner, of.extent};
   }
   return std::nullopt;
 }

@@ -11,12 +11,15 @@ std::vector<Subscript> own_axes(int64_t rank) {
   return subscripts;
 }
 
-Tensor dim_as_tensor(const Tensor& beside, const Dim& dim) { return from_dim(beside.builder(), dim); }
+Tensor dim_as_tensor(const Tensor& beside, const Dim& dim) {
+  return from_dim(beside.builder(), dim);
+}
 
 /// `kept`, or its first token if it has none, so that every index below has something to point at.
 Tensor at_least_one(const Tensor& kept) {
   ir::Builder& builder = kept.builder();
-  const Tensor is_first = equal(iota(builder, kept.dim(0), 0, 2) + iota(builder, kept.dim(1), 1, 2), 0);
+  const Tensor is_first =
+      equal(iota(builder, kept.dim(0), 0, 2) + iota(builder, kept.dim(1), 1, 2), 0);
   return kept | (is_first & !reduce(BinaryOp::Or, kept, {0, 1}));
 }
 
@@ -37,9 +40,11 @@ KeptTokens::KeptTokens(const Tensor& kept)
   const Tensor flags = cast(all, DType::I64);
   const Tensor numbers = nonzero(reshape(all, {all.size()}));
   counts_ = sum(flags, {1});
-  const Dim longest = clamp(read_values(reduce(BinaryOp::Max, counts_, {0})).front(), 0, all.dim(1));
+  const Dim longest =
+      clamp(read_values(reduce(BinaryOp::Max, counts_, {0})).front(), 0, all.dim(1));
 
-  slot_ = max(reshape(cumulate(BinaryOp::Add, reshape(flags, {all.size()}), 0), all.shape()) - 1, 0);
+  slot_ =
+      max(reshape(cumulate(BinaryOp::Add, reshape(flags, {all.size()}), 0), all.shape()) - 1, 0);
   const Tensor length = dim_as_tensor(all, max(all.dim(1), 1));
   sequence_ = numbers / length;
   position_ = numbers - sequence_ * length;
@@ -59,7 +64,8 @@ Tensor KeptTokens::pick(const Tensor& x, const Split& split, const Tensor& posit
     const Tensor most = dim_as_tensor(x, x.dim(split.axis(i)) - 1);
     subscripts[split.axis(i)] = reshape(min(i == 0 ? sequence_ : position, most), along);
   }
-  return reshape(gather(x, subscripts, split.resized(packed_extents())), split.merged(packed_extents()));
+  return reshape(gather(x, subscripts, split.resized(packed_extents())),
+                 split.merged(packed_extents()));
 }
 
 Tensor KeptTokens::pack(const Tensor& padded, const Split& split) const {

@@ -32,9 +32,9 @@ class KeptTokens {
   Tensor spread(const Tensor& packed, const Split& split, const Tensor& rows) const;
 
   Tensor counts_;
-  Tensor slot_;                  ///< For each padded token that is kept, its packed row.
-  Tensor sequence_, position_;   ///< Of each packed row, in the padded form.
-  Tensor row_, rank_;            ///< The packed row of each aligned token, and the reverse.
+  Tensor slot_;                 ///< For each padded token that is kept, its packed row.
+  Tensor sequence_, position_;  ///< Of each packed row, in the padded form.
+  Tensor row_, rank_;           ///< The packed row of each aligned token, and the reverse.
 };
 
 /// `grid`, of [sequences, positions], with those on their axes of `split` and all others 1.

@@ -37,7 +37,8 @@ ir::Module keep_last_position(const ir::Module& module, const std::vector<std::s
     std::vector<Var> fields;
     for (ir::Port& port : result.outputs) {
       const Var whole = builder.field(main.body.result, static_cast<int>(fields.size()));
-      fields.push_back(std::ranges::count(outputs, port.name) > 0 ? last_position(builder, whole, port) : whole);
+      fields.push_back(
+          std::ranges::count(outputs, port.name) > 0 ? last_position(builder, whole, port) : whole);
     }
     return builder.tuple(std::move(fields));
   });

@@ -1,9 +1,9 @@
 // A token is kept if some query may see it, or if a reader takes it. The masks themselves say so: a
 // mask's penalties are what it makes of scores of 0.
 //
-// A query whose keys all have a penalty gives weight to all of them after all. So a sequence in which
-// such a query is kept, keeps every token. So does one that is pooled and has no real token: its rows
-// may be NaN, which a weight of 0 does not remove.
+// A query whose keys all have a penalty gives weight to all of them after all. So a sequence in
+// which such a query is kept, keeps every token. So does one that is pooled and has no real token:
+// its rows may be NaN, which a weight of 0 does not remove.
 
 #include "passes/rows/needed_tokens.h"
 
@@ -29,7 +29,8 @@ class Needs {
 
   NeededTokens find() {
     double penalty = 0;
-    for (const auto& attention : plan_.attentions) penalty = std::max(penalty, attention.least_penalty);
+    for (const auto& attention : plan_.attentions)
+      penalty = std::max(penalty, attention.least_penalty);
     Tensor real = nothing();
     Tensor blind = nothing();      // Tokens that are such queries.
     Tensor has_blind = nothing();  // Sequences that have one which is no token.
@@ -38,12 +39,15 @@ class Needs {
       const int64_t last = mask.rank() - 1;
       Shape shape = attention.masked->tensor().shape;
       shape[0] = attention.result->tensor().shape[0];
-      real = real | per_token(!(mask <= -penalty), shape, {attention.sequence, whole_axis(shape, last)});
+      real = real |
+             per_token(!(mask <= -penalty), shape, {attention.sequence, whole_axis(shape, last)});
       const Tensor is_blind = !reduce(BinaryOp::Or, !(mask <= -penalty / 4), {last});
       if (attention.has_token_queries) {
-        blind = blind | per_token(is_blind, shape, {attention.sequence, whole_axis(shape, last - 1)});
+        blind =
+            blind | per_token(is_blind, shape, {attention.sequence, whole_axis(shape, last - 1)});
       } else {
-        has_blind = has_blind | per_token(is_blind, shape, {attention.sequence, whole_axis(shape, last)});
+        has_blind =
+            has_blind | per_token(is_blind, shape, {attention.sequence, whole_axis(shape, last)});
       }
     }
     Tensor kept = real;
@@ -94,7 +98,8 @@ class Needs {
 
   /// Where `mask` may be other than 0, without the repetition that spreads it over the features.
   Tensor is_set(Var mask) const {
-    while (is_any_of(mask, {kBroadcast, kCast}) && mask->tensor().dtype != DType::F8E8M0) mask = operand(mask, 0);
+    while (is_any_of(mask, {kBroadcast, kCast}) && mask->tensor().dtype != DType::F8E8M0)
+      mask = operand(mask, 0);
     return cast(Tensor(builder_, mask), DType::Bool);
   }
 
@@ -105,7 +110,8 @@ class Needs {
     if (reader.kind == Kind::Weighs) {
       const Tensor weighs = cast(Tensor(builder_, operand(var, 0)), DType::Bool);
       const int64_t last = weighs.rank() - 1;
-      return per_token(move_axis(reduce(BinaryOp::Or, weighs, {last - 1}), last, last - 1), shape, axes);
+      return per_token(move_axis(reduce(BinaryOp::Or, weighs, {last - 1}), last, last - 1), shape,
+                       axes);
     }
     if (reader.kind == Kind::Gates) {
       if (as_op(var, kMul)) return per_token(is_set(operand(var, 1 - reader.operand)), shape, axes);
@@ -116,7 +122,8 @@ class Needs {
     const Split split = axes.split(shape);
     const Tensor numbers = on_axes(reshape(iota(builder_, product(grid_)), grid_), split);
     std::vector<Tensor> inputs{reshape(broadcast_to(numbers, split.shape()), shape)};
-    for (size_t i = 1; i < operands(var->expr).size(); ++i) inputs.emplace_back(builder_, operand(var, i));
+    for (size_t i = 1; i < operands(var->expr).size(); ++i)
+      inputs.emplace_back(builder_, operand(var, i));
     const Tensor picked = rebuilt(builder_, var, inputs, var->tensor().shape);
     const Tensor list = reshape(picked, {picked.size()});
     const Tensor marks = full(builder_, DType::Bool, list.shape(), int64_t{1});

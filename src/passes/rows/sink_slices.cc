@@ -30,7 +30,8 @@ std::optional<Position> taken_position(const Var& var) {
   const Shape& whole = operand(var, 0)->tensor().shape;
   std::optional<Position> found;
   for (int64_t axis = 0; axis < std::ssize(whole); ++axis) {
-    if (slice->shape[axis] == whole[axis] && slice->starts[axis] == Dim(0) && slice->steps[axis] == Dim(1))
+    if (slice->shape[axis] == whole[axis] && slice->starts[axis] == Dim(0) &&
+        slice->steps[axis] == Dim(1))
       continue;
     if (found || slice->shape[axis] != Dim(1) || whole[axis] == Dim(1)) return std::nullopt;
     found = {whole_axis(whole, axis), slice->starts[axis]};
@@ -40,7 +41,8 @@ std::optional<Position> taken_position(const Var& var) {
 
 Tensor at_position(const Tensor& x, const Shape& shape, const Position& position) {
   const Split split(shape, {position.factor});
-  return reshape(slice(reshape(x, split.shape()), split.axis(0), position.at, 1), split.merged({1}));
+  return reshape(slice(reshape(x, split.shape()), split.axis(0), position.at, 1),
+                 split.merged({1}));
 }
 
 class Sinker {
@@ -61,8 +63,9 @@ class Sinker {
     std::vector<Var> pending{operand(app.old, 0)};
     while (!pending.empty()) {
       const std::vector<Var> inputs = operands(pending.back()->expr);
-      const auto waiting = std::ranges::find_if(
-          inputs, [&](const Var& input) { return members_.contains(input) && !members_.at(input).made; });
+      const auto waiting = std::ranges::find_if(inputs, [&](const Var& input) {
+        return members_.contains(input) && !members_.at(input).made;
+      });
       if (waiting != inputs.end()) {
         pending.push_back(*waiting);
       } else {
@@ -92,7 +95,8 @@ class Sinker {
     for (const Var& var : block.bindings | std::views::reverse) {
       for (const ir::Block* inner : blocks(var->expr)) plan(*inner);
       const auto own = wanted.find(var);
-      if (const Member* member = own != wanted.end() && own->second ? admit(var, *own->second) : nullptr) {
+      if (const Member* member =
+              own != wanted.end() && own->second ? admit(var, *own->second) : nullptr) {
         for (size_t i = 0; i < member->behind.size(); ++i) want(operand(var, i), member->behind[i]);
       } else {
         for (const Var& used : free_vars(var)) want(used, taken_position(var));
@@ -102,7 +106,8 @@ class Sinker {
   }
 
   const Member* admit(const Var& var, const Position& position) {
-    const auto factors = constants_.contains(var) ? std::nullopt : factors_behind(var, position.factor);
+    const auto factors =
+        constants_.contains(var) ? std::nullopt : factors_behind(var, position.factor);
     if (!factors) return nullptr;
     Member member{position, {}};
     for (size_t i = 0; i < factors->size(); ++i) {

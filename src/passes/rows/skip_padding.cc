@@ -1,8 +1,9 @@
 // Padded tokens are not computed.
 //
-// token_plan.cc finds the values that have a row for each token, and needed_tokens.cc which of those
-// rows a run needs. Here these values are built again for the kept tokens alone, as a batch of one
-// sequence whose length the run learns. So is all that they are made from, back to the token ids.
+// token_plan.cc finds the values that have a row for each token, and needed_tokens.cc which of
+// those rows a run needs. Here these values are built again for the kept tokens alone, as a batch
+// of one sequence whose length the run learns. So is all that they are made from, back to the token
+// ids.
 //
 // An attention takes its operands apart into sequences again. It keeps its own mask, read at each
 // token's original position, and hides what follows a sequence's end by comparing positions, which
@@ -34,7 +35,10 @@ constexpr int kMostAligned = 8;
 class Packer {
  public:
   Packer(ir::Builder& builder, const TokenPlan& plan)
-      : builder_(builder), plan_(plan), needed_(find_needed_tokens(builder, plan)), kept_(needed_.kept) {
+      : builder_(builder),
+        plan_(plan),
+        needed_(find_needed_tokens(builder, plan)),
+        kept_(needed_.kept) {
     for (const TokenPlan::Attention& attention : plan.attentions) {
       interior_.insert(attention.interior.begin(), attention.interior.end());
       attentions_.emplace(attention.result, &attention);
@@ -73,7 +77,9 @@ class Packer {
     if (const auto* require = var->as<ir::Require>()) builder_.assume(require->check.condition);
   }
 
-  static bool has_none(const TokenAxes& axes) { return axes.sequence.axis < 0 && axes.position.extent == Dim(1); }
+  static bool has_none(const TokenAxes& axes) {
+    return axes.sequence.axis < 0 && axes.position.extent == Dim(1);
+  }
 
   Tensor packed(const Var& var, const TokenAxes& axes, int depth = 0) {
     if (has_none(axes)) return padded(var);
@@ -88,8 +94,9 @@ class Packer {
     std::vector<Tensor> inputs;
     for (size_t i = 0; behind && i < behind->size(); ++i)
       inputs.push_back(packed(operand(var, i), (*behind)[i], depth + 1));
-    const Tensor made = behind ? rebuilt(builder_, var, inputs, split.merged(kept_.packed_extents()))
-                               : kept_.pack(padded(var), split);
+    const Tensor made = behind
+                            ? rebuilt(builder_, var, inputs, split.merged(kept_.packed_extents()))
+                            : kept_.pack(padded(var), split);
     packed_[var].emplace_back(axes, made);
     return made;
   }
@@ -102,7 +109,8 @@ class Packer {
                           (is_any_of(var, {kMul, kDiv}) && scalar_value(operand(var, 1)));
     const auto behind = is_light && steps > 0 ? tokens_behind(var, axes) : std::nullopt;
     const auto has_same_extents = [&](const TokenAxes& own) {
-      return own.sequence.extent == axes.sequence.extent && own.position.extent == axes.position.extent;
+      return own.sequence.extent == axes.sequence.extent &&
+             own.position.extent == axes.position.extent;
     };
     const bool is_reader = !plan_.tokens.contains(var) && copier_.values.contains(var.get());
     if (!behind || !has_same_extents(behind->front()) || is_reader)
@@ -122,7 +130,8 @@ class Packer {
 
   /// `grid`, which has an entry for each sequence and perhaps each token, to broadcast against the
   /// scores with its tokens along `axis`.
-  static Tensor beside_scores(const TokenPlan::Attention& attention, const Tensor& grid, int64_t axis) {
+  static Tensor beside_scores(const TokenPlan::Attention& attention, const Tensor& grid,
+                              int64_t axis) {
     const Factor& sequence = attention.sequence;
     Tensor all = grid;
     if (const int64_t heads = sequence.inner.constant().value_or(1); heads > 1)
@@ -134,7 +143,8 @@ class Packer {
   }
 
   /// `var`, which broadcasts to the scores, for the aligned tokens.
-  Tensor aligned_mask(const TokenPlan::Attention& attention, const Var& var, int steps = kMostAligned) {
+  Tensor aligned_mask(const TokenPlan::Attention& attention, const Var& var,
+                      int steps = kMostAligned) {
     const Shape& result = attention.result->tensor().shape;
     const int64_t rank = std::ssize(result);
     Shape shape = joined(Shape(rank - var->tensor().shape.size(), 1), var->tensor().shape);
@@ -144,7 +154,8 @@ class Packer {
     if (moved.empty()) return {builder_, var};
     if (steps > 0 && var->as<ir::Apply>() && op_of(var).fusion == Fusion::Elementwise) {
       std::vector<Tensor> inputs;
-      for (const Var& input : operands(var->expr)) inputs.push_back(aligned_mask(attention, input, steps - 1));
+      for (const Var& input : operands(var->expr))
+        inputs.push_back(aligned_mask(attention, input, steps - 1));
       return as_op(var, kBroadcast) ? inputs[0] : rebuilt(builder_, var, inputs, {});
     }
     if (attention.sequence.axis == 0) shape[0] = result[0];
@@ -162,7 +173,9 @@ class Packer {
   Tensor within_sequences(const TokenPlan::Attention& attention, const Tensor& scores) const {
     const int64_t last = scores.rank() - 1;
     const Tensor counts = beside_scores(attention, kept_.counts(), last);
-    const auto is_within = [&](int64_t axis) { return iota(builder_, scores.dim(axis), axis, last + 1) < counts; };
+    const auto is_within = [&](int64_t axis) {
+      return iota(builder_, scores.dim(axis), axis, last + 1) < counts;
+    };
     const Tensor hidden = like(scores, -std::numeric_limits<double>::infinity());
     const Tensor seen = where(is_within(last), scores, hidden);
     return attention.has_token_queries ? where(is_within(last - 1), seen, hidden) : seen;
@@ -174,7 +187,8 @@ class Packer {
     for (const Var& var : attention.interior) {
       std::vector<Tensor> inputs;
       if (var == attention.scores) {
-        inputs = {attention.has_token_queries ? operand_of(attention, queries, attention.queries) : padded(queries),
+        inputs = {attention.has_token_queries ? operand_of(attention, queries, attention.queries)
+                                              : padded(queries),
                   operand_of(attention, operand(var, 1), attention.keys)};
       }
       for (size_t i = inputs.size(); i < operands(var->expr).size(); ++i) {
@@ -186,9 +200,11 @@ class Packer {
     }
     const Var& var = attention.result;
     const Tensor result = rebuilt(
-        builder_, var, {made.at(operand(var, 0)), operand_of(attention, operand(var, 1), attention.values)}, {});
+        builder_, var,
+        {made.at(operand(var, 0)), operand_of(attention, operand(var, 1), attention.values)}, {});
     if (const auto axes = plan_.tokens.find(var); axes != plan_.tokens.end()) {
-      packed_[var].emplace_back(axes->second, kept_.pack_aligned(result, axes->second.split(var->tensor().shape)));
+      packed_[var].emplace_back(
+          axes->second, kept_.pack_aligned(result, axes->second.split(var->tensor().shape)));
     } else {
       copier_.values[var.get()] = result.var();
     }
@@ -206,11 +222,13 @@ class Packer {
 };
 
 /// `module` without padding, or the obstacle.
-std::variant<ir::Module, std::string> without_padding(const ir::Module& module, Skipping skipping) try {
+std::variant<ir::Module, std::string> without_padding(const ir::Module& module,
+                                                      Skipping skipping) try {
   const ir::Block& body = module.functions.at("main").body;
   const std::vector<MaskedAttention> attentions = find_masked_attentions(body);
   if (attentions.empty()) return "no attention takes an input as a plain mask of its scores";
-  if (skipping == Skipping::Never) return "on a GPU, or without optimization, that needs skip_padding";
+  if (skipping == Skipping::Never)
+    return "on a GPU, or without optimization, that needs skip_padding";
   const auto found = plan_tokens(module, attentions, skipping == Skipping::Always);
   const auto* plan = std::get_if<TokenPlan>(&found);
   if (!plan) return std::get<std::string>(found);
@@ -236,12 +254,14 @@ std::variant<ir::Module, std::string> without_padding(const ir::Module& module, 
 
 /// Whether some function calls `main`, or has a name that a version of it would take.
 bool has_other_entries(const ir::Module& module) {
-  bool found = module.functions.contains(kGeneralFunction) || module.functions.contains(kUsualFunction);
+  bool found =
+      module.functions.contains(kGeneralFunction) || module.functions.contains(kUsualFunction);
   for (const auto& [name, function] : module.functions) {
     for_each_binding(function.body, [&](const Var& var) {
       const auto* call = var->as<ir::Call>();
       const auto* closure = var->as<ir::Closure>();
-      found = found || (call && call->function == "main") || (closure && closure->function == "main");
+      found =
+          found || (call && call->function == "main") || (closure && closure->function == "main");
     });
   }
   return found;
@@ -251,7 +271,8 @@ bool has_other_entries(const ir::Module& module) {
 
 ir::Module skip_padding(const ir::Module& module, Skipping skipping, bool may_copy,
                         PaddingVerdict* verdict) {
-  verdict->has_attention = std::ranges::any_of(module.functions.at("main").body.bindings, is_attention);
+  verdict->has_attention =
+      std::ranges::any_of(module.functions.at("main").body.bindings, is_attention);
   if (!verdict->has_attention) return module;
   auto made = without_padding(module, skipping);
   if (const auto* skipped = std::get_if<ir::Module>(&made)) return *skipped;

@@ -1,7 +1,7 @@
 // The first masked attention of tokens among themselves says how many sequences and positions there
-// are. From its result, the tokens are followed forwards through the operators that keep them apart.
-// Every other use must show which tokens it needs, by values that are known before any attention:
-// a mask, or the positions that it picks.
+// are. From its result, the tokens are followed forwards through the operators that keep them
+// apart. Every other use must show which tokens it needs, by values that are known before any
+// attention: a mask, or the positions that it picks.
 
 #include "passes/rows/token_plan.h"
 
@@ -24,7 +24,8 @@ constexpr int64_t kMostPicked = 8;
 
 class Planner {
  public:
-  Planner(const ir::Module& module, const std::vector<MaskedAttention>& attentions, bool zeros_outputs)
+  Planner(const ir::Module& module, const std::vector<MaskedAttention>& attentions,
+          bool zeros_outputs)
       : module_(module),
         block_(module.functions.at("main").body),
         attentions_(attentions),
@@ -34,9 +35,12 @@ class Planner {
   }
 
   std::variant<TokenPlan, std::string> plan() {
-    const auto is_among_tokens = [&](const MaskedAttention& each) { return same(queries_of(each), keys_of(each)); };
+    const auto is_among_tokens = [&](const MaskedAttention& each) {
+      return same(queries_of(each), keys_of(each));
+    };
     const auto first = std::ranges::find_if(attentions_, is_among_tokens);
-    if (first == attentions_.end()) return "its attention has keys other than its queries, such as a cache";
+    if (first == attentions_.end())
+      return "its attention has keys other than its queries, such as a cache";
     plan_.positions = facts_.simplify(keys_of(*first));
     std::string obstacle;
     for (const Dim& sequences : possible_batches(first->result->tensor().shape)) {
@@ -53,8 +57,12 @@ class Planner {
   }
 
  private:
-  static const Dim& queries_of(const MaskedAttention& each) { return each.result->tensor().shape.end()[-2]; }
-  static const Dim& keys_of(const MaskedAttention& each) { return operand(each.result, 1)->tensor().shape.end()[-2]; }
+  static const Dim& queries_of(const MaskedAttention& each) {
+    return each.result->tensor().shape.end()[-2];
+  }
+  static const Dim& keys_of(const MaskedAttention& each) {
+    return operand(each.result, 1)->tensor().shape.end()[-2];
+  }
   bool same(const Dim& a, const Dim& b) const { return facts_.simplify(a) == facts_.simplify(b); }
 
   /// Nothing moves ahead of a late binding that has an effect or binds a symbol.
@@ -63,11 +71,13 @@ class Planner {
     bool is_barred = false;
     for (const Var& var : block_.bindings) {
       const auto is_late = [&](const Var& used) { return late_.contains(used); };
-      if (is_barred || var == block_.result || std::ranges::any_of(free_vars(var), is_late)) late_.insert(var);
+      if (is_barred || var == block_.result || std::ranges::any_of(free_vars(var), is_late))
+        late_.insert(var);
       (is_late(var) ? plan_.late : plan_.early).push_back(var);
       if (is_barred) barred_.insert(var);
       const auto* apply = var->as<ir::Apply>();
-      const bool is_plain = apply ? apply->op->is_pure : var->as<ir::Tuple>() || var->as<ir::Field>();
+      const bool is_plain =
+          apply ? apply->op->is_pure : var->as<ir::Tuple>() || var->as<ir::Field>();
       is_barred = is_barred || (is_late(var) && !is_plain);
       if (const auto* require = var->as<ir::Require>(); require && !is_late(var))
         facts_.assume(require->check.condition);
@@ -83,7 +93,7 @@ class Planner {
       if (factors.size() > 1 && factors[0].constant()) found.push_back(product(factors.subspan(1)));
       for (const Var& input : module_.functions.at("main").parameters) {
         const auto* type = input->type.as<ir::TensorType>();
-        for (const Dim& dim : type && all.constant() ? type->shape : Shape{}) {
+        for (const Dim& dim : type&& all.constant() ? type->shape : Shape{}) {
           if (dim.constant() > 0 && exact_quotient(all, dim) && std::ranges::count(found, dim) == 0)
             found.push_back(dim);
         }
@@ -93,7 +103,8 @@ class Planner {
   }
 
   bool fits(const TokenAxes& axes) const {
-    return same(axes.sequence.extent, plan_.sequences) && same(axes.position.extent, plan_.positions);
+    return same(axes.sequence.extent, plan_.sequences) &&
+           same(axes.position.extent, plan_.positions);
   }
 
   /// `given` in terms of the tokens, if they are its keys.
@@ -103,7 +114,8 @@ class Planner {
     Factor sequence = kNoBatch;
     if (same(shape[0], plan_.sequences)) {
       if (shape[0] != Dim(1)) sequence = whole_axis(shape, 0);
-    } else if (const auto heads = last == 2 ? exact_quotient(shape[0], plan_.sequences) : std::nullopt) {
+    } else if (const auto heads =
+                   last == 2 ? exact_quotient(shape[0], plan_.sequences) : std::nullopt) {
       if (!heads->constant()) return std::nullopt;
       if (plan_.sequences != Dim(1)) sequence = {0, *heads, plan_.sequences};
     } else {
@@ -113,7 +125,8 @@ class Planner {
     bool is_known = true;
     const auto in_operand = [&](const Var& x, int64_t from_end) {
       const Shape& own = x->tensor().shape;
-      is_known = is_known && own.size() == shape.size() && (sequence.inner == Dim(1) || own[0] == shape[0]);
+      is_known = is_known && own.size() == shape.size() &&
+                 (sequence.inner == Dim(1) || own[0] == shape[0]);
       const bool has_batch = is_known && sequence.axis == 0 && own[0] != Dim(1);
       const Factor batch = sequence.inner == Dim(1) ? whole_axis(own, 0) : sequence;
       return TokenAxes{has_batch ? batch : kNoBatch, whole_axis(own, std::ssize(own) - from_end)};
@@ -124,7 +137,8 @@ class Planner {
                               in_operand(operand(given.scores, 1), 1),
                               in_operand(operand(given.result, 1), 2),
                               sequence};
-    const bool has_token_keys = same(made.keys.position.extent, plan_.positions) && same(keys_of(given), plan_.positions);
+    const bool has_token_keys =
+        same(made.keys.position.extent, plan_.positions) && same(keys_of(given), plan_.positions);
     const bool has_own_queries = same(made.queries.position.extent, queries_of(given));
     return is_known && has_token_keys && has_own_queries ? std::optional(made) : std::nullopt;
   }
@@ -138,7 +152,8 @@ class Planner {
     for (const MaskedAttention& given : attentions_) {
       const auto attention = over_tokens(given);
       if (!attention) continue;
-      for (const Var& var : joined(given.interior, {given.result})) owners.emplace(var, plan_.attentions.size());
+      for (const Var& var : joined(given.interior, {given.result}))
+        owners.emplace(var, plan_.attentions.size());
       plan_.attentions.push_back(*attention);
     }
     if (plan_.attentions.empty()) return "the batch of its attention is not one of sequences";
@@ -149,9 +164,12 @@ class Planner {
         const auto of = owners.find(used);
         if (of == owners.end() || used == plan_.attentions[of->second].result) continue;
         if (owner == owners.end() || owner->second != of->second)
-          return str("the scores or weights of ", origin_of(used), " are used outside their attention");
+          return str("the scores or weights of ", origin_of(used),
+                     " are used outside their attention");
       }
-      std::string obstacle = owner != owners.end() ? follow_attention(var, plan_.attentions[owner->second]) : follow(var);
+      std::string obstacle = owner != owners.end()
+                                 ? follow_attention(var, plan_.attentions[owner->second])
+                                 : follow(var);
       if (!obstacle.empty()) return obstacle;
     }
     return "";
@@ -167,7 +185,8 @@ class Planner {
     if (var == attention.scores) {
       const Var& queries = operand(var, 0);
       is_fine = lies_at(operand(var, 1), attention.keys) &&
-                (attention.has_token_queries ? lies_at(queries, attention.queries) : !plan_.tokens.contains(queries));
+                (attention.has_token_queries ? lies_at(queries, attention.queries)
+                                             : !plan_.tokens.contains(queries));
     } else if (var == attention.result) {
       const Shape& shape = var->tensor().shape;
       is_fine = lies_at(operand(var, 1), attention.values);
@@ -183,7 +202,9 @@ class Planner {
     return is_fine ? "" : mixes(var);
   }
 
-  static std::string mixes(const Var& var) { return str(origin_of(var), " reads padded tokens too"); }
+  static std::string mixes(const Var& var) {
+    return str(origin_of(var), " reads padded tokens too");
+  }
 
   std::string follow(const Var& var) {
     std::vector<Var> used = free_vars(var);
@@ -220,8 +241,10 @@ class Planner {
       if (as_op(var, kReshape)) return reshaped(factor, source->tensor().shape, shape);
       const bool is_whole = factor == whole_axis(source->tensor().shape, factor.axis);
       for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-        const Factor tried = is_whole ? whole_axis(shape, axis) : Factor{axis, factor.inner, factor.extent};
-        if (const auto behind = factors_behind(var, tried); behind && (*behind)[i] == factor) return tried;
+        const Factor tried =
+            is_whole ? whole_axis(shape, axis) : Factor{axis, factor.inner, factor.extent};
+        if (const auto behind = factors_behind(var, tried); behind && (*behind)[i] == factor)
+          return tried;
       }
       return std::nullopt;
     };
@@ -244,9 +267,11 @@ class Planner {
     const std::vector<Var> x = operands(var->expr);
     const auto is_token = [&](const Var& each) { return plan_.tokens.contains(each); };
     const size_t i = std::ranges::find_if(x, is_token) - x.begin();
-    if (std::ranges::count_if(x, is_token) != 1 || (as_op(var, kWhere) && i == 0)) return std::nullopt;
+    if (std::ranges::count_if(x, is_token) != 1 || (as_op(var, kWhere) && i == 0))
+      return std::nullopt;
     const Shape& shape = x[i]->tensor().shape;
-    const bool is_whole = std::ranges::equal(shape, var->tensor().shape, std::bind_front(&Planner::same, this));
+    const bool is_whole =
+        std::ranges::equal(shape, var->tensor().shape, std::bind_front(&Planner::same, this));
     return is_whole && is_mask(x[as_op(var, kMul) ? 1 - i : 0]) ? std::optional(i) : std::nullopt;
   }
 
@@ -256,7 +281,8 @@ class Planner {
     for (std::vector<Var> pending{var}; !pending.empty();) {
       const Var next = pending.back();
       pending.pop_back();
-      if (!plan_.tokens.contains(next) || as_op(next, kMatmul) || !seen.insert(next).second) continue;
+      if (!plan_.tokens.contains(next) || as_op(next, kMatmul) || !seen.insert(next).second)
+        continue;
       if (gated_operand(next)) {
         gates_.insert(next);
       } else {
@@ -271,10 +297,13 @@ class Planner {
     const std::vector<Var> x = operands(var->expr);
     if (as_op(var, kMatmul) && is_mask(x[0])) {
       const Shape& shape = x[1]->tensor().shape;
-      const bool has_own_batch = std::ranges::equal(leading(shape, 2), leading(var->tensor().shape, 2),
-                                                    std::bind_front(&Planner::same, this));
-      const bool sums_tokens = plan_.tokens.at(x[1]).position == whole_axis(shape, std::ssize(shape) - 2);
-      return has_own_batch && sums_tokens ? std::optional(Reader{Reader::Kind::Weighs, 1}) : std::nullopt;
+      const bool has_own_batch =
+          std::ranges::equal(leading(shape, 2), leading(var->tensor().shape, 2),
+                             std::bind_front(&Planner::same, this));
+      const bool sums_tokens =
+          plan_.tokens.at(x[1]).position == whole_axis(shape, std::ssize(shape) - 2);
+      return has_own_batch && sums_tokens ? std::optional(Reader{Reader::Kind::Weighs, 1})
+                                          : std::nullopt;
     }
     const auto is_late = [&](const Var& each) { return late_.contains(each); };
     if (!is_any_of(var, {kSlice, kGather}) || std::ranges::any_of(std::span(x).subspan(1), is_late))

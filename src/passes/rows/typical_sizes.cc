@@ -21,7 +21,8 @@ double of_constant(const Var& var) {
   double squares = 0;
   double taken = 0;
   for (int64_t i = 0; i < count; i += step) {
-    const Scalar element = kernel::read_scalar(type, var->as<ir::Constant>()->data.get() + i * size_of(type));
+    const Scalar element =
+        kernel::read_scalar(type, var->as<ir::Constant>()->data.get() + i * size_of(type));
     squares += std::pow(std::visit([](auto x) { return static_cast<double>(x); }, element), 2);
     ++taken;
   }
@@ -57,7 +58,8 @@ double TypicalSizes::of(const Var& var) {
 double TypicalSizes::of_application(const Var& var) {
   const std::vector<Var> x = operands(var->expr);
   if (var->tensor().dtype == DType::Bool || divides_by_norm(var) ||
-      (as_op(var, kMul) && divides_by_norm(x[1])) || is_any_of(var, {kTanh, kSigmoid, kErf, kSin, kCos})) {
+      (as_op(var, kMul) && divides_by_norm(x[1])) ||
+      is_any_of(var, {kTanh, kSigmoid, kErf, kSin, kCos})) {
     return 1;
   }
   if (as_op(var, kMatmul) && as_softmax(x[0])) return of(x[1]);
@@ -69,7 +71,8 @@ double TypicalSizes::of_application(const Var& var) {
   if (as_op(var, kMul)) return of(x[0]) * of(x[1]);
   if (as_op(var, kDiv)) return of(x[0]) / std::abs(scalar_value(x[1]).value_or(0));
   if (as_op(var, kGather)) return of(x[0]);
-  const bool keeps_size = is_any_of(var, {kAdd, kSub, kMin, kMax, kWhere, kCast, kBroadcast, kNeg, kAbs, kGelu});
+  const bool keeps_size =
+      is_any_of(var, {kAdd, kSub, kMin, kMax, kWhere, kCast, kBroadcast, kNeg, kAbs, kGelu});
   if (x.empty() || (!keeps_size && op_of(var).fusion != Fusion::Movement)) return HUGE_VAL;
   double size = 0;
   for (const Var& operand : x) size = std::max(size, of(operand));

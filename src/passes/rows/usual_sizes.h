@@ -21,7 +21,8 @@ class UsualSizes {
   bool says_more() const { return says_more_; }
   /// The module for that case alone. Its `main` has dims, so it is only for passes.
   ir::Module narrowed() const;
-  /// The module whose `main` calls that of `narrowed` in that case, and otherwise `kGeneralFunction`.
+  /// The module whose `main` calls that of `narrowed` in that case, and otherwise
+  /// `kGeneralFunction`.
   ir::Module with(const ir::Module& narrowed) const;
 
  private:
@@ -29,8 +30,8 @@ class UsualSizes {
   Dim root(Dim symbol) const;
 
   const ir::Module& module_;
-  std::vector<ir::Var> matches_;    ///< Of each input, or null.
-  shape::Substitution equals_;      ///< For each size of an input, itself or one that it equals.
+  std::vector<ir::Var> matches_;  ///< Of each input, or null.
+  shape::Substitution equals_;    ///< For each size of an input, itself or one that it equals.
   std::unordered_map<Dim, int64_t> limits_;
   Shape roots_;
   bool says_more_ = false;

@@ -26,7 +26,8 @@ bool is_float16(float x) {
   const float size = std::abs(x);
   const float in_least_steps = size * 0x1p24F;
   return (std::bit_cast<uint32_t>(x) & 0x1fff) == 0 && size <= kLargest &&
-         (size >= 0x1p-14F || static_cast<float>(static_cast<int>(in_least_steps)) == in_least_steps);
+         (size >= 0x1p-14F ||
+          static_cast<float>(static_cast<int>(in_least_steps)) == in_least_steps);
 }
 
 template <auto fits>

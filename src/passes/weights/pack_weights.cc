@@ -2,8 +2,9 @@
 //
 // Convolutions, and products with a constant right operand, take their weights in panels that the
 // micro-kernels read in order. Weights that were widened from 16-bit floats stay narrow, and so do
-// a product's quantized ones, which multiply 8-bit integers where that is allowed. A convolution with one tap is a matrix product, and one with narrow
-// groups is marked as depthwise and needs no packing.
+// a product's quantized ones, which multiply 8-bit integers where that is allowed. A convolution
+// with one tap is a matrix product, and one with narrow groups is marked as depthwise and needs no
+// packing.
 
 #include "ops/rounding.h"
 #include "passes/passes.h"
@@ -66,7 +67,8 @@ class Packer {
                        packing.width);
     };
     Tensor scales = before_widening(q.scale);
-    if (const auto narrow = exact_half(scales, target_)) scales = cast(scales, *narrow);
+    const auto narrow = q.is_uniform(0) ? std::nullopt : exact_half(scales, target_);
+    if (narrow) scales = cast(scales, *narrow);
     // The values and their zero point move into the format's range.
     const ops::WeightFormat& format = packing.format();
     const double shift = is_signed(type) ? format.middle() : format.least;
@@ -75,7 +77,8 @@ class Packer {
     const Tensor zero = q.zero + shift;
     packing.has_zeros = scalar_value(zero.var()) != format.middle();
     const DType byte = format.least < 0 || format.bits < 8 ? DType::I8 : DType::U8;
-    if (packing.has_zeros) operands.push_back(for_blocks(q.has_whole_zero ? cast(zero, byte) : zero));
+    if (packing.has_zeros)
+      operands.push_back(for_blocks(q.has_whole_zero ? cast(zero, byte) : zero));
     return ops::make(ops::kPackedMatmul, operands, {packing, q.values.dim(1)});
   }
 

@@ -74,7 +74,8 @@ std::vector<Source> sources_in(const Var& product, const Lookup& lookup) {
     found.push_back({scales, {{nullptr, packing.width}, {scales->tensor().shape[1], columns}}});
   }
   std::erase_if(found, [&](const Source& source) {
-    return !source.panels->as<ir::Constant>() || source.matrix.shape[0] != lookup.width() * source.fields;
+    return !source.panels->as<ir::Constant>() ||
+           source.matrix.shape[0] != lookup.width() * source.fields;
   });
   return found;
 }
@@ -85,10 +86,13 @@ bool agree(const Lookup& lookup, const Source& source, const Evaluator& evaluate
   ir::Builder builder(module);
   const ir::Block body = builder.block([&] {
     const Tensor table(builder, lookup.table);
-    const Tensor read = source.gathered(iota(builder, lookup.entries(), lookup.axis, 2), 1 - lookup.axis,
-                                        table.shape(), table.dtype());
+    const Tensor read = source.gathered(iota(builder, lookup.entries(), lookup.axis, 2),
+                                        1 - lookup.axis, table.shape(), table.dtype());
     const int64_t size = size_of(table.dtype());
-    const DType bits = size == 1 ? DType::U8 : size == 2 ? DType::U16 : size == 4 ? DType::U32 : DType::U64;
+    const DType bits = size == 1   ? DType::U8
+                       : size == 2 ? DType::U16
+                       : size == 4 ? DType::U32
+                                   : DType::U64;
     const Tensor same = equal(bitcast(table, bits), bitcast(read, bits));
     return builder.tuple({reduce(BinaryOp::And, reduce(BinaryOp::And, same, {1}), {0}).var()});
   });
@@ -130,7 +134,8 @@ ir::Module share_tables(const ir::Module& module, const Evaluator& evaluate) {
     const auto source = lookup ? sources.at({lookup->table, lookup->axis}) : std::nullopt;
     if (!lookup || !source) return std::nullopt;
     const auto [follows, shape] = app.as(kGather);
-    return source->gathered(app.operands[1], follows[1 - lookup->axis], shape, app.operands[0].dtype());
+    return source->gathered(app.operands[1], follows[1 - lookup->axis], shape,
+                            app.operands[0].dtype());
   });
 }
 

@@ -26,11 +26,9 @@ using kernel::Buffer;
 using kernel::UnaryOp;
 using ops::joined;
 
-/// A block's scores take 12 KiB, and its weighted sums are one chain of multiply-adds.
-constexpr int64_t kBlockKeys = 128;
 constexpr int64_t kBlockRows = 24;
 /// Packing a key and its value takes as long as passing four rows by them.
-constexpr int64_t kTaskRows = 288;
+constexpr int64_t kTaskRows = 576;
 /// The weight of a score so far below its row's peak is 0.
 constexpr double kNoWeight = 104;
 /// Where it does not pay to measure the raw scores, they are taken to be below this.
@@ -59,11 +57,13 @@ class AttentionTask {
         format_(kernel.options.target, kernel.stage.anchor),
         lanes_(format_.lanes()),
         width_(format_.width()),
+        block_keys_(longest_chunk(kernel.options.target, format_) / (2 * width_) * 2 * width_),
+        score_stride_(block_keys_ + 16),
         blocks_(ceil_div(rows_.count, kBlockRows)),
         query_stride_(round_up(all.depth(), width_)),
         sum_stride_(round_up(all.columns(), width_)),
         queries_(builder_.scratch("queries", DType::F32, most * query_stride_)),
-        scores_(builder_.scratch("scores", DType::F32, kBlockRows * kScoreStride)),
+        scores_(builder_.scratch("scores", DType::F32, kBlockRows * score_stride_)),
         products_(builder_.scratch("products", DType::F32, kBlockRows * sum_stride_)),
         sums_(builder_.scratch("sums", DType::F64, most * sum_stride_)),
         totals_(builder_.scratch("totals", DType::F64, most * lanes_)),
@@ -78,7 +78,9 @@ class AttentionTask {
     for_each_row({0, rows_.count}, [&](const Dim& row, const Shape& index) {
       const ir::Var& query = operand(attention_.scores, 0);
       write_row(kernel_, kernel_.elements, query, all_.row_in(query, index), {0, all_.depth()},
-                [&](const Dim& k, const Expr& x) { builder_.store(queries_, row * query_stride_ + k, x); });
+                [&](const Dim& k, const Expr& x) {
+                  builder_.store(queries_, row * query_stride_ + k, x);
+                });
     });
     Shape any_row;
     for (const Dim& extent : ops::leading(kernel_.stage.anchor->tensor().shape))
@@ -94,15 +96,15 @@ class AttentionTask {
       builder_.when(read(is_open), [&] {
         walk_keys(eq(attempt, 0), searches, size);
         builder_.assign(is_open, searches ? sees_hidden_keys() : kernel::condition(0));
-        if (spreads_nan) builder_.assign(is_open, binary(BinaryOp::Or, read(is_open), hides_non_finite()));
+        if (spreads_nan)
+          builder_.assign(is_open, binary(BinaryOp::Or, read(is_open), hides_non_finite()));
       });
     });
-    for_each_row({0, rows_.count}, [&](const Dim& row, const Shape& index) { finish(row, index, sink); });
+    for_each_row({0, rows_.count},
+                 [&](const Dim& row, const Shape& index) { finish(row, index, sink); });
   }
 
  private:
-  static constexpr int64_t kScoreStride = kBlockKeys + 16;
-
   /// `body` receives a row's number in the task, and its index in the result.
   void for_each_row(const Span& rows, const std::function<void(const Dim&, const Shape&)>& body) {
     builder_.loop("row", rows.count, [&](const Dim& i) {
@@ -141,11 +143,13 @@ class AttentionTask {
         builder_.assign(peak, binary(BinaryOp::Max, read(peak), bits));
       });
     });
-    return read(builder_.declare("largest", bitcast(across_lanes(BinaryOp::Max, peak), DType::F32)));
+    return read(
+        builder_.declare("largest", bitcast(across_lanes(BinaryOp::Max, peak), DType::F32)));
   }
 
   Expr largest_key(const Span& keys) {
-    return largest(keys, all_.depth(), [&](const Dim& key, const Dim& k) { return all_.key(group_, key, k); });
+    return largest(keys, all_.depth(),
+                   [&](const Dim& key, const Dim& k) { return all_.key(group_, key, k); });
   }
 
   /// A bound on the size of the raw scores, so that a mask with a modest penalty hides keys too.
@@ -169,14 +173,18 @@ class AttentionTask {
       builder_.assign(first, binary(BinaryOp::Max, read(first), load(limits_, 2 * block)));
       builder_.assign(end, binary(BinaryOp::Min, read(end), load(limits_, 2 * block + 1)));
     });
-    const Dim before = let_size(builder_, "before", min(position("first", read(first)), all_.keys()));
+    const Dim before =
+        let_size(builder_, "before", min(position("first", read(first)), all_.keys()));
     const Dim after = let_size(builder_, "after", max(position("end", read(end)), before));
     const kernel::Variable zero = builder_.declare("zero", real(0));
     builder_.loop("side", 2, [&](const Dim& side) {
-      const Span keys{let_size(builder_, "begin", side * after),
-                      let_size(builder_, "count", select(eq(side, 0), before, all_.keys() - after))};
+      const Span keys{
+          let_size(builder_, "begin", side * after),
+          let_size(builder_, "count", select(eq(side, 0), before, all_.keys() - after))};
       const Expr key = largest_key(keys);
-      const Expr value = largest(keys, all_.columns(), [&](const Dim& j, const Dim& k) { return all_.value(group_, j, k); });
+      const Expr value = largest(keys, all_.columns(), [&](const Dim& j, const Dim& k) {
+        return all_.value(group_, j, k);
+      });
       builder_.assign(zero, read(zero) + key * 0 + value * 0);
     });
     return unary(UnaryOp::Not, binary(BinaryOp::Eq, read(zero), real(0)));
@@ -187,7 +195,8 @@ class AttentionTask {
     const kernel::Variable sees = builder_.declare("sees", kernel::condition(0));
     builder_.loop("row", rows_.count, [&](const Dim& row) {
       const Expr above = load(peaks_, row) - load(hidden_, row / kBlockRows);
-      builder_.assign(sees, binary(BinaryOp::Or, read(sees), binary(BinaryOp::Le, above, real(kNoWeight))));
+      builder_.assign(
+          sees, binary(BinaryOp::Or, read(sees), binary(BinaryOp::Le, above, real(kNoWeight))));
     });
     return read(sees);
   }
@@ -205,7 +214,8 @@ class AttentionTask {
         for_each_row(rows, [&](const Dim&, const Shape& index) { body(score_in(index, key)); });
       };
       const Span keys{attention_.first_key, attention_.end_key - attention_.first_key};
-      SeenKeys seen = find_seen_keys(builder_, keys, width_, scores, searches ? skips : Dim(0), size);
+      SeenKeys seen =
+          find_seen_keys(builder_, keys, width_, scores, searches ? skips : Dim(0), size);
       seen.first = select(skips, seen.first, attention_.first_key);
       seen.end = select(skips, seen.end, attention_.end_key);
       builder_.store(limits_, 2 * block, kernel::index(seen.first));
@@ -223,24 +233,28 @@ class AttentionTask {
     for_each_row({0, rows_.count}, [&](const Dim& row, const Shape& index) {
       const Expr lowest = real(std::numeric_limits<float>::lowest());
       builder_.store(peaks_, row, softmax_.sink ? larger(lowest, sink_of(index)) : lowest);
-      builder_.lanes(lanes_, [&](const Dim& lane) { builder_.store(totals_, row * lanes_ + lane, wide(real(0))); });
+      builder_.lanes(lanes_, [&](const Dim& lane) {
+        builder_.store(totals_, row * lanes_ + lane, wide(real(0)));
+      });
       builder_.vector_loop(sum_stride_, lanes_, [&](const Dim& column) {
         builder_.store(sums_, row * sum_stride_ + column, wide(real(0)));
       });
     });
     const auto [first, end] = find_keys(skips, searches, size);
-    const Dim skipped = let_size(builder_, "skipped", first / kBlockKeys);
-    builder_.loop("keys", max(ceil_div(end, kBlockKeys) - skipped, 0), [&](const Dim& step) {
-      const Dim start = let_size(builder_, "start", skipped + step) * kBlockKeys;
+    const Dim skipped = let_size(builder_, "skipped", first / block_keys_);
+    builder_.loop("keys", max(ceil_div(end, block_keys_) - skipped, 0), [&](const Dim& step) {
+      const Dim start = let_size(builder_, "start", skipped + step) * block_keys_;
       take_block(start, within(start, first, end));
     });
   }
 
-  /// The keys from `first` to `end` that lie in the block at `start`, counted from there. They start
-  /// at a pair of panels.
+  /// The keys from `first` to `end` that lie in the block at `start`, counted from there. They
+  /// start at a pair of panels.
   Span within(const Dim& start, const Dim& first, const Dim& end) {
-    const Dim begin = let_size(builder_, "panel", clamp(first - start, 0, kBlockKeys) / (2 * width_)) * 2 * width_;
-    return {begin, let_size(builder_, "count", clamp(end - start - begin, 0, kBlockKeys - begin))};
+    const Dim begin =
+        let_size(builder_, "panel", clamp(first - start, 0, block_keys_) / (2 * width_)) * 2 *
+        width_;
+    return {begin, let_size(builder_, "count", clamp(end - start - begin, 0, block_keys_ - begin))};
   }
 
   /// Few rows wait for memory, which delivers several plain streams fastest. So one element of each
@@ -253,7 +267,8 @@ class AttentionTask {
     builder_.loop("key", half, [&](const Dim& step) {
       builder_.loop("line", min(all_.depth(), all_.columns()) / kLine, [&](const Dim& line) {
         for (const Dim& key : {keys.begin + step, keys.begin + half + step}) {
-          for (const Expr& x : {all_.key(group_, key, line * kLine), all_.value(group_, key, line * kLine)})
+          for (const Expr& x :
+               {all_.key(group_, key, line * kLine), all_.value(group_, key, line * kLine)})
             builder_.assign(any, binary(BinaryOp::Or, read(any), bitcast(x, DType::I32)));
         }
       });
@@ -263,27 +278,36 @@ class AttentionTask {
 
   void take_block(const Dim& start, const Span& keys) {
     const auto key = [&](const Dim& k, const Dim& column) { return all_.key(group_, column, k); };
-    const auto value = [&](const Dim& k, const Dim& column) { return all_.value(group_, start + k, column); };
+    const auto value = [&](const Dim& k, const Dim& column) {
+      return all_.value(group_, start + k, column);
+    };
     builder_.when(le(all_.rows(), kBlockRows), [&] { fetch({start + keys.begin, keys.count}); });
-    const Multiplier by_keys = RightOperand(kernel_, key, all_.depth(), all_.keys(), format_).multiplier(all_.rows(), {(start + keys.begin) / width_, ceil_div(keys.count, width_)}, kBlockKeys / width_);
+    const Multiplier by_keys =
+        RightOperand(kernel_, key, all_.depth(), all_.keys(), format_)
+            .multiplier(all_.rows(), {(start + keys.begin) / width_, ceil_div(keys.count, width_)},
+                        block_keys_ / width_);
     const Dim panels = ceil_div(all_.columns(), width_);
-    const SectionMultiplier by_values = RightOperand(kernel_, value, kBlockKeys, all_.columns(), format_)
-                                            .section_multiplier(all_.rows(), {0, panels}, panels, keys);
+    const SectionMultiplier by_values =
+        RightOperand(kernel_, value, block_keys_, all_.columns(), format_)
+            .section_multiplier(all_.rows(), {0, panels}, panels, keys);
 
     for_each_block([&](const Dim& block, const Span& rows) {
       const Span own = within(start, position("first", load(limits_, 2 * block)),
                               position("end", load(limits_, 2 * block + 1)));
       builder_.when(gt(own.count, 0), [&] {
         by_keys({{queries_, rows.begin * query_stride_}, query_stride_}, rows.count,
-                {start + own.begin, own.count}, {{scores_, own.begin}, kScoreStride});
+                {start + own.begin, own.count}, {{scores_, own.begin}, score_stride_});
         mask(rows, start, own);
         weigh(rows, own);
-        by_values({{scores_}, kScoreStride}, rows.count, {0, all_.columns()}, {{products_}, sum_stride_}, own);
+        by_values({{scores_}, score_stride_}, rows.count, {0, all_.columns()},
+                  {{products_}, sum_stride_}, own);
         builder_.loop("row", rows.count, [&](const Dim& row) {
           const Expr change = read(builder_.declare("change", wide(load(changes_, row))));
           builder_.vector_loop(round_up(all_.columns(), lanes_), lanes_, [&](const Dim& column) {
             const Dim at = (rows.begin + row) * sum_stride_ + column;
-            builder_.store(sums_, at, mul_add(load(sums_, at), change, wide(load(products_, row * sum_stride_ + column))));
+            builder_.store(sums_, at,
+                           mul_add(load(sums_, at), change,
+                                   wide(load(products_, row * sum_stride_ + column))));
           });
         });
       });
@@ -297,8 +321,9 @@ class AttentionTask {
     for_each_row(rows, [&](const Dim& number, const Shape& index) {
       const Dim row = number - rows.begin;
       const MaskedScore formula = score_in(index, key);
-      const Expr raw = load(scores_, row * kScoreStride + key - start);
-      const Expr element = hoist_invariants(builder_, formula.with(raw, is_within(formula, start, key)), {key});
+      const Expr raw = load(scores_, row * score_stride_ + key - start);
+      const Expr element =
+          hoist_invariants(builder_, formula.with(raw, is_within(formula, start, key)), {key});
       const kernel::Variable peak = builder_.declare("peak", load(peaks_, number), width_);
       const auto write_panel = [&](const Dim& panel, const Dim& active) {
         const Dim first = keys.begin + panel * width_;
@@ -307,12 +332,14 @@ class AttentionTask {
           builder_.assign(score, substitute(element, {{key, start + first + lane}}));
         });
         builder_.lanes(width_, [&](const Dim& lane) {
-          builder_.store(scores_, row * kScoreStride + first + lane, read(score));
+          builder_.store(scores_, row * score_stride_ + first + lane, read(score));
           builder_.assign(peak, larger(read(peak), read(score)));
         });
       };
-      builder_.loop("panel", keys.count / width_, [&](const Dim& panel) { write_panel(panel, width_); });
-      builder_.when(gt(keys.count % width_, 0), [&] { write_panel(keys.count / width_, keys.count % width_); });
+      builder_.loop("panel", keys.count / width_,
+                    [&](const Dim& panel) { write_panel(panel, width_); });
+      builder_.when(gt(keys.count % width_, 0),
+                    [&] { write_panel(keys.count / width_, keys.count % width_); });
       builder_.store(changes_, row, largest_of(peak));
     });
     builder_.loop("vector", ceil_div(rows.count, lanes_), [&](const Dim& vector) {
@@ -330,7 +357,7 @@ class AttentionTask {
   Expr is_within(const MaskedScore& row, const Dim& start, const Dim& key) {
     if (!row.has_limits()) return {};
     const auto counted = [&](const Expr& limit) {
-      const Dim own = clamp(position("limit", limit) - start, 0, kBlockKeys);
+      const Dim own = clamp(position("limit", limit) - start, 0, block_keys_);
       return read(builder_.declare("limit", cast(kernel::index(own), DType::I32)));
     };
     const auto [first, end] = limits_of(row, all_.keys());
@@ -344,10 +371,14 @@ class AttentionTask {
   Expr largest_of(const kernel::Variable& peak) {
     const auto ordered = [](const Expr& bits) {
       const Expr sign = binary(BinaryOp::Shr, bits, kernel::constant(DType::I32, 31));
-      return binary(BinaryOp::Xor, bits, binary(BinaryOp::And, sign, kernel::constant(DType::I32, INT32_MAX)));
+      return binary(BinaryOp::Xor, bits,
+                    binary(BinaryOp::And, sign, kernel::constant(DType::I32, INT32_MAX)));
     };
-    const kernel::Variable ranks = builder_.declare("ranks", kernel::constant(DType::I32, 0), width_);
-    builder_.lanes(width_, [&](const Dim&) { builder_.assign(ranks, ordered(bitcast(read(peak), DType::I32))); });
+    const kernel::Variable ranks =
+        builder_.declare("ranks", kernel::constant(DType::I32, 0), width_);
+    builder_.lanes(width_, [&](const Dim&) {
+      builder_.assign(ranks, ordered(bitcast(read(peak), DType::I32)));
+    });
     return bitcast(ordered(across_lanes(BinaryOp::Max, ranks)), DType::F32);
   }
 
@@ -359,7 +390,7 @@ class AttentionTask {
     builder_.loop("row", rows.count, [&](const Dim& row) {
       const Expr peak = read(builder_.declare("peak", load(peaks_, rows.begin + row)));
       const auto weight = [&](const Dim& key, int lanes) {
-        const Dim at = row * kScoreStride + keys.begin + key;
+        const Dim at = row * score_stride_ + keys.begin + key;
         const Expr value = read(builder_.declare("weight", exp(load(scores_, at) - peak), lanes));
         builder_.store(scores_, at, value);
         return value;
@@ -388,7 +419,9 @@ class AttentionTask {
 
   void finish(const Dim& row, const Shape& index, const Sink& sink) {
     const kernel::Variable parts = builder_.declare("parts", wide(real(0)), lanes_);
-    builder_.lanes(lanes_, [&](const Dim& lane) { builder_.assign(parts, load(totals_, row * lanes_ + lane)); });
+    builder_.lanes(lanes_, [&](const Dim& lane) {
+      builder_.assign(parts, load(totals_, row * lanes_ + lane));
+    });
     Expr total = across_lanes(BinaryOp::Add, parts);
     const Expr one = wide(real(1));
     if (softmax_.sink) {
@@ -396,13 +429,16 @@ class AttentionTask {
     } else if (softmax_.zeros_masked_rows) {
       total = binary(BinaryOp::Max, total, one);
     }
-    total = read(builder_.declare("total", blend(kernel::condition(eq(all_.keys(), 0)), one, total)));
+    total =
+        read(builder_.declare("total", blend(kernel::condition(eq(all_.keys(), 0)), one, total)));
     if (softmax_.clears_nan)
-      total = read(builder_.declare("total", blend(binary(BinaryOp::Eq, total, wide(real(0))), one, total)));
+      total = read(
+          builder_.declare("total", blend(binary(BinaryOp::Eq, total, wide(real(0))), one, total)));
     const Expr share = read(builder_.declare("share", one / total));
     const auto result = [&](const Dim&, const Dim& column) {
       const Expr value = cast(load(sums_, row * sum_stride_ + column) * share, DType::F32);
-      return softmax_.clears_nan ? blend(binary(BinaryOp::Lt, wide(real(0)), total), value, real(0)) : value;
+      return softmax_.clears_nan ? blend(binary(BinaryOp::Lt, wide(real(0)), total), value, real(0))
+                                 : value;
     };
     const ir::Var& anchor = kernel_.stage.anchor;
     const Shape& shape = anchor->tensor().shape;
@@ -410,9 +446,12 @@ class AttentionTask {
       const Dim number = ops::flatten(index, ops::leading(shape));
       return write_epilogue(kernel_, {number, 1}, {0, all_.columns()}, result, sink);
     }
-    const Elements elements = kernel_.elements.with(anchor, [&](const Shape& at) { return result(0, at.back()); });
+    const Elements elements =
+        kernel_.elements.with(anchor, [&](const Shape& at) { return result(0, at.back()); });
     write_row(kernel_, elements, kernel_.value, index, {0, all_.columns()},
-              [&](const Dim& column, const Expr& x) { sink.store(builder_, joined(index, {column}), x); });
+              [&](const Dim& column, const Expr& x) {
+                sink.store(builder_, joined(index, {column}), x);
+              });
   }
 
   const Kernel& kernel_;
@@ -424,6 +463,9 @@ class AttentionTask {
   Span rows_;
   GemmFormat format_;
   int lanes_, width_;
+  int64_t
+      block_keys_;  ///< At most a chunk, so that skipping some leaves the order of adding as it is.
+  int64_t score_stride_;
   Dim blocks_, query_stride_, sum_stride_;
   Buffer queries_, scores_, products_;
   Buffer sums_, totals_, peaks_;  ///< Of each row so far. A total has a part for each lane.
@@ -435,7 +477,9 @@ class AttentionTask {
 
 bool has_running_softmax(const Kernel& kernel) {
   const auto& attention = kernel.stage.attention;
-  const auto is_single = [](const ir::Var& var) { return compute_type(var->tensor().dtype) == DType::F32; };
+  const auto is_single = [](const ir::Var& var) {
+    return compute_type(var->tensor().dtype) == DType::F32;
+  };
   return attention && attention->softmax && kernel.anchors({StageKind::Rows}).size() == 2 &&
          is_single(attention->scores) && is_single(kernel.stage.anchor);
 }
@@ -446,7 +490,8 @@ void with_attention(const Kernel& kernel, const ScheduleUser& use) {
   const Dim groups = product(all.groups());
   const Dim threads = thread_count(builder);
   const Dim work = groups * max(all.rows(), 4) * all.keys() * (all.depth() + all.columns());
-  const Dim tasks = task_count(builder, threads, work / kernel.options.target.panel_width(DType::F32));
+  const Dim tasks =
+      task_count(builder, threads, work / kernel.options.target.panel_width(DType::F32));
   // Rows are split so that they fit the cache, and so that every thread has some.
   const Dim tallest = let_size(builder, "tallest", kernel.tuned(Knob::BlockRows, kTaskRows), 1);
   const Dim for_threads = min(ceil_div(min(tasks, threads), groups), all.rows());
@@ -460,12 +505,14 @@ void with_attention(const Kernel& kernel, const ScheduleUser& use) {
       builder.loop("share", select(eq(tasks, 1), groups * parts, 1), [&](const Dim& step) {
         Shape position = ops::unflatten(number + step, joined(all.groups(), {parts}));
         for (Dim& part : position) part = let_size(builder, "part", part);
-        task({.rows = share(builder, all.rows(), parts, position.back(), unit), .batch = ops::leading(position)});
+        task({.rows = share(builder, all.rows(), parts, position.back(), unit),
+              .batch = ops::leading(position)});
       });
     });
   };
   use({share_among_threads, [&](const Share& own, const Sink& sink) {
-         builder.when(gt(own.rows.count, 0), [&] { AttentionTask(kernel, all, own, most).compute(sink); });
+         builder.when(gt(own.rows.count, 0),
+                      [&] { AttentionTask(kernel, all, own, most).compute(sink); });
        }});
 }
 

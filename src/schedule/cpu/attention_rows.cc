@@ -29,8 +29,21 @@ AttentionRows::AttentionRows(const Kernel& kernel)
       if (exact_quotient(batch_[axis], tried) && shares(axis, tried)) size = tried;
     }
     groups_[axis] = exact_quotient(batch_[axis], size).value_or(1);
+    if (size == Dim(1)) {
+      const Dim is_shared =
+          both(broadcasts(operand(scores_, 1), axis), broadcasts(operand(anchor_, 1), axis));
+      size = let_size(kernel.builder, "members", select(is_shared, batch_[axis], 1), 1);
+      groups_[axis] = let_size(kernel.builder, "groups", select(is_shared, 1, batch_[axis]), 1);
+    }
     rows_.push_back(size);
   }
+}
+
+/// Whether `operand` has one matrix along an axis of the batch, as perhaps only the run knows.
+Dim AttentionRows::broadcasts(const ir::Var& operand, size_t axis) const {
+  const Shape own = leading(operand->tensor().shape, 2);
+  const Dim extent = joined(Shape(batch_.size() - own.size(), 1), own)[axis];
+  return extent == batch_[axis] ? Dim(0) : eq(extent, 1);
 }
 
 /// Whether each `size` neighbours along `axis` read the same keys and values.
@@ -62,14 +75,16 @@ Shape AttentionRows::locate(const Shape& group, const Dim& row) const {
 
 Shape AttentionRows::row_in(const ir::Var& var, const Shape& row) const {
   const Shape& shape = var->tensor().shape;
-  return shape.empty() ? shape : broadcast_index(row, leading(anchor_->tensor().shape), leading(shape));
+  return shape.empty() ? shape
+                       : broadcast_index(row, leading(anchor_->tensor().shape), leading(shape));
 }
 
 Expr AttentionRows::key_at(const Shape& batch, const Dim& key, const Dim& feature) const {
   const ir::Var& all = operand(scores_, 1);
   const Shape& shape = all->tensor().shape;
   const Dim column = broadcast_index({key}, {keys()}, {shape.back()})[0];
-  return kernel_.elements.at(all, joined(broadcast_index(batch, batch_, leading(shape, 2)), {feature, column}));
+  return kernel_.elements.at(
+      all, joined(broadcast_index(batch, batch_, leading(shape, 2)), {feature, column}));
 }
 
 Expr AttentionRows::value_at(const Shape& batch, const Dim& key, const Dim& column) const {

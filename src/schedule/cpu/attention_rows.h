@@ -29,6 +29,7 @@ class AttentionRows {
   Shape first_of(const Shape& group) const;
   Expr key_at(const Shape& batch, const Dim& key, const Dim& feature) const;
   Expr value_at(const Shape& batch, const Dim& key, const Dim& column) const;
+  Dim broadcasts(const ir::Var& operand, size_t axis) const;
   bool shares(size_t axis, const Dim& size) const;
 
   const Kernel& kernel_;

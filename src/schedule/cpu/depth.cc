@@ -17,13 +17,16 @@ constexpr int64_t kTotalColumns = 256;
 
 }  // namespace
 
+/// A chunk of the widest strip of weights takes half of the first-level cache.
+int64_t longest_chunk(const target::Target& target, const GemmFormat& format) {
+  const int64_t step_bytes = format.tile_panels * format.width() * size_of(format.sums);
+  return std::max(kMinChunk, target.l1_bytes / 2 / step_bytes);
+}
+
 Depth::Depth(const Kernel& kernel, Dim steps, const GemmFormat& format)
     : steps(std::move(steps)), lanes(format.lanes()) {
-  // A chunk of the widest strip of weights takes half of the first-level cache.
   const int64_t vector_bytes = lanes * size_of(format.sums);
-  const int64_t step_bytes = format.tile_panels * kVectorsPerPanel * vector_bytes;
-  const Dim longest = kernel.tuned(
-      Knob::Chunk, std::max(kMinChunk, kernel.options.target.l1_bytes / 2 / step_bytes));
+  const Dim longest = kernel.tuned(Knob::Chunk, longest_chunk(kernel.options.target, format));
   const Dim& all = this->steps;
   const Dim vector = std::max<int64_t>(
       {kTileUnroll, vector_bytes / size_of(DType::F32), format.run / format.group()});

@@ -16,6 +16,9 @@ struct Matrix {
   Dim stride;
 };
 
+/// The most steps in a chunk, unless it is tuned.
+int64_t longest_chunk(const target::Target& target, const GemmFormat& format);
+
 struct Depth {
   /// A block of weights that share a scale is not cut, unless it is the only one.
   Depth(const Kernel& kernel, Dim steps, const GemmFormat& format);

@@ -1,5 +1,5 @@
-// Causal masks, windows and lengths that compare positions give their limits at once. Any other mask
-// is read, a vector of keys at a time from each end, until it shows a key that some row sees.
+// Causal masks, windows and lengths that compare positions give their limits at once. Any other
+// mask is read, a vector of keys at a time from each end, until it shows a key that some row sees.
 
 #include "schedule/cpu/hidden_keys.h"
 
@@ -24,12 +24,15 @@ bool is_minus_infinity(const Expr& value) {
   return number && number->value == kernel::Scalar(-kInfinity);
 }
 
-bool uses(const Expr& value, const Dim& symbol) { return kernel::FreeSymbols().uses(value, symbol); }
+bool uses(const Expr& value, const Dim& symbol) {
+  return kernel::FreeSymbols().uses(value, symbol);
+}
 
 /// Sums and differences of such numbers do not wrap around.
 Expr modest(const Expr& value) {
   constexpr int64_t kMost = int64_t{1} << 60;
-  return binary(BinaryOp::Min, binary(BinaryOp::Max, value, kernel::index(-kMost)), kernel::index(kMost));
+  return binary(BinaryOp::Min, binary(BinaryOp::Max, value, kernel::index(-kMost)),
+                kernel::index(kMost));
 }
 
 /// c, if `value` is `key` + c.
@@ -48,10 +51,12 @@ Expr offset_from(const Dim& key, const Expr& value) {
 
 MaskedScore::MaskedScore(const Dim& key, const std::function<Expr(const Expr&)>& element)
     : key_(key),
-      score_(kernel::read(std::make_shared<kernel::VariableNode>(kernel::VariableNode{"score", DType::F32}))),
+      score_(kernel::read(
+          std::make_shared<kernel::VariableNode>(kernel::VariableNode{"score", DType::F32}))),
       element_(element(score_)) {
   find_limits(element_);
-  has_other_masks_ = uses(with(kernel::constant(DType::F32, 0), kernel::condition(1)), key) && is_monotone(element_);
+  has_other_masks_ = uses(with(kernel::constant(DType::F32, 0), kernel::condition(1)), key) &&
+                     is_monotone(element_);
 }
 
 void MaskedScore::find_limits(const Expr& value) {
@@ -70,7 +75,8 @@ void MaskedScore::add_limits(const Expr& condition, bool holds) {
   if (has_score(condition) && !condition.as<kernel::Binary>()) return;
   if (!has_score(condition) && !uses(condition, key_)) {
     const Expr all = kernel::index(shape::kMaxExtent);
-    ends_.push_back(blend(condition, holds ? all : kernel::index(0), holds ? kernel::index(0) : all));
+    ends_.push_back(
+        blend(condition, holds ? all : kernel::index(0), holds ? kernel::index(0) : all));
     comparisons_.emplace_back(condition, holds);
     return;
   }
@@ -90,7 +96,8 @@ void MaskedScore::add_limits(const Expr& condition, bool holds) {
   const Expr offset = uses(other, key_) ? Expr() : offset_from(key_, is_left ? both->a : both->b);
   if (!offset) return;
   // The comparison changes its value between the key before this one, and this one.
-  const Expr edge = modest(other) - modest(offset) + (is_left == (both->op == BinaryOp::Le) ? 1 : 0);
+  const Expr edge =
+      modest(other) - modest(offset) + (is_left == (both->op == BinaryOp::Le) ? 1 : 0);
   (is_left == holds ? ends_ : firsts_).push_back(edge);
   comparisons_.emplace_back(condition, holds);
 }
@@ -111,14 +118,17 @@ bool MaskedScore::is_monotone(const Expr& value) const {
   const auto* both = value.as<kernel::Binary>();
   if (!both || (has_score(both->a) && has_score(both->b))) return false;
   if (both->op == BinaryOp::Div) return has_score(both->a) && is_monotone(both->a);
-  constexpr std::array kMonotone{BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Min, BinaryOp::Max};
-  return std::ranges::count(kMonotone, both->op) > 0 && is_monotone(both->a) && is_monotone(both->b);
+  constexpr std::array kMonotone{BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Min,
+                                 BinaryOp::Max};
+  return std::ranges::count(kMonotone, both->op) > 0 && is_monotone(both->a) &&
+         is_monotone(both->b);
 }
 
 Expr MaskedScore::with(const Expr& score, const Expr& is_within) const {
   kernel::NodeSubstitution nodes{{score_.get(), score}};
   for (const auto& [comparison, holds] : comparisons_) {
-    if (is_within) nodes.emplace(comparison.get(), holds ? is_within : unary(UnaryOp::Not, is_within));
+    if (is_within)
+      nodes.emplace(comparison.get(), holds ? is_within : unary(UnaryOp::Not, is_within));
   }
   return substitute(element_, {}, nodes);
 }
@@ -165,12 +175,14 @@ SeenKeys find_seen_keys(Builder& builder, const Span& keys, int width, const For
     const kernel::Variable run = builder.declare("run", kernel::index(0));
     builder.loop("vector", count - named("gone", read(trimmed[0])), [&](const Dim& step) {
       builder.when(binary(BinaryOp::Eq, read(run), kernel::index(step)), [&] {
-        const Dim start = let_size(builder, "start", low + select(eq(side, 0), step, count - 1 - step)) * width;
+        const Dim start =
+            let_size(builder, "start", low + select(eq(side, 0), step, count - 1 - step)) * width;
         const kernel::Variable peak = builder.declare("peak", nothing, width);
         rows(key, [&](const MaskedScore& row) {
           const Expr most = hoist_invariants(builder, row.at_most(size), {key});
           builder.lanes(width, min(limit - start, width), [&](const Dim& lane) {
-            builder.assign(peak, binary(BinaryOp::Max, read(peak), substitute(most, {{key, start + lane}})));
+            builder.assign(
+                peak, binary(BinaryOp::Max, read(peak), substitute(most, {{key, start + lane}})));
           });
         });
         const Expr most = read(builder.declare("most", across_lanes(BinaryOp::Max, peak)));
@@ -180,8 +192,9 @@ SeenKeys find_seen_keys(Builder& builder, const Span& keys, int width, const For
         });
       });
     });
-    builder.when(eq(side, 0), [&] { builder.assign(trimmed[0], read(run)); },
-                 [&] { builder.assign(trimmed[1], read(run)); });
+    builder.when(
+        eq(side, 0), [&] { builder.assign(trimmed[0], read(run)); },
+        [&] { builder.assign(trimmed[1], read(run)); });
   });
   const Dim leading = named("leading", read(trimmed[0]));
   const Dim trailing = named("trailing", read(trimmed[1]));

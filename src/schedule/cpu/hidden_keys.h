@@ -20,7 +20,8 @@ class MaskedScore {
   bool has_other_masks() const { return has_other_masks_; }
   /// The most that it can be, for a raw score no larger than `size` either way.
   Expr at_most(const Expr& size) const;
-  /// With `score` put in. Each comparison of positions is replaced by `is_within`, if that is given.
+  /// With `score` put in. Each comparison of positions is replaced by `is_within`, if that is
+  /// given.
   Expr with(const Expr& score, const Expr& is_within = {}) const;
 
  private:
@@ -45,10 +46,11 @@ struct SeenKeys {
 };
 
 /// Gives `body` each row's formula, in a loop.
-using ForEachRow = std::function<void(const Dim& key, const std::function<void(const MaskedScore&)>& body)>;
+using ForEachRow =
+    std::function<void(const Dim& key, const std::function<void(const MaskedScore&)>& body)>;
 
-/// Narrows `keys` to whole vectors of `width`, for the rows of a block. Where `searches` holds, that
-/// includes masks that must be read, given a bound on the `size` of the raw scores.
+/// Narrows `keys` to whole vectors of `width`, for the rows of a block. Where `searches` holds,
+/// that includes masks that must be read, given a bound on the `size` of the raw scores.
 SeenKeys find_seen_keys(Builder& builder, const Span& keys, int width, const ForEachRow& rows,
                         const Dim& searches, const Expr& size);
 

@@ -116,8 +116,8 @@ class Product {
   Matrix rounded_left(const Shape& batch, const Span& rows, const Dim& most) const {
     Builder& builder = kernel_.builder;
     const Dim& length = a_->tensor().shape.back();
-    const Dim stride = padded_stride(format_.left_offset(depth())) *
-                       (size_of(DType::I32) / size_of(format_.left));
+    const Dim stride =
+        padded_stride(format_.left_offset(depth())) * (size_of(DType::I32) / size_of(format_.left));
     const kernel::Buffer rounded = builder.scratch("left", format_.left, most * stride);
     const kernel::Buffer floats = builder.scratch("row", DType::F32, length);
     for_each_position(builder, row_axes(), rows, [&](const Shape& row, const Dim& before) {

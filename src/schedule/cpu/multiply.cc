@@ -56,12 +56,14 @@ class Dispatcher {
 
   void run(const Tile& tile, const Span& rows, const Part& part) {
     Helper& helper = tiles_[tile];
-    if (!helper) helper = format_.run > 0 ? make_rounded_tile(format_, tile) : make_tile(format_, tile);
+    if (!helper)
+      helper = format_.run > 0 ? make_rounded_tile(format_, tile) : make_tile(format_, tile);
     const int lanes = format_.lanes();
-    std::vector<Pointer> buffers{{in_.a, rows.begin * a_stride_ + format_.left_offset(part.chunk.begin)},
-                                 {in_.b, right_offset(part.vector, part.chunk.begin)},
-                                 {in_.c, rows.begin * c_stride_ + part.vector * lanes},
-                                 part.next};
+    std::vector<Pointer> buffers{
+        {in_.a, rows.begin * a_stride_ + format_.left_offset(part.chunk.begin)},
+        {in_.b, right_offset(part.vector, part.chunk.begin)},
+        {in_.c, rows.begin * c_stride_ + part.vector * lanes},
+        part.next};
     Shape scalars{a_stride_,
                   depth_ * width_,
                   c_stride_,

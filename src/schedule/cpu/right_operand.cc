@@ -43,8 +43,8 @@ SectionMultiplier RightOperand::section_multiplier(const Dim& rows, const Span& 
   const SectionMultiplier tiled =
       by_panels(kernel_, {format_, {buffer}}, panels.count * panel_size, panels.begin, depth_);
 
-  return [=, *this](const Matrix& a, const Dim& count, const Span& columns,
-                                   const Matrix& c, const Span& section) {
+  return [=, *this](const Matrix& a, const Dim& count, const Span& columns, const Matrix& c,
+                    const Span& section) {
     const auto write_row = [&](const Dim& row) {
       const Left left = [&](const Dim& k) {
         return load(a.start.buffer, a.start.offset + row * a.stride + k);

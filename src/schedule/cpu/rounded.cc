@@ -36,7 +36,8 @@ Helpers::Helper make_rounder(const GemmFormat& format, std::string name) {
       builder.assign(sizes, binary(BinaryOp::And, bits, word(INT32_MAX)));
     });
     const Expr largest = bitcast(across_lanes(BinaryOp::Max, sizes), DType::F32);
-    const Expr peak = read(builder.declare("peak", binary(BinaryOp::Max, largest, real(kLeastPeak))));
+    const Expr peak =
+        read(builder.declare("peak", binary(BinaryOp::Max, largest, real(kLeastPeak))));
     const Expr factor = read(builder.declare("factor", real(kLargest) / peak));
     const kernel::Variable wholes = builder.declare("wholes", real(0), run);
     builder.lanes(run, [&](const Dim& lane) {
@@ -47,7 +48,8 @@ Helpers::Helper make_rounder(const GemmFormat& format, std::string name) {
     const Expr sum = read(builder.declare("sum", across_lanes(BinaryOp::Add, wholes)));
     const auto store_word = [&](int place, const Expr& value) {
       for (int i = 0; i < per_word; ++i) {
-        const Expr part = binary(BinaryOp::Shr, bitcast(value, DType::I32), word(i * 32 / per_word));
+        const Expr part =
+            binary(BinaryOp::Shr, bitcast(value, DType::I32), word(i * 32 / per_word));
         builder.store(out, start + run + place * per_word + i, cast(part, format.left));
       }
     };
@@ -79,7 +81,8 @@ class RoundedTileWriter {
       });
       builder_.loop("run", runs, [&](const Dim& run) {
         const Dim block = format_.packing.block == format_.run ? run : run / runs_in_block;
-        const int together = std::min(tile_.vectors, (format_.tile_rows + tile_.rows - 1) / tile_.rows);
+        const int together =
+            std::min(tile_.vectors, (format_.tile_rows + tile_.rows - 1) / tile_.rows);
         for (int first = 0; first < tile_.vectors; first += together) {
           std::vector<Place> places;
           places.reserve(together);
@@ -88,12 +91,13 @@ class RoundedTileWriter {
         }
       });
     });
-    return std::make_shared<kernel::Function>(kernel::Function{
-        str("tile_", format_.name(), "_", tile_.rows, "x", tile_.vectors * lanes_,
-            tile_.is_bounded ? "_bounded" : ""),
-        in_.all(),
-        {a_stride_, panel_stride_, c_stride_, depth_, rows_, pace_, is_first_, block_, scale_stride_},
-        builder_.finish()});
+    return std::make_shared<kernel::Function>(
+        kernel::Function{str("tile_", format_.name(), "_", tile_.rows, "x", tile_.vectors * lanes_,
+                             tile_.is_bounded ? "_bounded" : ""),
+                         in_.all(),
+                         {a_stride_, panel_stride_, c_stride_, depth_, rows_, pace_, is_first_,
+                          block_, scale_stride_},
+                         builder_.finish()});
   }
 
  private:
@@ -113,7 +117,8 @@ class RoundedTileWriter {
   /// The weights that word number `i` of the run is multiplied by.
   Expr weights(const Place& at, int i) {
     const int in_step = 8 / format_.packing.format().bits;
-    const Dim step = at.panel() * panel_stride_ + (at.run * run_steps_ + i / in_step) * format_.width();
+    const Dim step =
+        at.panel() * panel_stride_ + (at.run * run_steps_ + i / in_step) * format_.width();
     if (at.half() == 0 && i % (in_step * prefetch_period(format_)) == 0)
       builder_.add({kernel::Prefetch{in_.next, step * min(pace_, 1)}});
     const Expr stored = load(in_.b, step + at.half() * lanes_ + at.lane);
@@ -155,18 +160,20 @@ class RoundedTileWriter {
           const Expr own = left(n / vectors, i);
           const Expr other = fetch(i, n % vectors);
           sums[n] = in_register("sum", part_ == DType::I16 ? dot(part_, own, other, sums[n])
-                                                          : dot(part_, other, own, sums[n]));
+                                                           : dot(part_, other, own, sums[n]));
         }
       }
       for (Expr& sum : sums) {
-        if (part_ == DType::U4) sum = dot(DType::I16, sum, kernel::constant(DType::I16, 0x0101), word(0));
+        if (part_ == DType::U4)
+          sum = dot(DType::I16, sum, kernel::constant(DType::I16, 0x0101), word(0));
         sum = in_register("sum", cast(sum, DType::F32));
       }
       for (int n = 0; n < std::ssize(sums); ++n) {
         const int r = n / vectors;
         const Place& at = places[n % vectors];
         const Expr offset = bitcast(left(r, words + 1), DType::F32);
-        const Expr centered = in_.zeros ? mul_add(parameter(in_.zeros, at), offset, sums[n]) : sums[n] + offset;
+        const Expr centered =
+            in_.zeros ? mul_add(parameter(in_.zeros, at), offset, sums[n]) : sums[n] + offset;
         const Expr scale = bitcast(left(r, words), DType::F32) * fetch(words, n % vectors);
         const Dim row = tile * tile_.rows + r;
         const Dim total = row * c_stride_ + at.vector * lanes_ + at.lane;

@@ -86,7 +86,8 @@ def shake(node: Node, sample, rng: np.random.Generator):
     else:
         size = _ERROR * np.maximum(np.abs(np.where(np.isfinite(sample), sample, 0)), 1)
     signs = rng.integers(2, size=sample.shape, dtype=np.int8) * 2 - 1
-    return np.asarray(sample + signs * np.float32(1) * size, sample.dtype)
+    with np.errstate(over="ignore"):
+        return np.asarray(sample + signs * np.float32(1) * size, sample.dtype)
 
 
 def is_stable(value: Value) -> bool:
