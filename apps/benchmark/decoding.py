@@ -10,30 +10,19 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from pydoc_data.topics import topics
 from statistics import median
 
 import numpy as np
 import onnx
 from huggingface_hub import hf_hub_download
-from numpy.typing import NDArray
-from tokenizers import Tokenizer
 
 from .engines import ONNX_RUNTIME, SUPPLE, Arrays, Runner, open_onnxruntime, open_supple
+from .perplexity import Tokens, language_reference, perplexity
 from .report import benchmark_parser
 from .timing import REST_SECONDS, interleave, speedup
 
 LAYERS, HEADS, HEAD_SIZE = 12, 12, 64
 PROMPT, STEPS = 32, 64
-WINDOW, WINDOWS = 512, 4
-Tokens = NDArray[np.int64]
-
-
-def fixed_text() -> Tokens:
-    """Python's language reference, on the execution model and on the standard types."""
-    tokenizer = Tokenizer.from_file(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
-    words = (topics["execmodel"] + topics["types"]).split()
-    return np.array(tokenizer.encode(" ".join(words)).ids[: WINDOW * WINDOWS], np.int64)
 
 
 def step_inputs(tokens: Tokens, outputs: Arrays | None = None) -> Arrays:
@@ -52,14 +41,8 @@ def step_inputs(tokens: Tokens, outputs: Arrays | None = None) -> Arrays:
     }
 
 
-def perplexity(run: Runner, text: Tokens) -> float:
-    losses = []
-    for window in text.reshape(-1, WINDOW):
-        logits = run(step_inputs(window))["logits"][0, :-1]
-        logits = logits - logits.max(axis=1, keepdims=True)
-        totals = np.exp(logits).sum(axis=1, dtype=np.float64)
-        losses.append(np.log(totals) - logits[np.arange(WINDOW - 1), window[1:]])
-    return float(np.exp(np.mean(losses)))
+def perplexity_of(run: Runner, text: Tokens) -> float:
+    return perplexity(lambda window: run(step_inputs(window)), text)
 
 
 def time_decoding(run: Runner, text: Tokens) -> list[float]:
@@ -76,7 +59,7 @@ def time_decoding(run: Runner, text: Tokens) -> list[float]:
 
 
 def with_n_bits(source: Path, accuracy_level: int) -> Path:
-    """Level 4 lets an engine round the activations to 8 bits, and ONNX Runtime does."""
+    """Level 4 lets an engine round the activations to 8 bits, and both do."""
     path = source.with_name(f"gpt2-nbits-{accuracy_level}.onnx")
     if not path.exists():
         from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
@@ -109,7 +92,7 @@ def compare(title: str, runners: dict[str, Runner], text: Tokens, args: argparse
     turns = {name: partial(time_decoding, run, text) for name, run in runners.items()}
     times = interleave(turns, args.rounds)
     baseline = next(iter(times.values()))
-    scores = [perplexity(run, text) if args.perplexity else np.nan for run in runners.values()]
+    scores = [perplexity_of(run, text) if args.perplexity else np.nan for run in runners.values()]
     for (name, own), score in zip(times.items(), scores, strict=True):
         print(
             f"| {title} | {name} | {np.median(own) * 1e3:.2f} | {speedup(own, baseline):.2f} | "
@@ -125,7 +108,8 @@ def main() -> None:
     parser.add_argument("--perplexity", action=argparse.BooleanOptionalAction, default=True)
     args = parser.parse_args()
     logging.disable(logging.WARNING)
-    model, text = args.folder / "gpt2.onnx", fixed_text()
+    model = args.folder / "gpt2.onnx"
+    text = language_reference(Path(hf_hub_download("openai-community/gpt2", "tokenizer.json")))
     own = partial(open_supple, threads=args.threads, target=args.target)
     print("| model | engine | ms a token | speed-up | perplexity | change |\n" + "| --- " * 6 + "|")
     runners = {ONNX_RUNTIME: open_onnxruntime(model, args.threads), SUPPLE: own(model)}
