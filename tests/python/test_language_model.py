@@ -127,6 +127,11 @@ def test_a_wrong_argument_is_refused_at_once(model, options, words):
         ("genai_config.json", "{", "cannot read .*genai_config.json"),
         ("genai_config.json", "{}", "lacks the field 'model'"),
         ("genai_config.json", '{"model": []}', "wrong type"),
+        (
+            "genai_config.json",
+            '{"model": {"decoder": {"filename": "model.onnx"}, "context_length": Infinity}}',
+            "context_length must be a whole number, and is Infinity",
+        ),
         ("model.onnx", None, "model.onnx"),
         ("tokenizer.json", None, "cannot read .*tokenizer.json"),
         ("chat_template.jinja", None, "has no chat template"),

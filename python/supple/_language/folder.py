@@ -60,11 +60,11 @@ def _from_builder(path: Path, config: dict[str, Any], file: Path | None) -> Fold
     return Folder(
         path,
         path / (file or decoder["filename"]),
-        int(model["context_length"]),
+        _whole("context_length", model["context_length"]),
         _tokens(model.get("eos_token_id")),
         _sampling(config.get("search", {})),
-        _number(decoder.get("head_size")),
-        int(window["window_size"]) + int(window.get("cache_slack", 0)) if window else None,
+        _number(decoder, "head_size"),
+        _sliding_length(window) if window else None,
         decoder.get("inputs", {}) | decoder.get("outputs", {}),
     )
 
@@ -75,10 +75,10 @@ def _from_optimum(path: Path, config: dict[str, Any], file: Path | None) -> Fold
     return Folder(
         path,
         path / file if file else _find_model(path),
-        _number(config.get("max_position_embeddings", config.get("n_positions"))),
+        _number(config, "max_position_embeddings") or _number(config, "n_positions"),
         _tokens(generation.get("eos_token_id", config.get("eos_token_id"))),
         _sampling(generation),
-        _number(config.get("head_dim")),
+        _number(config, "head_dim"),
     )
 
 
@@ -93,12 +93,24 @@ def _find_model(path: Path) -> Path:
     raise Error(f"'{path}' has several ONNX files, so name one as the file: {listed(names, 8)}")
 
 
-def _number(value: Any) -> int | None:
-    return None if value is None else int(value)
+def _whole(name: str, value: Any) -> int:
+    try:
+        return int(value)
+    except (OverflowError, TypeError, ValueError):
+        raise TypeError(f"{name} must be a whole number, and is {json.dumps(value)}") from None
+
+
+def _number(fields: dict[str, Any], name: str) -> int | None:
+    return None if fields.get(name) is None else _whole(name, fields[name])
+
+
+def _sliding_length(window: dict[str, Any]) -> int:
+    return _whole("window_size", window["window_size"]) + (_number(window, "cache_slack") or 0)
 
 
 def _tokens(value: Any) -> list[int]:
-    return [] if value is None else [*map(int, value if isinstance(value, list) else [value])]
+    tokens = [] if value is None else value if isinstance(value, list) else [value]
+    return [_whole("eos_token_id", token) for token in tokens]
 
 
 def _sampling(settings: dict[str, Any]) -> dict[str, Any]:

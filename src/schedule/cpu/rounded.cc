@@ -72,12 +72,12 @@ class RoundedTileWriter {
         in_(format) {}
 
   Helpers::Helper finish() {
-    const Dim runs = let_size(builder_, "runs", depth_ / run_steps_);
-    const Dim runs_in_block = let_size(builder_, "runs_in_block", block_ / run_steps_);
+    const Dim runs = let_size(builder_, "runs", given_.depth / run_steps_);
+    const Dim runs_in_block = let_size(builder_, "runs_in_block", given_.block / run_steps_);
     builder_.lanes(lanes_, [&](const Dim& lane) {
-      builder_.loop("row", is_first_ * rows_, [&](const Dim& row) {
+      builder_.loop("row", given_.is_first * given_.rows, [&](const Dim& row) {
         for (int v = 0; v < tile_.vectors; ++v)
-          builder_.store(in_.c, row * c_stride_ + v * lanes_ + lane, real(0));
+          builder_.store(in_.c, row * given_.c_stride + v * lanes_ + lane, real(0));
       });
       builder_.loop("run", runs, [&](const Dim& run) {
         const Dim block = format_.packing.block == format_.run ? run : run / runs_in_block;
@@ -94,10 +94,7 @@ class RoundedTileWriter {
     return std::make_shared<kernel::Function>(
         kernel::Function{str("tile_", format_.name(), "_", tile_.rows, "x", tile_.vectors * lanes_,
                              tile_.is_bounded ? "_bounded" : ""),
-                         in_.all(),
-                         {a_stride_, panel_stride_, c_stride_, depth_, rows_, pace_, is_first_,
-                          block_, scale_stride_},
-                         builder_.finish()});
+                         in_.all(), given_.all(format_), builder_.finish()});
   }
 
  private:
@@ -118,9 +115,9 @@ class RoundedTileWriter {
   Expr weights(const Place& at, int i) {
     const int in_step = 8 / format_.packing.format().bits;
     const Dim step =
-        at.panel() * panel_stride_ + (at.run * run_steps_ + i / in_step) * format_.width();
+        at.panel() * given_.panel_stride + (at.run * run_steps_ + i / in_step) * format_.width();
     if (at.half() == 0 && i % (in_step * prefetch_period(format_)) == 0)
-      builder_.add({kernel::Prefetch{in_.next, step * min(pace_, 1)}});
+      builder_.add({kernel::Prefetch{in_.next, step * min(given_.pace, 1)}});
     const Expr stored = load(in_.b, step + at.half() * lanes_ + at.lane);
     if (in_step == 1) return in_register("right", stored);
     const Expr nibbles = i % 2 == 0 ? stored : binary(BinaryOp::Shr, stored, word(4));
@@ -128,8 +125,8 @@ class RoundedTileWriter {
   }
 
   Expr parameter(const kernel::Buffer& buffer, const Place& at) {
-    const Dim offset =
-        at.panel() * scale_stride_ + (at.block * kVectorsPerPanel + at.half()) * lanes_ + at.lane;
+    const Dim offset = at.panel() * given_.scale_stride +
+                       (at.block * kVectorsPerPanel + at.half()) * lanes_ + at.lane;
     return in_register("parameter", cast(ops::load_element(buffer, offset), DType::F32));
   }
 
@@ -147,10 +144,10 @@ class RoundedTileWriter {
     const bool is_residue = tile_.rows < format_.tile_rows;
     for (int i = 0; i <= words && !is_residue; ++i) fetch(i, 0);
 
-    builder_.loop("tile", is_residue ? 1 : ceil_div(rows_, tile_.rows), [&](const Dim& tile) {
+    builder_.loop("tile", is_residue ? 1 : ceil_div(given_.rows, tile_.rows), [&](const Dim& tile) {
       const auto left = [&](int r, int i) {
         const Dim row = tile * tile_.rows + r;
-        return load(in_.a, (tile_.is_bounded ? min(row, rows_ - 1) : row) * a_stride_ +
+        return load(in_.a, (tile_.is_bounded ? min(row, given_.rows - 1) : row) * given_.a_stride +
                                format_.left_offset(places[0].run * run_steps_) + i);
       };
       std::vector<Expr> sums(tile_.rows * places.size(), word(0));
@@ -176,8 +173,8 @@ class RoundedTileWriter {
             in_.zeros ? mul_add(parameter(in_.zeros, at), offset, sums[n]) : sums[n] + offset;
         const Expr scale = bitcast(left(r, words), DType::F32) * fetch(words, n % vectors);
         const Dim row = tile * tile_.rows + r;
-        const Dim total = row * c_stride_ + at.vector * lanes_ + at.lane;
-        builder_.when(tile_.is_bounded ? lt(row, rows_) : Dim(1), [&] {
+        const Dim total = row * given_.c_stride + at.vector * lanes_ + at.lane;
+        builder_.when(tile_.is_bounded ? lt(row, given_.rows) : Dim(1), [&] {
           builder_.store(in_.c, total, mul_add(centered, scale, load(in_.c, total)));
         });
       }
@@ -190,15 +187,7 @@ class RoundedTileWriter {
   DType part_;  ///< Of its dot products.
   int64_t run_steps_;
   TileOperands in_;
-  Dim a_stride_ = Dim::symbol("a_stride");
-  Dim panel_stride_ = Dim::symbol("panel_stride");
-  Dim c_stride_ = Dim::symbol("c_stride");
-  Dim depth_ = Dim::symbol("depth");
-  Dim rows_ = Dim::symbol("rows");
-  Dim pace_ = Dim::symbol("pace");
-  Dim is_first_ = Dim::symbol("is_first", {0, 1});
-  Dim block_ = Dim::symbol("block", {1, shape::kMaxExtent});
-  Dim scale_stride_ = Dim::symbol("scale_stride");
+  TileScalars given_;
   Builder builder_;
 };
 

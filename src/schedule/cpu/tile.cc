@@ -21,23 +21,25 @@ class TileWriter {
 
   Helpers::Helper finish() {
     const bool is_residue = tile_.rows < format_.tile_rows;
-    builder_.loop("tile", is_residue ? 1 : ceil_div(rows_, tile_.rows), [&](const Dim& number) {
-      builder_.loop("block", in_.scales ? ceil_div(depth_, block_) : 1, [&](const Dim& block) {
-        const Dim first = block * block_;
-        const Dim count =
-            in_.scales ? let_size(builder_, "steps", min(depth_ - first, block_)) : depth_;
-        builder_.lanes(lanes_, [&](const Dim& lane) {
-          const Place at{number, block, lane};
-          store(at, accumulate(at, {first, count}));
+    builder_.loop(
+        "tile", is_residue ? 1 : ceil_div(given_.rows, tile_.rows), [&](const Dim& number) {
+          builder_.loop("block", in_.scales ? ceil_div(given_.depth, given_.block) : 1,
+                        [&](const Dim& block) {
+                          const Dim first = block * given_.block;
+                          const Dim count = in_.scales
+                                                ? let_size(builder_, "steps",
+                                                           min(given_.depth - first, given_.block))
+                                                : given_.depth;
+                          builder_.lanes(lanes_, [&](const Dim& lane) {
+                            const Place at{number, block, lane};
+                            store(at, accumulate(at, {first, count}));
+                          });
+                        });
         });
-      });
-    });
-    Shape scalars{a_stride_, panel_stride_, c_stride_, depth_, rows_, pace_, is_first_};
-    if (in_.scales) scalars.insert(scalars.end(), {block_, scale_stride_});
     return std::make_shared<kernel::Function>(
         kernel::Function{str("tile_", format_.name(), "_", tile_.rows, "x", tile_.vectors * lanes_,
                              tile_.is_bounded ? "_bounded" : ""),
-                         in_.all(), scalars, builder_.finish()});
+                         in_.all(), given_.all(format_), builder_.finish()});
   }
 
  private:
@@ -52,13 +54,13 @@ class TileWriter {
 
   /// The scales or the zero points of a vector of columns.
   Expr parameter(const kernel::Buffer& buffer, const Place& at, int vector) {
-    const Dim offset = vector / kVectorsPerPanel * scale_stride_ +
+    const Dim offset = vector / kVectorsPerPanel * given_.scale_stride +
                        (at.block * kVectorsPerPanel + vector % kVectorsPerPanel) * lanes_ + at.lane;
     return in_register("parameter", cast(ops::load_element(buffer, offset), format_.sums));
   }
 
   Expr weights(const Place& at, const Dim& k, int vector) const {
-    const Dim step = vector / kVectorsPerPanel * panel_stride_ + k * format_.step_elements();
+    const Dim step = vector / kVectorsPerPanel * given_.panel_stride + k * format_.step_elements();
     const auto element = [&](const Dim&, const Dim& i) {
       return ops::load_element(in_.b, step + i);
     };
@@ -83,8 +85,8 @@ class TileWriter {
       }
       if (!left[r]) {
         const Dim row = at.tile * tile_.rows + r;
-        const Dim real = tile_.is_bounded ? min(row, rows_ - 1) : row;
-        left[r] = in_register("left", load(in_.a, real * a_stride_ + k));
+        const Dim real = tile_.is_bounded ? min(row, given_.rows - 1) : row;
+        left[r] = in_register("left", load(in_.a, real * given_.a_stride + k));
       }
       const kernel::Variable& sum = sums[r * tile_.vectors + v];
       builder_.assign(sum, format_.group() > 1 ? dot(format_.left, left[r], right[v], read(sum))
@@ -109,8 +111,9 @@ class TileWriter {
       for (int u = 0; u < unroll; ++u) {
         const Dim k = steps.begin + group * unroll + u;
         for (int v = 0; prefetches && u % period == 0 && v < tile_.vectors; v += kVectorsPerPanel) {
-          builder_.add({kernel::Prefetch{
-              in_.next, v / kVectorsPerPanel * panel_stride_ + (at.tile * depth_ + k) * pace_}});
+          builder_.add(
+              {kernel::Prefetch{in_.next, v / kVectorsPerPanel * given_.panel_stride +
+                                              (at.tile * given_.depth + k) * given_.pace}});
         }
         step(at, k, sums, zeros);
       }
@@ -128,9 +131,9 @@ class TileWriter {
     const auto store_all = [&](bool adds) {
       for (int r = 0; r < tile_.rows; ++r) {
         const Dim row = at.tile * tile_.rows + r;
-        builder_.when(tile_.is_bounded ? lt(row, rows_) : Dim(1), [&] {
+        builder_.when(tile_.is_bounded ? lt(row, given_.rows) : Dim(1), [&] {
           for (int v = 0; v < tile_.vectors; ++v) {
-            const Dim offset = row * c_stride_ + v * lanes_ + at.lane;
+            const Dim offset = row * given_.c_stride + v * lanes_ + at.lane;
             const Expr sum = read(sums[r * tile_.vectors + v]);
             const Expr old = load(in_.c, offset);
             builder_.store(in_.c, offset,
@@ -141,22 +144,15 @@ class TileWriter {
       }
     };
     builder_.when(
-        both(is_first_, eq(at.block, 0)), [&] { store_all(false); }, [&] { store_all(true); });
+        both(given_.is_first, eq(at.block, 0)), [&] { store_all(false); },
+        [&] { store_all(true); });
   }
 
   const GemmFormat& format_;
   Tile tile_;
   int lanes_;
   TileOperands in_;
-  Dim a_stride_ = Dim::symbol("a_stride");
-  Dim panel_stride_ = Dim::symbol("panel_stride");
-  Dim c_stride_ = Dim::symbol("c_stride");
-  Dim depth_ = Dim::symbol("depth");
-  Dim rows_ = Dim::symbol("rows");
-  Dim pace_ = Dim::symbol("pace");
-  Dim is_first_ = Dim::symbol("is_first", {0, 1});
-  Dim block_ = Dim::symbol("block", {1, shape::kMaxExtent});
-  Dim scale_stride_ = Dim::symbol("scale_stride");
+  TileScalars given_;
   Builder builder_;
 };
 
@@ -174,6 +170,12 @@ std::vector<kernel::Buffer> TileOperands::all() const {
   std::vector<kernel::Buffer> buffers{a, b, c, next, scales, zeros};
   std::erase(buffers, nullptr);
   return buffers;
+}
+
+Shape TileScalars::all(const GemmFormat& format) const {
+  Shape scalars{a_stride, panel_stride, c_stride, depth, rows, pace, is_first};
+  if (format.scales) scalars.insert(scalars.end(), {block, scale_stride});
+  return scalars;
 }
 
 int prefetch_period(const GemmFormat& format) {

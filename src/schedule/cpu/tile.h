@@ -28,13 +28,27 @@ struct TileOperands {
   kernel::Buffer a, b, c, next, scales, zeros;
 };
 
+/// The scalars of a micro-kernel. Only a format with scales has the last two.
+struct TileScalars {
+  Shape all(const GemmFormat& format) const;
+
+  Dim a_stride = Dim::symbol("a_stride");
+  Dim panel_stride = Dim::symbol("panel_stride");
+  Dim c_stride = Dim::symbol("c_stride");
+  Dim depth = Dim::symbol("depth");
+  Dim rows = Dim::symbol("rows");
+  Dim pace = Dim::symbol("pace");
+  Dim is_first = Dim::symbol("is_first", {0, 1});
+  Dim block = Dim::symbol("block", {1, shape::kMaxExtent});
+  Dim scale_stride = Dim::symbol("scale_stride");
+};
+
 /// How many steps of the depth share one prefetch for each panel.
 int prefetch_period(const GemmFormat& format);
 
-/// The micro-kernel for `tile`. Its scalars are a_stride, panel_stride, c_stride, depth, rows, pace
-/// and is_first, and for a format with scales also block and scale_stride. It covers `rows` rows,
-/// which unless it is bounded are a multiple of its own. With each step it prefetches `pace`
-/// elements further into `next`. Unless `is_first`, it adds to `c`.
+/// The micro-kernel for `tile`. It covers `rows` rows, which unless it is bounded are a multiple of
+/// its own. With each step it prefetches `pace` elements further into `next`. Unless `is_first`, it
+/// adds to `c`.
 Helpers::Helper make_tile(const GemmFormat& format, const Tile& tile);
 
 }  // namespace supple::schedule::cpu
