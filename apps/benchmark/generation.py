@@ -92,8 +92,7 @@ def speed_table(args: argparse.Namespace, text: Tokens, weights_bytes: int) -> s
     }
     for generate in engines.values():
         time_generation(generate, prompts_of(text, 7))
-    bandwidth = read_bandwidth(args.threads)
-    rows = []
+    rows, rates, bandwidth = [], [], read_bandwidth(args.threads)
     for length in args.contexts:
         turns = {
             name: partial(time_generation, generate, prompts_of(text, length))
@@ -105,7 +104,11 @@ def speed_table(args: argparse.Namespace, text: Tokens, weights_bytes: int) -> s
         row = [str(length)]
         for ours, theirs in zip(own, peer, strict=True):
             row += [f"{figure(1e3 * ours)} / {figure(1e3 * theirs)}", f"{theirs / ours:.2f}"]
-        rows.append([*row, f"{read / own[1] / bandwidth:.0%}"])
+        rows.append(row)
+        rates.append(read / own[1])
+        bandwidth = max(bandwidth, read_bandwidth(args.threads))
+    for row, rate in zip(rows, rates, strict=True):
+        row.append(f"{rate / bandwidth:.0%}")
     header = ["prompt", "prefill, ms", "speed-up", "decode, ms", "speed-up"]
     return table([*header, f"of {bandwidth / 1e9:.1f} GB/s"], rows)
 
