@@ -29,6 +29,8 @@ using ops::joined;
 constexpr int64_t kBlockRows = 24;
 /// Packing a key and its value takes as long as passing four rows by them.
 constexpr int64_t kTaskRows = 576;
+/// What a row costs apart from its products, which counts where there are few keys.
+constexpr int64_t kRowCycles = 400;
 /// The weight of a score so far below its row's peak is 0.
 constexpr double kNoWeight = 104;
 /// Where it does not pay to measure the raw scores, they are taken to be below this.
@@ -463,8 +465,8 @@ class AttentionTask {
   Span rows_;
   GemmFormat format_;
   int lanes_, width_;
-  int64_t
-      block_keys_;  ///< At most a chunk, so that skipping some leaves the order of adding as it is.
+  /// At most a chunk, so that skipping some leaves the order of adding as it is.
+  int64_t block_keys_;
   int64_t score_stride_;
   Dim blocks_, query_stride_, sum_stride_;
   Buffer queries_, scores_, products_;
@@ -489,9 +491,9 @@ void with_attention(const Kernel& kernel, const ScheduleUser& use) {
   const AttentionRows all(kernel);
   const Dim groups = product(all.groups());
   const Dim threads = thread_count(builder);
-  const Dim work = groups * max(all.rows(), 4) * all.keys() * (all.depth() + all.columns());
-  const Dim tasks =
-      task_count(builder, threads, work / kernel.options.target.panel_width(DType::F32));
+  const Dim products = all.keys() * (all.depth() + all.columns());
+  const Dim cycles = products / kernel.options.target.panel_width(DType::F32) + kRowCycles;
+  const Dim tasks = task_count(builder, threads, groups * max(all.rows(), 4) * cycles);
   // Rows are split so that they fit the cache, and so that every thread has some.
   const Dim tallest = let_size(builder, "tallest", kernel.tuned(Knob::BlockRows, kTaskRows), 1);
   const Dim for_threads = min(ceil_div(min(tasks, threads), groups), all.rows());
