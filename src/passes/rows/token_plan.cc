@@ -241,7 +241,7 @@ class Planner {
       if (as_op(var, kReshape)) return reshaped(factor, source->tensor().shape, shape);
       const bool is_whole = factor == whole_axis(source->tensor().shape, factor.axis);
       for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-        const Factor tried =
+        Factor tried =
             is_whole ? whole_axis(shape, axis) : Factor{axis, factor.inner, factor.extent};
         if (const auto behind = factors_behind(var, tried); behind && (*behind)[i] == factor)
           return tried;

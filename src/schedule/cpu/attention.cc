@@ -364,7 +364,7 @@ class AttentionTask {
     };
     const auto [first, end] = limits_of(row, all_.keys());
     const Expr own = cast(kernel::index(key - start), DType::I32);
-    const Expr is_before_end = binary(BinaryOp::Lt, own, counted(end));
+    Expr is_before_end = binary(BinaryOp::Lt, own, counted(end));
     if (row.firsts().empty()) return is_before_end;
     return binary(BinaryOp::And, is_before_end, binary(BinaryOp::Le, counted(first), own));
   }
