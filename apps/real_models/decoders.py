@@ -5,21 +5,17 @@ FOLDER holds what apps/real_models/export_decoders.py writes. Each engine gets i
 
 import argparse
 import json
-import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 import supple
 from apps.benchmark.agreement import TOLERANCE
-
-Arrays = dict[str, NDArray[Any]]
-Engine = Callable[[Arrays], Arrays]
+from apps.benchmark.engines import Arrays, Runner, open_onnxruntime, open_supple
 
 # The batch, the new tokens of each run, and the rows that a sliding cache has beyond its window.
 # They go past the exports' window of 8, and past the 16 positions after which Phi-3 changes tables.
@@ -39,22 +35,6 @@ def load(folder: Path) -> onnx.ModelProto:
     return model
 
 
-def open_supple(model: onnx.ModelProto) -> Engine:
-    vm = supple.VM(supple.compile(model), threads=1)
-    return lambda inputs: dict(vm.run(inputs))
-
-
-def open_peer(model: onnx.ModelProto) -> Engine:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    names = [output.name for output in session.get_outputs()]
-    return lambda inputs: dict(zip(names, session.run(None, inputs), strict=True))
-
-
 def first_states(model: onnx.ModelProto, decoder: dict[str, Any], batch: int, slack: int) -> Arrays:
     sizes = {
         "batch_size": batch,
@@ -72,7 +52,7 @@ def first_states(model: onnx.ModelProto, decoder: dict[str, Any], batch: int, sl
     }
 
 
-def logits(engine: Engine, model: onnx.ModelProto, config: dict[str, Any]) -> Iterator[Any]:
+def logits(engine: Runner, model: onnx.ModelProto, config: dict[str, Any]) -> Iterator[Any]:
     """Those of each run. The tokens are random, so that both engines get the same."""
     random = np.random.default_rng(0)
     ranks = {each.name: len(each.type.tensor_type.shape.dim) for each in model.graph.input}
@@ -97,14 +77,15 @@ def logits(engine: Engine, model: onnx.ModelProto, config: dict[str, Any]) -> It
 def check(folder: Path) -> tuple[bool, str]:
     """Whether it passes, and its largest error as a fraction of the largest logit."""
     model = load(folder)
+    saved = model.SerializeToString()
     config = json.loads((folder / "genai_config.json").read_text())["model"]
     try:
-        own = list(logits(open_supple(model), model, config))
+        own = list(logits(open_supple(saved, 1), model, config))
     except supple.Error as error:
         return False, str(error)
     errors = [
         np.abs(got - want).max() / np.abs(want).max() if got.shape == want.shape else np.inf
-        for got, want in zip(own, logits(open_peer(model), model, config), strict=True)
+        for got, want in zip(own, logits(open_onnxruntime(saved, 1), model, config), strict=True)
     ]
     return bool(np.max(errors) <= TOLERANCE), f"{np.max(errors):.1e}"
 
@@ -114,7 +95,6 @@ def main() -> int:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
     arguments = parser.parse_args()
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     found = sorted(path.parent.name for path in arguments.folder.glob("*/genai_config.json"))
     if missing := set(arguments.names) - set(found):
         parser.error(f"{arguments.folder} has no export {min(missing)}")

@@ -91,10 +91,7 @@ class RoundedTileWriter {
         }
       });
     });
-    return std::make_shared<kernel::Function>(
-        kernel::Function{str("tile_", format_.name(), "_", tile_.rows, "x", tile_.vectors * lanes_,
-                             tile_.is_bounded ? "_bounded" : ""),
-                         in_.all(), given_.all(format_), builder_.finish()});
+    return tile_function(format_, tile_, in_, given_, builder_);
   }
 
  private:

@@ -36,10 +36,7 @@ class TileWriter {
                           });
                         });
         });
-    return std::make_shared<kernel::Function>(
-        kernel::Function{str("tile_", format_.name(), "_", tile_.rows, "x", tile_.vectors * lanes_,
-                             tile_.is_bounded ? "_bounded" : ""),
-                         in_.all(), given_.all(format_), builder_.finish()});
+    return tile_function(format_, tile_, in_, given_, builder_);
   }
 
  private:
@@ -176,6 +173,15 @@ Shape TileScalars::all(const GemmFormat& format) const {
   Shape scalars{a_stride, panel_stride, c_stride, depth, rows, pace, is_first};
   if (format.scales) scalars.insert(scalars.end(), {block, scale_stride});
   return scalars;
+}
+
+Helpers::Helper tile_function(const GemmFormat& format, const Tile& tile,
+                              const TileOperands& buffers, const TileScalars& scalars,
+                              Builder& body) {
+  return std::make_shared<kernel::Function>(
+      kernel::Function{str("tile_", format.name(), "_", tile.rows, "x",
+                           tile.vectors * format.lanes(), tile.is_bounded ? "_bounded" : ""),
+                       buffers.all(), scalars.all(format), body.finish()});
 }
 
 int prefetch_period(const GemmFormat& format) {

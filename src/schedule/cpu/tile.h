@@ -2,6 +2,7 @@
 
 #include <compare>
 
+#include "kernel/builder.h"
 #include "schedule/cpu/gemm_format.h"
 
 namespace supple::schedule::cpu {
@@ -42,6 +43,11 @@ struct TileScalars {
   Dim block = Dim::symbol("block", {1, shape::kMaxExtent});
   Dim scale_stride = Dim::symbol("scale_stride");
 };
+
+/// Finishes `body` as the micro-kernel for `tile`, under its name.
+Helpers::Helper tile_function(const GemmFormat& format, const Tile& tile,
+                              const TileOperands& buffers, const TileScalars& scalars,
+                              kernel::Builder& body);
 
 /// How many steps of the depth share one prefetch for each panel.
 int prefetch_period(const GemmFormat& format);
