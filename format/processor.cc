@@ -32,6 +32,7 @@ std::vector<ProcessorFeature> processor_features() {
       {SUPPLE_X86("avx512dq"), 4},
       {SUPPLE_X86("avx512vnni"), 0, "avx512bw"},
       {SUPPLE_X86("avxvnni"), 0, "avx2"},
+      {SUPPLE_X86("avx512bf16"), 0, "avx512bw"},
       {SUPPLE_ARM("neon", HWCAP_ASIMD)},
       {SUPPLE_ARM("dotprod", HWCAP_ASIMDDP), 0, "neon"},
       // No target asks for the rest. They let this VM run the code of a later compiler that does.
@@ -47,7 +48,7 @@ std::vector<ProcessorFeature> processor_features() {
       {SUPPLE_X86("xsave")},
       {SUPPLE_X86("avx512cd")},
       {SUPPLE_X86("avx512vbmi")},
-      {SUPPLE_X86("avx512bf16")},
+      
       {SUPPLE_X86("avx512fp16")},
       {SUPPLE_ARM("fp-armv8", HWCAP_FP)},
       {SUPPLE_ARM("fullfp16", HWCAP_ASIMDHP)},

@@ -9,6 +9,7 @@
 #include "format/bytecode.h"
 #include "format/custom_call.h"
 #include "supple/signature.h"
+#include "format/derivation.h"
 
 namespace supple::vm {
 
@@ -65,6 +66,7 @@ struct Program {
   std::string report;  ///< JSON for `supple inspect`; may be empty.
   std::optional<std::vector<Reservation>> reservations;  ///< If the peak memory has a bound.
   std::vector<Cache> caches;
+  std::vector<Derivation> derivations;
 };
 
 /// Of the oldest GPU that runs the program: 90 for sm_90.

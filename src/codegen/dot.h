@@ -5,6 +5,6 @@
 namespace supple::codegen {
 
 /// `kernel::Dot`, by the target's own instruction where it has one for a vector of this width.
-Value* emit_dot(Emitter& e, DType part, Value* a, Value* b, Value* c);
+Value* emit_dot(Emitter& e, const kernel::Dot& dot, Value* a, Value* b, Value* c);
 
 }  // namespace supple::codegen

@@ -314,7 +314,7 @@ Value* compute(Emitter& e, const kernel::MulAdd& node, const Expr& expr) {
 Value* compute(Emitter& e, const kernel::Dot& node, const Expr& /*expr*/) {
   Value* a = emit(e, node.a);
   Value* b = emit(e, node.b);
-  return emit_dot(e, node.part, a, b, emit(e, node.c));
+  return emit_dot(e, node, a, b, emit(e, node.c));
 }
 
 Value* compute(Emitter& e, const kernel::Cast& node, const Expr& expr) {

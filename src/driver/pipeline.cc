@@ -125,7 +125,7 @@ class Pipeline {
     }
     fold_constants();
     tidy();
-    if (options_.winograd && !target_.gpu) add_winograd_weights();
+    if (options_.winograd && !target_.gpu) run("winograd", passes::add_winograd_weights);
     if (target_.gpu) prepare_products_for_gpu();
     if (!options_.preferred.empty()) specialize_sizes();
     if (!target_.gpu) run("share-tables", passes::share_tables, evaluate_on_host);
@@ -226,13 +226,6 @@ class Pipeline {
   void narrow_operands() {
     if (target_.gpu) run("narrow-products", passes::narrow_products);
     if (weights_) run("narrow-weights", passes::narrow_weights, *weights_);
-  }
-
-  /// The pass reads the weights' values, so they have been folded once.
-  void add_winograd_weights() {
-    run("winograd", passes::add_winograd_weights);
-    run<DeadCode::Keep>("common-subexpressions", passes::eliminate_common_subexpressions);
-    fold_constants();
   }
 
   /// The weights are packed by now, so the copies share them in their final form.

@@ -6,12 +6,17 @@ namespace supple::emit {
 
 int32_t Tables::constant(const ir::Var& var) {
   const auto [entry, is_new] = constants_.emplace(var, count(out.program.constants));
-  if (is_new) {
-    vm::Constant made{var->tensor().dtype, {}, var->as<ir::Constant>()->data};
-    for (const Dim& dim : var->tensor().shape) made.shape.push_back(dim.constant().value_or(0));
-    out.program.constants.push_back(std::move(made));
+  const int32_t number = entry->second;
+  if (!is_new) return number;
+  const ir::Constant& given = *var->as<ir::Constant>();
+  vm::Constant made{var->tensor().dtype, {}, given.data};
+  for (const Dim& dim : var->tensor().shape) made.shape.push_back(dim.constant().value_or(0));
+  const std::vector<int64_t> shape = out.program.constants.emplace_back(std::move(made)).shape;
+  if (given.source) {
+    out.program.derivations.push_back(
+        {number, constant(given.source), constant(given.matrix), shape.back()});
   }
-  return entry->second;
+  return number;
 }
 
 int32_t Tables::kernel(const std::string& name) {

@@ -39,6 +39,8 @@ struct Parameter {
 /// Aligned to 64 bytes.
 struct Constant {
   std::shared_ptr<const std::byte> data;
+  /// Other constants of which it is the `vm::Derivation`, if any. A file holds those in its place.
+  Var source = {}, matrix = {};
   bool operator==(const Constant&) const = default;
 };
 struct Apply {

@@ -108,8 +108,9 @@ void Builder::call(std::shared_ptr<const Function> callee, std::vector<Pointer> 
   for (size_t i = 0; i < buffers.size(); ++i) {
     const DType given = buffers[i].buffer->type;
     const DType taken = callee->buffers[i]->type;
-    // A helper may read narrow integers as the words of a `Dot`.
-    CHECK(given == taken || (is_integer(given) && size_of(given) < 4 && taken == DType::I32))
+    // A helper may see words as the narrow numbers that they hold, and those as words.
+    CHECK(given == taken || (size_of(given) < 4 && taken == DType::I32) ||
+          (is_integer(given) && size_of(taken) < size_of(given)))
         << given << " for " << taken << " in a call of " << callee->name;
   }
   add({Call{std::move(callee), std::move(buffers), std::move(scalars)}});

@@ -105,11 +105,13 @@ Expr mul_add(const Expr& a, const Expr& b, const Expr& c) {
   return make(a.type(), MulAdd{a, b, c});
 }
 
-Expr dot(DType part, const Expr& a, const Expr& b, const Expr& c) {
-  CHECK(a.type() == DType::I32 && c.type() == DType::I32 && is_integer(b.type()) &&
-        size_of(b.type()) * size_of(part) == size_of(DType::I32))
+Expr dot(DType part, const Expr& a, const Expr& b, const Expr& c, bool has_small_pairs) {
+  const DType sums = is_float(part) ? DType::F32 : DType::I32;
+  const bool has_bytes = is_integer(part) && size_of(b.type()) * size_of(part) == size_of(sums);
+  CHECK(a.type() == DType::I32 && c.type() == sums && is_integer(b.type()) &&
+        (has_bytes || b.type() == DType::I32))
       << "dot of " << part << " in " << a.type() << ", " << b.type() << " and " << c.type();
-  return make(DType::I32, Dot{part, a, b, c});
+  return make(sums, Dot{part, a, b, c, has_small_pairs});
 }
 
 Expr select(const Expr& condition, const Expr& yes, const Expr& no) {

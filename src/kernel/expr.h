@@ -142,12 +142,14 @@ struct Binary {
 struct MulAdd {
   Expr a, b, c;
 };
-/// The int32 `c` plus the products of the parts of `a` and `b`, wrapping around. `a` is an int32
-/// that holds parts of type `part`, and `b` an integer that holds as many int8, the first lowest.
-/// Parts of type uint4 take a byte each, and `c` is then two int16, each the sum of two products.
+/// `c` plus the products of the parts of `a` and `b`, the first lowest. `a` is an int32 that holds
+/// parts of type `part`. For integer parts, `c` is an int32 that wraps around, and `b` is as many
+/// int8, or two int16. Parts of type uint4 take a byte each, and `c` is then two int16, each the sum
+/// of two products. Parts of type bfloat16 fill `b` too, and `c` is a float32.
 struct Dot {
   DType part;
   Expr a, b, c;
+  bool has_small_pairs = false;  ///< No sum of two neighbouring products leaves int16.
 };
 /// If `lazy`, an arm's loads and failures happen only where that arm is chosen.
 struct Select {
@@ -163,7 +165,8 @@ struct Cast {
 struct Bitcast {
   Expr x;
 };
-/// `body`, with `symbol` standing for the int64 `value`: how data becomes an index.
+/// `body`, with `symbol` standing for the int64 `value`: how data becomes an index. A symbol
+/// that ranges over the 256 values of a byte promises that `body` is safe for all of them.
 struct Bind {
   Dim symbol;
   Expr value, body;
@@ -218,7 +221,7 @@ Expr read(const Variable& variable);
 Expr unary(UnaryOp op, const Expr& x);
 Expr binary(BinaryOp op, const Expr& a, const Expr& b);
 Expr mul_add(const Expr& a, const Expr& b, const Expr& c);
-Expr dot(DType part, const Expr& a, const Expr& b, const Expr& c);
+Expr dot(DType part, const Expr& a, const Expr& b, const Expr& c, bool has_small_pairs = false);
 Expr select(const Expr& condition, const Expr& yes, const Expr& no);
 /// A select whose arms are both safe to evaluate everywhere. It needs no mask and no branch.
 Expr blend(const Expr& condition, const Expr& yes, const Expr& no);

@@ -143,10 +143,19 @@ class Frame {
   Scalar compute(const Dot& node, DType type) {
     const int64_t a = std::get<int64_t>(evaluate(node.a));
     const int64_t b = std::get<int64_t>(evaluate(node.b));
+    if (node.part == DType::BF16) {
+      const auto part = [](int64_t word, int i) {
+        return std::bit_cast<float>(static_cast<uint32_t>(word >> (16 * i)) << 16);
+      };
+      const auto total = static_cast<float>(std::get<double>(evaluate(node.c)));
+      return std::fma(part(a, 0), part(b, 0), std::fma(part(a, 1), part(b, 1), total));
+    }
     int64_t total = std::get<int64_t>(evaluate(node.c));
+    const int64_t parts = size_of(type) / size_of(node.part);
+    const DType right = size_of(node.b.type()) == parts ? DType::I8 : DType::I16;
     const auto term = [&](int64_t i) {
       return std::get<int64_t>(convert(a >> (i * 8 * size_of(node.part)), node.part)) *
-             std::get<int64_t>(convert(b >> (i * 8), DType::I8));
+             std::get<int64_t>(convert(b >> (i * 8 * size_of(right)), right));
     };
     if (node.part == DType::U4) {
       const auto half = [&](int64_t i) {
@@ -154,7 +163,7 @@ class Frame {
       };
       return convert(half(0) | half(1) << 16, type);
     }
-    for (int64_t i = 0; i < size_of(node.b.type()); ++i) total += term(i);
+    for (int64_t i = 0; i < parts; ++i) total += term(i);
     return convert(total, type);
   }
 

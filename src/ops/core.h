@@ -28,6 +28,7 @@ inline constexpr Op<> kAdd{"add"}, kSub{"sub"}, kMul{"mul"}, kDiv{"div"}, kRem{"
     kMin{"min"}, kMax{"max"}, kAnd{"and"}, kOr{"or"}, kXor{"xor"}, kShiftLeft{"shift_left"},
     kShiftRight{"shift_right"}, kEqual{"equal"}, kLess{"less"}, kLessEqual{"less_equal"};
 inline constexpr Op<> kWhere{"where"}, kToHalf{"to_half"}, kFromHalf{"from_half"};
+inline constexpr Op<> kLookup{"lookup"};
 inline constexpr Op<ExpAttributes> kExp{"exp"};
 inline constexpr Op<CastAttributes> kCast{"cast"}, kBitcast{"bitcast"};
 
@@ -80,6 +81,11 @@ struct PadAttributes {
   void fields(Fields& f) { f("before", before), f("shape", shape); }
 };
 
+struct ExtendAttributes {
+  Shape before, shape;
+  std::string mode;  ///< "edge", "reflect" or "wrap".
+  void fields(Fields& f) { f("before", before), f("shape", shape), f("mode", mode); }
+};
 struct ConcatAttributes {
   int64_t axis;
   void fields(Fields& f) { f("axis", axis); }
@@ -110,6 +116,7 @@ inline constexpr Op<ShapeAttributes> kReshape{"reshape"}, kBroadcast{"broadcast"
 inline constexpr Op<TransposeAttributes> kTranspose{"transpose"};
 inline constexpr Op<SliceAttributes> kSlice{"slice"};
 inline constexpr Op<PadAttributes> kPad{"pad"};
+inline constexpr Op<ExtendAttributes> kExtend{"extend"};
 inline constexpr Op<ConcatAttributes> kConcat{"concat"};
 inline constexpr Op<RepeatAttributes> kRepeat{"repeat"};
 inline constexpr Op<InsertAttributes> kInsert{"insert"};

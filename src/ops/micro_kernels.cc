@@ -78,6 +78,15 @@ Expr unpack_word(const WeightFormat& format, const Expr& word, const Dim& field)
   return binary(BinaryOp::And, bits, kernel::constant(word.type(), (1 << format.bits) - 1));
 }
 
+/// Into words that each hold two positions of the depth as bfloat16.
+Tensor pack_rounded(const WeightFormat&, const Tensor& matrix, int64_t width) {
+  const int64_t axis = matrix.rank() - 2;
+  const Tensor pairs =
+      split_axis(cast(bitcast(cast(matrix, DType::BF16), DType::U16), DType::I32), axis, 2);
+  const Tensor high = binary(BinaryOp::Shl, slice(pairs, axis + 1, 1, 1), like(pairs, 16));
+  return in_panels(squeeze(slice(pairs, axis + 1, 0, 1) | high, {axis + 1}), width);
+}
+
 // The kind, the integers' name, bits and least value, and the positions and columns of an element.
 constexpr WeightFormat kPlain{Plain, "", 0, 0, 1, 1, pack_plain, unpack_plain};
 constexpr WeightFormat kHalves{Plain, "bf16_pairs", 16, 0, 1, 2, pack_halves, unpack_half};
@@ -85,21 +94,30 @@ constexpr WeightFormat kNibbles{Scaled, "u4", 4, 0, 1, 2, pack_columns, unpack_f
 constexpr WeightFormat kBytes{Scaled, "i8", 8, -128, 1, 1, pack_columns, unpack_plain};
 constexpr WeightFormat kPairs{Integer, "i8", 8, -128, 2, 1, pack_words, unpack_word};
 constexpr WeightFormat kQuads{Integer, "i8", 8, -128, 4, 1, pack_words, unpack_word};
+/// From -64 to 64, so that two products with a uint8 add up to an int16.
+constexpr WeightFormat kSmallQuads{Integer, "i7", 7, -64, 4, 1, pack_words, unpack_word};
+constexpr WeightFormat kRoundedPairs{BFloat16, "bf16", 16, 0, 2, 1, pack_rounded, unpack_half};
+/// Only a schedule makes these.
+constexpr WeightFormat kWords{Words, "i16", 16, -32768, 2, 1, nullptr, nullptr};
 constexpr WeightFormat kNibbleWords{Rounded, "u4", 4, 0, 8, 1, pack_words, unpack_word};
 constexpr WeightFormat kByteWords{Rounded, "u8", 8, 0, 4, 1, pack_words, unpack_word};
 constexpr WeightFormat kSignedWords{Rounded, "i8", 8, -128, 4, 1, pack_words, unpack_word};
 constexpr WeightFormat kSignedPairs{Rounded, "i8", 8, -128, 2, 1, pack_words, unpack_word};
 
-/// The best come first. Each kind but `Rounded` ends with one that any processor runs.
+/// The best come first. Each kind but `Rounded` and `BFloat16` ends with one that any processor runs.
 constexpr auto kMicroKernels = std::to_array<MicroKernel>({
     {"fma", kPlain},
+    {.name = "fma_narrow", .format = kPlain, .rows = 8, .panels = {1, 1}, .vectors = 1},
     {"fma_halves", kHalves},
     {"fma_nibbles", kNibbles},
     {"fma_bytes", kBytes},
     {"vnni_512", kQuads, DType::U8, "avx512vnni"},
     {"vnni_256", kQuads, DType::U8, "avxvnni"},
     {"sdot", kQuads, DType::I8, "dotprod"},
+    {"dot_quads", kSmallQuads, DType::U8, "avx2"},
     {"dot_pairs", kPairs, DType::I16},
+    {"dot_words", kWords, DType::I16},
+    {"dot_bf16", kRoundedPairs, DType::BF16, "avx512bf16"},
     // These keep weights in their registers, and not results. Four rows pass them at a time.
     {"vnni_512_nibbles", kNibbleWords, DType::U8, "avx512vnni", 4},
     {"vnni_256_nibbles", kNibbleWords, DType::U8, "avxvnni", 4},
@@ -111,20 +129,28 @@ constexpr auto kMicroKernels = std::to_array<MicroKernel>({
     {"dot_bytes", kSignedPairs, DType::I16, "avx2", 4},
 });
 
+const MicroKernel* find(const target::Target& target, WeightFormat::Kind kind, int bits, int vectors) {
+  const auto* found = std::ranges::find_if(kMicroKernels, [&](const MicroKernel& one) {
+    return one.format.kind == kind && one.format.bits >= bits && one.vectors == vectors &&
+           (one.feature.empty() || target.has(one.feature));
+  });
+  return found == kMicroKernels.end() ? nullptr : found;
+}
+
 }  // namespace
 
 std::span<const MicroKernel> micro_kernels() { return kMicroKernels; }
 
 const MicroKernel& choose_micro_kernel(const target::Target& target, WeightFormat::Kind kind,
-                                       int bits) {
-  const auto* found = std::ranges::find_if(kMicroKernels, [&](const MicroKernel& one) {
-    return one.format.kind == kind && one.format.bits >= bits &&
-           (one.feature.empty() || target.has(one.feature));
-  });
-  if (found == kMicroKernels.end() && kind == Rounded)
-    return choose_micro_kernel(target, Scaled, bits);
-  CHECK(found != kMicroKernels.end()) << "no micro-kernel takes weights of " << bits << " bits";
+                                       int bits, int vectors) {
+  const MicroKernel* found = find(target, kind, bits, vectors);
+  if (!found && kind == Rounded) return choose_micro_kernel(target, Scaled, bits);
+  CHECK(found) << "no micro-kernel takes weights of " << bits << " bits";
   return *found;
+}
+
+bool has_micro_kernel(const target::Target& target, WeightFormat::Kind kind) {
+  return find(target, kind, 0, 2) != nullptr;
 }
 
 const WeightFormat& Packing::format() const { return kernel ? kernel->format : kPlain; }

@@ -15,7 +15,7 @@ constexpr size_t kFirstExtra = 2;
 
 /// In the order of `Extra`.
 std::array<bool, 5> extras_of(const Packing& p) {
-  return {p.block.has_value(), p.has_zeros, p.has_fill, p.has_winograd, p.has_winograd};
+  return {p.block.has_value(), p.has_zeros, p.has_fill, p.has_winograd_panels, p.has_winograd && !p.is_integer()};
 }
 
 }  // namespace
@@ -25,6 +25,7 @@ void Packing::fields(Fields& f) {
   if (kernel) name = kernel->name;
   f("kernel", name), f("width", width), f("block", block);
   f.flag("zeros", has_zeros), f.flag("fill", has_fill), f.flag("winograd", has_winograd);
+  f.flag("transformed", has_winograd_panels);
   if (!name) return;
   const auto found = std::ranges::find(micro_kernels(), *name, &MicroKernel::name);
   if (found == micro_kernels().end()) throw Error(str("there is no micro-kernel '", *name, "'"));
@@ -96,6 +97,8 @@ Expr packed_term(const Use& use, const Packing& packing, const Expr& left, const
   if (packing.is_integer()) {
     return cast(moved_into(*packing.kernel->left, left), DType::I32) * cast(weight, DType::I32);
   }
+  if (packing.format().kind == WeightFormat::Kind::BFloat16)
+    return cast(cast(left, DType::BF16), DType::F32) * weight;
   if (!packing.block) return left * weight;
   const auto parameter = [&](Extra extra) {
     const Shape index{panel, k / *packing.block, within};

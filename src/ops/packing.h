@@ -23,6 +23,8 @@ struct WeightFormat {
     Scaled,   ///< Integers that stand for (weight - zero) * scale, by which floats are multiplied.
     Integer,  ///< Integers by which 8-bit integers are multiplied, exactly, into int32.
     Rounded,  ///< Like `Scaled`, but the floats are first rounded to 8 bits, a block at a time.
+    BFloat16,  ///< Floats in bfloat16, by which floats are multiplied once they are rounded to it.
+    Words,     ///< Int16, by which int16 are multiplied: Winograd's form of `Integer`.
   };
 
   Kind kind;
@@ -53,14 +55,16 @@ struct MicroKernel {
   /// is a power of two.
   int rows = 6;
   std::array<int, 2> panels = {1, 2};  ///< With 16 vector registers and with 32; powers of two.
+  int vectors = 2;  ///< In the width of a panel.
 };
 
 std::span<const MicroKernel> micro_kernels();
 
-/// The first that `target` can run, for weights of this `kind` that have so many `bits`. Where no
-/// `Rounded` one suits, it is a `Scaled` one.
+/// The first that `target` can run, for weights of this `kind` that have so many `bits`, in panels
+/// of so many `vectors`. Where no `Rounded` one suits, it is a `Scaled` one.
 const MicroKernel& choose_micro_kernel(const target::Target& target, WeightFormat::Kind kind,
-                                       int bits = 0);
+                                       int bits = 0, int vectors = 2);
+bool has_micro_kernel(const target::Target& target, WeightFormat::Kind kind);
 
 /// The right operand of a packed contraction, and the operands that come with it.
 struct Packing {
@@ -69,14 +73,16 @@ struct Packing {
     Scales,          ///< [panels, blocks, width], with a row for each `block` of the depth.
     Zeros,           ///< Likewise.
     Fill,            ///< The scalar that a convolution's taps outside the image read, if not 0.
-    WinogradPanels,  ///< The same weights in Winograd's form, which a schedule may use instead.
-    ChannelPeaks,    ///< For its guard: the size of each input channel's largest weight.
+    WinogradPanels,  ///< The same weights in Winograd's form. Without them, a run transforms them.
+    ChannelPeaks,    ///< For Winograd's guard: the size of each input channel's largest weight.
   };
 
   const MicroKernel* kernel = nullptr;  ///< Null for plain weights that a GPU reads.
   int64_t width = 0;                    ///< Columns in a panel.
   std::optional<int64_t> block = {};    ///< Positions of the depth that share a scale.
-  bool has_zeros = false, has_fill = false, has_winograd = false;
+  bool has_zeros = false, has_fill = false;
+  bool has_winograd = false;  ///< A schedule may use Winograd's algorithm.
+  bool has_winograd_panels = false;
 
   void fields(Fields& f);
 

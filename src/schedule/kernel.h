@@ -16,6 +16,12 @@ struct Sink {
   }
 };
 
+/// Part of a batch of images [images, rows, ...]: some whole images, or some rows of one.
+struct Band {
+  Dim first_image, images;
+  Dim first_row, rows;
+};
+
 /// A kernel function that is being scheduled. A schedule computes each element of `value` and
 /// stores it in `sink`. That is the function's result, or the operand of a last `insert` or
 /// `transpose` that only changes where each element goes.
@@ -40,6 +46,7 @@ struct Kernel {
   Elements elements;
   ir::Var value;
   Sink sink;
+  std::optional<Band> band = {};  ///< The only part of `value` to compute, in a link of a chain.
 };
 
 /// Names `value`, which the caller knows to be a size of at least `least`.

@@ -53,7 +53,7 @@ Target host();
 /// Reads "cpu", or "cpu:LEVEL" with LEVEL one of x86-64, x86-64-v2, x86-64-v3, x86-64-v4 and
 /// aarch64. A suffix ",lanes=N" schedules for vectors of N floats (and, from 16, for 32
 /// registers) whatever the level has; LLVM then splits them. The suffixes ",avx512vnni",
-/// ",avxvnni" and ",dotprod" add that extension.
+/// ",avxvnni", ",avx512bf16" and ",dotprod" add that extension.
 ///
 /// "cuda" or "cuda:sm_NN" is a GPU beside this processor, and "HOST+cuda:sm_NN" beside another.
 Target parse(std::string_view text);

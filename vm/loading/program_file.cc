@@ -14,6 +14,7 @@
 #include "format/shapes.h"
 #include "supple/error.h"
 #include "vm/memory/system_memory.h"
+#include "vm/loading/derived_constants.h"
 
 namespace supple::vm {
 namespace {
@@ -113,6 +114,10 @@ void transfer(auto& io, Is<Reservation> auto& reservation) {
 
 void transfer(auto& io, Is<Cache> auto& cache) {
   io(cache.input, cache.output, cache.axis, cache.clears, cache.wraps);
+}
+
+void transfer(auto& io, Is<Derivation> auto& derivation) {
+  io(derivation.result, derivation.source, derivation.matrix, derivation.length);
 }
 
 void transfer(auto& io, Is<Placement> auto& placement) {
@@ -257,7 +262,8 @@ void save_program(const Program& program, const FileSink& sink) {
   std::vector<Placement> placements;
   uint64_t offset = 0;
   for (const Constant& constant : program.constants) {
-    const int64_t size = byte_size(constant.type, constant.shape);
+    const int64_t size =
+        is_derived(program, placements.size()) ? 0 : byte_size(constant.type, constant.shape);
     placements.push_back({constant.type, constant.shape, offset});
     weights.emplace_back(reinterpret_cast<const char*>(constant.data.get()), size);
     weights.push_back(zeros(round_up(size, kAlignment) - size));
@@ -274,6 +280,7 @@ void save_program(const Program& program, const FileSink& sink) {
   if (!program.custom_calls.empty()) write(Section::CustomCalls, program.custom_calls);
   if (program.reservations) write(Section::Reservations, *program.reservations);
   if (!program.caches.empty()) write(Section::Caches, program.caches);
+  if (!program.derivations.empty()) write(Section::Derivations, program.derivations);
   write_sections(sections, sink);
 }
 
@@ -292,9 +299,14 @@ Program load_program(const FileContent& file) {
   if (sections.contains(Section::Reservations))
     read(Section::Reservations, program.reservations.emplace());
   if (sections.contains(Section::Caches)) read(Section::Caches, program.caches);
+  if (sections.contains(Section::Derivations)) read(Section::Derivations, program.derivations);
 
   const std::string_view weights = sections.at(Section::Weights);
   for (auto& [type, shape, offset] : placements) {
+    if (is_derived(program, program.constants.size())) {
+      program.constants.push_back({type, std::move(shape), nullptr});
+      continue;
+    }
     const uint64_t size = byte_size(type, shape);
     if (offset > weights.size() || size + kPadding > weights.size() - offset) {
       throw Error("the file is damaged: a constant lies outside the weights");
@@ -302,6 +314,7 @@ Program load_program(const FileContent& file) {
     const auto* data = reinterpret_cast<const std::byte*>(weights.data() + offset);
     program.constants.push_back({type, std::move(shape), {file.owner, data}});
   }
+  derive_constants(program);
   migrate_format_1(program);
   return program;
 }

@@ -28,6 +28,7 @@ enum class Section : uint32_t {
   Report,
   Reservations,
   Caches,
+  Derivations,
 };
 
 /// The content of each section, in pieces so that weights need no copy.

@@ -13,7 +13,7 @@ bool has_narrow_groups(const target::Target& target, const Tensor& weights, int6
   const auto outputs = (weights.dim(weights.rank() - 1) / groups).constant();
   if (inputs == 1 && outputs == 1) return true;
   const int lanes = target.lanes(DType::F32);
-  return groups > 1 && inputs && outputs > 0 && inputs <= outputs && lanes % *outputs == 0 &&
+  return groups > 1 && inputs && outputs > 0 && inputs <= outputs && outputs < lanes && lanes % *outputs == 0 &&
          *outputs * groups % lanes == 0;
 }
 

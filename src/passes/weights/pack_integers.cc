@@ -45,7 +45,7 @@ class IntegerPacker {
  public:
   explicit IntegerPacker(const target::Target& target)
       : target_(target),
-        packing_{&choose_micro_kernel(target, ops::WeightFormat::Kind::Integer),
+        packing_{&choose_micro_kernel(target, ops::WeightFormat::Kind::Integer, 8),
                  target.panel_width(DType::I32)} {}
 
   Result operator()(const Application& app) {

@@ -34,7 +34,10 @@ class Packer {
   }
 
  private:
-  ops::Packing plain(DType type, int bits = 0) const {
+  /// Columns that fill one vector at most get panels of that width.
+  ops::Packing plain(DType type, const Dim& columns, int bits = 0) const {
+    if (bits == 0 && prove(le(columns, target_.lanes(type))))
+      return {&choose_micro_kernel(target_, Kind::Plain, 0, 1), target_.lanes(type)};
     return {&choose_micro_kernel(target_, Kind::Plain, bits), target_.panel_width(type)};
   }
 
@@ -49,7 +52,7 @@ class Packer {
     }
     const Tensor narrow = before_widening(b);
     const bool has_pairs = narrow.dtype() == DType::BF16 && b.dtype() == DType::F32;
-    const ops::Packing packing = plain(b.dtype(), has_pairs ? 16 : 0);
+    const ops::Packing packing = plain(b.dtype(), shape.back(), has_pairs ? 16 : 0);
     return ops::make(ops::kPackedMatmul, {a, packing.pack(narrow)}, {packing, shape.back()});
   }
 
@@ -92,7 +95,7 @@ class Packer {
     if (const auto pixels = sampled_pixels(app, x)) {
       return matmul(*pixels, reshape(weights, {shape.end() - 2, shape.end()}));
     }
-    const ops::Packing packing = plain(weights.dtype());
+    const ops::Packing packing = plain(weights.dtype(), shape.back() / given.groups);
     const Tensor panels = packing.pack(group_matrices(before_widening(weights), given.groups));
     return ops::make(ops::kPackedConv, {x, panels}, {packing, shape, given});
   }

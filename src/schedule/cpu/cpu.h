@@ -43,7 +43,9 @@ void with_depthwise(const Kernel& kernel, const ScheduleUser& use);
 /// Whether the kernel is an attention in float32 whose only reductions are those of a softmax.
 bool has_running_softmax(const Kernel& kernel);
 
-/// Whether Winograd's algorithm beats im2col at the size of this run.
+/// Whether Winograd's algorithm beats the direct one at the size of this run.
 Dim prefers_winograd(const Kernel& kernel);
+/// The rows of its result that whole tiles of `conv` cover: 1 if it has no Winograd form.
+int64_t winograd_rows(const ir::Var& conv);
 
 }  // namespace supple::schedule::cpu

@@ -17,6 +17,13 @@ constexpr int64_t kTotalColumns = 256;
 
 }  // namespace
 
+Matrix Matrix::from(const Dim& row) const {
+  Matrix rest = *this;
+  rest.start.offset = start.offset + row * stride;
+  rest.row_offsets.offset = row_offsets.offset + row;
+  return rest;
+}
+
 /// A chunk of the widest strip of weights takes half of the first-level cache.
 int64_t longest_chunk(const target::Target& target, const GemmFormat& format) {
   const int64_t step_bytes = format.tile_panels * format.width() * size_of(format.sums);
@@ -61,7 +68,7 @@ Multiplier in_sections(const Kernel& kernel, const Depth& depth, SectionMultipli
       in_parts(columns.count, kTotalColumns, [&](const Span& across) {
         const Dim corner = c.start.offset + down.begin * c.stride + across.begin;
         in_parts(depth.steps, depth.chunk * kChunksPerSection, [&](const Span& section) {
-          multiply({{a.start.buffer, a.start.offset + down.begin * a.stride}, a.stride}, down.count,
+          multiply(a.from(down.begin), down.count,
                    {columns.begin + across.begin, across.count},
                    {{c.start.buffer, corner}, c.stride}, section);
           // Each section leaves the total so far in `c`.

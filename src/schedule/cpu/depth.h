@@ -12,8 +12,15 @@ namespace supple::schedule::cpu {
 
 /// Rows of elements, `stride` apart.
 struct Matrix {
+  /// The matrix from `row` on.
+  Matrix from(const Dim& row) const;
+
   kernel::Pointer start;
   Dim stride;
+  /// A left operand may have tables of int64 in place of a stride. Step k of row r then lies at
+  /// row_offsets[r] + step_offsets[k], counted in the words that a micro-kernel reads.
+  kernel::Pointer row_offsets = {};
+  kernel::Buffer step_offsets = {};
 };
 
 /// The most steps in a chunk, unless it is tuned.

@@ -13,6 +13,7 @@ struct Gemm {
 
   GemmSize size;
   GemmFormat format;
+  Dim first_row = 0;  ///< The number of the first of `size.rows`.
 
   // A task calls these once, for its position in the batch. `most` bounds what a task may ask for.
   std::function<Rows(const Shape& batch, const Dim& most)> left = {};

@@ -24,7 +24,7 @@ GemmFormat::GemmFormat(const target::Target& target, const ir::Var& contraction)
   zeros = type_of(ops::Packing::Extra::Zeros);
   tile_rows = packing.kernel->rows;
   tile_panels = packing.kernel->panels[target.vector_registers >= 32 ? 1 : 0];
-  has_native_width = width() == target.panel_width(sums);
+  has_native_width = width() == target.panel_width(sums) && panel_vectors() == 2;
 }
 
 /// A rounded run is followed by two words: its scale and its sum.
@@ -34,13 +34,14 @@ Dim GemmFormat::left_offset(const Dim& step) const {
 }
 
 std::string GemmFormat::name() const {
-  const bool is_own = scales || packing.format().columns > 1;
+  const bool is_own = scales || packing.format().columns > 1 || packing.format().bits == 7;
   std::string text(is_own ? packing.format().name : info(right).ir_name);
   if (const auto part = packing.kernel->left) text += str("_dot_", info(*part).ir_name);
   if (run > 0) text += str(packing.block == run ? "_blocks_" : "_runs_", run);
   if (scales) text += str("_scales_", info(*scales).ir_name);
   if (zeros) text += str("_zeros_", info(*zeros).ir_name);
-  return has_native_width ? text : str(text, "_width_", width());
+  if (is_indirect) text += "_indirect";
+  return has_native_width ? text : str(text, "_width_", panel_vectors(), "x", lanes());
 }
 
 }  // namespace supple::schedule::cpu

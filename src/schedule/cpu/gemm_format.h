@@ -7,7 +7,7 @@
 
 namespace supple::schedule::cpu {
 
-inline constexpr int kVectorsPerPanel = 2;
+
 
 /// What the code of a micro-kernel depends on: a packing, and the types of the operands. The target
 /// adds only how many registers there are, so weights that are packed for another machine still
@@ -17,7 +17,8 @@ struct GemmFormat {
   GemmFormat(const target::Target& target, const ir::Var& contraction);
 
   int width() const { return static_cast<int>(packing.width); }
-  int lanes() const { return width() / kVectorsPerPanel; }
+  int panel_vectors() const { return packing.kernel->vectors; }
+  int lanes() const { return width() / panel_vectors(); }
   /// How many positions of the depth are one step: more than one for a `kernel::Dot`.
   int64_t group() const { return packing.format().positions; }
   /// Elements of `right` in one step of a panel.
@@ -40,6 +41,8 @@ struct GemmFormat {
   int64_t run = 0;
   int tile_rows, tile_panels;  ///< Of the largest tile.
   bool has_native_width;
+  /// Whether tables say where the rows of the left operand start, and where their steps lie.
+  bool is_indirect = false;
 };
 
 }  // namespace supple::schedule::cpu

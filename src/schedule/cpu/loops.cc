@@ -48,20 +48,20 @@ void for_each_block(Builder& builder, const Span& whole, const Dim& most, int64_
   });
 }
 
-void for_each_position(Builder& builder, const Shape& shape, const Span& rows,
-                       const std::function<void(const Shape&, const Dim&)>& body) {
-  Shape outer = shape;
-  while (!outer.empty() && outer.back() == Dim(1)) outer.pop_back();
-  const Shape ones(shape.size() - outer.size(), 0);
-  if (outer.empty()) return builder.loop("row", rows.count, [&](const Dim&) { body(ones, 0); });
-  const Dim width = outer.back();
-  outer.pop_back();
-  const auto run = [&](const Shape& line, const Dim& first, const Dim& count, const Dim& before) {
-    builder.loop("x", count, [&](const Dim& x) {
-      body(ops::joined(ops::joined(line, {first + x}), ones), before + x);
-    });
-  };
-  if (product(outer) == Dim(1)) return run(Shape(outer.size(), 0), rows.begin, rows.count, 0);
+Span own_cells(const Kernel& kernel, const Shape& grid, int64_t unit, int64_t cells) {
+  if (!kernel.band) return {0, product(grid)};
+  const Band& band = *kernel.band;
+  const Dim line = product(std::span(grid).subspan(2));
+  return {let_size(kernel.builder, "first",
+                   (band.first_image * grid[1] + band.first_row / unit * cells) * line),
+          let_size(kernel.builder, "count", band.images * ceil_div(band.rows, unit) * cells * line)};
+}
+
+void for_each_run(Builder& builder, const Shape& shape, const Span& rows,
+                  const std::function<void(const Shape&, const Span&, const Dim&)>& body) {
+  const Shape outer = ops::leading(shape);
+  const Dim& width = shape.back();
+  if (product(outer) == Dim(1)) return body(Shape(outer.size(), 0), rows, 0);
 
   const Dim end = rows.begin + rows.count;
   const Dim first_line = let_size(builder, "first_line", rows.begin / width);
@@ -71,7 +71,28 @@ void for_each_position(Builder& builder, const Shape& shape, const Span& rows,
     const Dim count = let_size(builder, "count", min(end - line * width, width) - first);
     Shape index = ops::unflatten(line, outer);
     for (Dim& position : index) position = let_size(builder, "at", position);
-    run(index, first, count, let_size(builder, "before", line * width + first - rows.begin));
+    body(index, {first, count}, let_size(builder, "before", line * width + first - rows.begin));
+  });
+}
+
+Dim pick(const Shape& values, const Dim& i) {
+  Dim picked = values.back();
+  for (int64_t k = std::ssize(values) - 1; k-- > 0;) {
+    if (values[k] != values[k + 1]) picked = select(le(i, k), values[k], picked);
+  }
+  return picked;
+}
+
+void for_each_position(Builder& builder, const Shape& shape, const Span& rows,
+                       const std::function<void(const Shape&, const Dim&)>& body) {
+  Shape outer = shape;
+  while (!outer.empty() && outer.back() == Dim(1)) outer.pop_back();
+  const Shape ones(shape.size() - outer.size(), 0);
+  if (outer.empty()) return builder.loop("row", rows.count, [&](const Dim&) { body(ones, 0); });
+  for_each_run(builder, outer, rows, [&](const Shape& line, const Span& run, const Dim& before) {
+    builder.loop("x", run.count, [&](const Dim& x) {
+      body(ops::joined(ops::joined(line, {run.begin + x}), ones), before + x);
+    });
   });
 }
 

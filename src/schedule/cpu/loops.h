@@ -32,6 +32,18 @@ Dim largest_share(const Dim& extent, const Dim& parts, int64_t unit = 1);
 void for_each_block(Builder& builder, const Span& whole, const Dim& most, int64_t unit,
                     const std::function<void(const Span&)>& body);
 
+/// The row-major numbers of the cells of `grid` that the kernel computes: all, or those of its band.
+/// The grid's second axis has `cells` for each `unit` rows, and a band starts at such a unit.
+Span own_cells(const Kernel& kernel, const Shape& grid, int64_t unit = 1, int64_t cells = 1);
+
+/// Visits the positions of `shape` whose row-major numbers are in `rows`, in runs along the last
+/// axis. `body` receives the index without that axis, the run, and how many positions came before.
+void for_each_run(Builder& builder, const Shape& shape, const Span& rows,
+                  const std::function<void(const Shape&, const Span&, const Dim&)>& body);
+
+/// `values[i]`, for a few values and an `i` that only the run knows.
+Dim pick(const Shape& values, const Dim& i);
+
 /// Visits the positions of `shape` whose row-major numbers are in `rows`. `body` receives the
 /// index and how many came before it. Only a step along an outer axis costs a division.
 void for_each_position(Builder& builder, const Shape& shape, const Span& rows,

@@ -93,6 +93,9 @@ class Product {
         const auto store = [&](const Dim& k, const Expr& element) {
           builder.store(buffer, before * stride + k - steps_.begin, format_.as_left(element));
         };
+        // Half a word of garbage might be NaN, which a weight of zero does not hide.
+        if (format_.left == DType::BF16 && !exact_quotient(length, group()))
+          builder.store(buffer, before * stride + length, kernel::constant(format_.left, 0));
         write_row(kernel_, elements, a_, left_index(batch, row), {steps_.begin, length}, store,
                   sums);
       });
@@ -174,14 +177,15 @@ Gemm::Rows attend(const Kernel& kernel, const Product& outer, const ir::Var& sco
 void with_matmul(const Kernel& kernel, const ScheduleUser& use) {
   const ir::Var scores = kernel.stage.attention ? kernel.stage.attention->scores : nullptr;
   const Product product(kernel, kernel.stage.anchor);
+  const Span own = own_cells(kernel, product.row_axes());
   const GemmSize size{.batch = product.batch(),
-                      .rows = product.rows(),
+                      .rows = own.count,
                       .columns = product.columns(),
                       .depth = product.depth(),
                       .computes_left = !product.left_in_place(Shape(product.batch().size(), 0), 0),
                       .computes_right = !product.is_packed(),
                       .extra_row_elements = scores ? scores->tensor().shape.back() : 0};
-  Gemm gemm{size, product.format()};
+  Gemm gemm{size, product.format(), own.begin};
   gemm.left = [&](const Shape& batch, const Dim& most) -> Gemm::Rows {
     if (scores) return attend(kernel, product, scores, batch, most);
     return [=, &kernel, &product](const Span& rows) {

@@ -30,12 +30,13 @@ class Dispatcher {
       : format_(format),
         variants_(variants),
         width_(format.step_elements()),
-        widest_(format.tile_panels * kVectorsPerPanel),
+        per_panel_(format.panel_vectors()),
+        widest_(format.tile_panels * per_panel_),
         in_(format) {}
 
   Helper finish(std::string name) {
     by_size(1);
-    Shape scalars{a_stride_, c_stride_, rows_, vectors_, depth_, first_, end_, chunk_};
+    Shape scalars{a_stride_, c_stride_, rows_, vectors_, depth_, first_, end_, chunk_, adds_, next_stride_, next_pace_};
     if (in_.scales) scalars.push_back(block_);
     return std::make_shared<kernel::Function>(
         kernel::Function{std::move(name), in_.all(), scalars, builder_.finish()});
@@ -48,10 +49,11 @@ class Dispatcher {
     Span chunk;
     Pointer next;
     Dim pace = 0;
+    std::optional<Dim> next_stride = {};  ///< If it is not that of the panels at hand.
   };
 
   Dim right_offset(const Dim& vector, const Dim& step) const {
-    return (vector / kVectorsPerPanel * depth_ + step) * width_;
+    return (vector / per_panel_ * depth_ + step) * width_;
   }
 
   void run(const Tile& tile, const Span& rows, const Part& part) {
@@ -60,7 +62,7 @@ class Dispatcher {
       helper = format_.run > 0 ? make_rounded_tile(format_, tile) : make_tile(format_, tile);
     const int lanes = format_.lanes();
     std::vector<Pointer> buffers{
-        {in_.a, rows.begin * a_stride_ + format_.left_offset(part.chunk.begin)},
+        {in_.a, format_.is_indirect ? 0 : rows.begin * a_stride_ + format_.left_offset(part.chunk.begin)},
         {in_.b, right_offset(part.vector, part.chunk.begin)},
         {in_.c, rows.begin * c_stride_ + part.vector * lanes},
         part.next};
@@ -70,13 +72,17 @@ class Dispatcher {
                   part.chunk.count,
                   rows.count,
                   part.pace,
-                  eq(part.chunk.begin, first_)};
+                  part.next_stride.value_or(depth_ * width_),
+                  both(eq(part.chunk.begin, first_), negate(adds_))};
     const Dim blocks = ceil_div(depth_, block_);
-    const Dim block = part.vector / kVectorsPerPanel * blocks + part.chunk.begin / block_;
+    const Dim block = part.vector / per_panel_ * blocks + part.chunk.begin / block_;
     for (const kernel::Buffer& buffer : {in_.scales, in_.zeros}) {
-      if (buffer) buffers.push_back({buffer, block * kVectorsPerPanel * lanes});
+      if (buffer) buffers.push_back({buffer, block * per_panel_ * lanes});
     }
-    if (in_.scales) scalars.insert(scalars.end(), {block_, blocks * kVectorsPerPanel * lanes});
+    if (format_.is_indirect) {
+      buffers.insert(buffers.end(), {{in_.row_offsets, rows.begin}, {in_.step_offsets, part.chunk.begin}});
+    }
+    if (in_.scales) scalars.insert(scalars.end(), {block_, blocks * per_panel_ * lanes});
     builder_.call(helper, buffers, scalars);
   }
 
@@ -90,6 +96,17 @@ class Dispatcher {
     }
   }
 
+  /// The same for the largest tile. A strip of one vector has too few sums in flight, so a tile of
+  /// four ends an odd number with three.
+  void for_each_wide_strip(const std::function<void(const Dim&, int)>& body) {
+    if (widest_ != 4 || format_.run > 0) return for_each_strip(widest_, body);
+    const Dim last = let_size(builder_, "last", select(eq(vectors_, 1), 1, vectors_ % 2 * 3));
+    const Dim even = let_size(builder_, "even", vectors_ - last);
+    builder_.loop("strip", even / 4, [&](const Dim& i) { body(i * 4, 4); });
+    builder_.when(gt(even % 4, 0), [&] { body(even - 2, 2); });
+    for (const int vectors : {3, 1}) builder_.when(eq(last, vectors), [&] { body(even, vectors); });
+  }
+
   /// No steps at all are one chunk too, which writes zeros.
   void for_each_chunk(const std::function<void(const Span&)>& body) {
     builder_.loop("chunk", max(ceil_div(end_ - first_, chunk_), 1), [&](const Dim& i) {
@@ -99,7 +116,7 @@ class Dispatcher {
   }
 
   void by_size(int rows) {
-    if (rows * widest_ >= kSumsInFlight || rows > variants_) return many_rows();
+    if (rows * widest_ >= kSumsInFlight || rows > variants_ || per_panel_ == 1) return many_rows();
     const auto few_rows = [&] {
       const unsigned enough = (kSumsInFlight + rows - 1) / rows;
       for_each_strip(static_cast<int>(std::bit_ceil(enough)), [&](const Dim& vector, int vectors) {
@@ -116,17 +133,21 @@ class Dispatcher {
   /// pass it. Meanwhile the tiles, each doing its share, prefetch the chunk that is next.
   void many_rows() {
     const Dim full = let_size(builder_, "full", rows_ / format_.tile_rows);
-    const Dim pace = let_size(builder_, "pace",
-                              min(ceil_div(width_, max(full, 1)),
-                                  kCacheLine / size_of(format_.right) / prefetch_period(format_)));
+    const auto pace_for = [&](const Dim& elements) {
+      return let_size(builder_, "pace",
+                      min(ceil_div(elements, max(full, 1)),
+                          kCacheLine / size_of(format_.right) / prefetch_period(format_)));
+    };
+    const Dim pace = pace_for(width_);
+    const Dim last_pace = pace_for(next_pace_);
     for_each_chunk([&](const Span& chunk) {
-      for_each_strip(widest_, [&](const Dim& vector, int vectors) {
+      for_each_wide_strip([&](const Dim& vector, int vectors) {
         const Dim wraps = ge(vector + vectors, vectors_);
         const Dim ahead = select(wraps, right_offset(0, chunk.begin + chunk_),
                                  right_offset(vector + vectors, chunk.begin));
         builder_.when(
             both(wraps, ge(chunk.begin + chunk_, end_)),
-            [&] { all_rows(vectors, full, {vector, chunk, {in_.next}, pace}); },
+            [&] { all_rows(vectors, full, {vector, chunk, {in_.next}, last_pace, next_stride_}); },
             [&] { all_rows(vectors, full, {vector, chunk, {in_.b, ahead}, pace}); });
       });
     });
@@ -149,6 +170,7 @@ class Dispatcher {
   GemmFormat format_;
   int variants_;
   int width_;   ///< Elements in a step of a panel.
+  int per_panel_;  ///< Vectors.
   int widest_;  ///< Vectors in the largest tile.
   TileOperands in_;
   Dim a_stride_ = Dim::symbol("a_stride");
@@ -159,6 +181,9 @@ class Dispatcher {
   Dim first_ = Dim::symbol("first");
   Dim end_ = Dim::symbol("end");
   Dim chunk_ = Dim::symbol("chunk", {1, shape::kMaxExtent});
+  Dim adds_ = Dim::symbol("adds", {0, 1});
+  Dim next_stride_ = Dim::symbol("next_stride");
+  Dim next_pace_ = Dim::symbol("next_pace");
   Dim block_ = Dim::symbol("block", {1, shape::kMaxExtent});
   Builder builder_;
   std::map<Tile, Helper> tiles_;
@@ -166,29 +191,29 @@ class Dispatcher {
 
 }  // namespace
 
-void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matrix& c,
-              const Depth& depth, const GemmBlock& block, const Pointer& next) {
-  const Options& options = kernel.options;
-  const GemmFormat& format = b.format;
+void multiply(Builder& builder, const Options& options, const Matrix& a, const Panels& b,
+              const Matrix& c, const GemmBlock& block, const Ahead& next) {
+  GemmFormat format = b.format;
+  format.is_indirect = a.step_offsets != nullptr;
   const int all = format.tile_rows - 1;
   const int variants = std::clamp(options.residue_variants.value_or(all), 0, all);
   const std::string name = "multiply_" + format.name();
   const Helper helper =
       options.helpers->get(name, [&] { return Dispatcher(format, variants).finish(name); });
   const Dim vectors = ceil_div(block.columns, format.lanes());
-  std::vector<Pointer> buffers{a.start, b.weights, c.start, next, b.scales, b.zeros};
+  std::vector<Pointer> buffers{a.start, b.weights, c.start, next.start, b.scales, b.zeros, a.row_offsets, {a.step_offsets}};
   std::erase_if(buffers, [](const Pointer& at) { return !at.buffer; });
   const int64_t per_word = format.group() > 1 ? size_of(DType::I32) / size_of(format.left) : 1;
   Shape scalars{a.stride / per_word,
                 c.stride,
                 block.rows,
                 vectors,
-                depth.steps,
-                block.section.begin,
+                block.steps,
+ block.section.begin,
                 block.section.begin + block.section.count,
-                depth.chunk};
+                block.chunk, block.adds, next.panel_stride, next.pace};
   if (format.scales) scalars.emplace_back(format.block_steps());
-  kernel.builder.call(helper, buffers, scalars);
+  builder.call(helper, buffers, scalars);
 }
 
 SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Dim& size,
@@ -208,7 +233,8 @@ SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Di
     const Dim end = own.weights.offset + ceil_div(columns.count, width) * panel_size;
     // What lies beyond the buffer may not be mapped, and then each prefetch walks the page tables.
     const Pointer next{own.weights.buffer, select(lt(end, size), end, 0)};
-    multiply(kernel, a, own, c, depth, {rows, columns.count, section}, next);
+    multiply(kernel.builder, kernel.options, a, own, c,
+ {rows, columns.count, section, depth.steps, depth.chunk}, {next, panel_size, format.step_elements()});
   };
 }
 

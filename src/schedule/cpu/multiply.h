@@ -15,14 +15,23 @@ struct Panels {
 struct GemmBlock {
   Dim rows, columns;
   Span section;
+  Dim steps;     ///< From one panel to the next.
+  Dim chunk;     ///< As in `Depth`.
+  Dim adds = 0;  ///< Whether the product is added to what is there.
+};
+
+/// Panels that will be needed next.
+struct Ahead {
+  kernel::Pointer start;
+  Dim panel_stride;
+  Dim pace;  ///< Elements of each to fetch, for a step of the panels at hand.
 };
 
 /// Writes c = a x b, where `c` has room for whole vectors. If the elements of `a` are narrower than
 /// those of `c`, they are the parts of a `kernel::Dot`, and each row holds whole words. While it
-/// works on the last panel, it starts to fetch from `next`, where the following call's panels
-/// begin.
-void multiply(const Kernel& kernel, const Matrix& a, const Panels& b, const Matrix& c,
-              const Depth& depth, const GemmBlock& block, const kernel::Pointer& next);
+/// works on the last panels, it starts to fetch `next`.
+void multiply(Builder& builder, const Options& options, const Matrix& a, const Panels& b,
+              const Matrix& c, const GemmBlock& block, const Ahead& next);
 
 /// For a right operand of which `panels` holds those from number `first` on. Their buffer has
 /// `size` elements in all.

@@ -17,6 +17,8 @@ constexpr double kRounder = 0x1.8p23;
 /// The reciprocal of a smaller peak could overflow.
 constexpr double kLeastPeak = 0x1p-120;
 
+constexpr int kVectorsPerPanel = 2;
+
 Expr word(int64_t value) { return kernel::constant(DType::I32, value); }
 Expr real(double value) { return kernel::constant(DType::F32, value); }
 

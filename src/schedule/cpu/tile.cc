@@ -17,7 +17,7 @@ constexpr int kLongStep = 16;
 class TileWriter {
  public:
   TileWriter(const GemmFormat& format, const Tile& tile)
-      : format_(format), tile_(tile), lanes_(format.lanes()), in_(format) {}
+      : format_(format), tile_(tile), lanes_(format.lanes()), per_panel_(format.panel_vectors()), in_(format) {}
 
   Helpers::Helper finish() {
     const bool is_residue = tile_.rows < format_.tile_rows;
@@ -51,24 +51,40 @@ class TileWriter {
 
   /// The scales or the zero points of a vector of columns.
   Expr parameter(const kernel::Buffer& buffer, const Place& at, int vector) {
-    const Dim offset = vector / kVectorsPerPanel * given_.scale_stride +
-                       (at.block * kVectorsPerPanel + vector % kVectorsPerPanel) * lanes_ + at.lane;
+    const Dim offset = vector / per_panel_ * given_.scale_stride +
+                       (at.block * per_panel_ + vector % per_panel_) * lanes_ + at.lane;
     return in_register("parameter", cast(ops::load_element(buffer, offset), format_.sums));
   }
 
   Expr weights(const Place& at, const Dim& k, int vector) const {
-    const Dim step = vector / kVectorsPerPanel * given_.panel_stride + k * format_.step_elements();
+    const Dim step = vector / per_panel_ * given_.panel_stride + k * format_.step_elements();
     const auto element = [&](const Dim&, const Dim& i) {
       return ops::load_element(in_.b, step + i);
     };
-    const Dim column = vector % kVectorsPerPanel * lanes_ + at.lane;
+    const Dim column = vector % per_panel_ * lanes_ + at.lane;
     if (format_.group() > 1) return element(k, column);  // A dot product takes whole words.
     const Expr weight = cast(format_.packing.weight(element, 0, column), format_.sums);
     const int middle = in_.scales && !in_.zeros ? format_.packing.format().middle() : 0;
     return middle == 0 ? weight : weight - middle;
   }
 
-  void step(const Place& at, const Dim& k, const Sums& sums, const std::vector<Expr>& zeros) {
+  /// Where each row of the tile starts in the left operand.
+  Shape row_starts(const Place& at) {
+    Shape starts;
+    for (int r = 0; r < tile_.rows; ++r) {
+      const Dim row = at.tile * tile_.rows + r;
+      const Dim real = tile_.is_bounded ? min(row, given_.rows - 1) : row;
+      starts.push_back(format_.is_indirect ? looked_up(in_.row_offsets, real) : real * given_.a_stride);
+    }
+    return starts;
+  }
+
+  Dim looked_up(const kernel::Buffer& table, const Dim& i) {
+    return builder_.let("offset", load(table, i), {0, shape::kMaxExtent});
+  }
+
+  void step(const Place& at, const Shape& starts, const Dim& k, const Sums& sums, const std::vector<Expr>& zeros) {
+    const Dim offset = format_.is_indirect ? looked_up(in_.step_offsets, k) : k;
     std::vector<Expr> left(tile_.rows);
     std::vector<Expr> right(tile_.vectors);
     // The shorter side stays in registers while the longer one passes it.
@@ -80,13 +96,9 @@ class TileWriter {
         const Expr given = weights(at, k, v);
         right[v] = in_register("right", in_.zeros ? given - zeros[v] : given);
       }
-      if (!left[r]) {
-        const Dim row = at.tile * tile_.rows + r;
-        const Dim real = tile_.is_bounded ? min(row, given_.rows - 1) : row;
-        left[r] = in_register("left", load(in_.a, real * given_.a_stride + k));
-      }
+      if (!left[r]) left[r] = in_register("left", load(in_.a, starts[r] + offset));
       const kernel::Variable& sum = sums[r * tile_.vectors + v];
-      builder_.assign(sum, format_.group() > 1 ? dot(format_.left, left[r], right[v], read(sum))
+      builder_.assign(sum, format_.group() > 1 ? dot(format_.left, left[r], right[v], read(sum), format_.packing.format().bits < 8)
                                                : mul_add(left[r], right[v], read(sum)));
     }
   }
@@ -100,23 +112,24 @@ class TileWriter {
     for (int v = 0; in_.zeros && v < tile_.vectors; ++v)
       zeros.push_back(parameter(in_.zeros, at, v));
 
+    const Shape starts = row_starts(at);
     const int period = prefetch_period(format_);
-    const bool prefetches = in_.scales || tile_.vectors <= format_.tile_panels * kVectorsPerPanel;
+    const bool prefetches = in_.scales || tile_.vectors <= format_.tile_panels * per_panel_;
     const int unroll = std::ssize(sums) >= kLongStep ? 1 : kTileUnroll;
     const Dim groups = steps.count / unroll;
     builder_.loop("k", groups, [&](const Dim& group) {
       for (int u = 0; u < unroll; ++u) {
         const Dim k = steps.begin + group * unroll + u;
-        for (int v = 0; prefetches && u % period == 0 && v < tile_.vectors; v += kVectorsPerPanel) {
+        for (int v = 0; prefetches && u % period == 0 && v < tile_.vectors; v += per_panel_) {
           builder_.add(
-              {kernel::Prefetch{in_.next, v / kVectorsPerPanel * given_.panel_stride +
+              {kernel::Prefetch{in_.next, v / per_panel_ * given_.next_stride +
                                               (at.tile * given_.depth + k) * given_.pace}});
         }
-        step(at, k, sums, zeros);
+        step(at, starts, k, sums, zeros);
       }
     });
     builder_.loop("k", steps.count % unroll,
-                  [&](const Dim& k) { step(at, steps.begin + groups * unroll + k, sums, zeros); });
+                  [&](const Dim& k) { step(at, starts, steps.begin + groups * unroll + k, sums, zeros); });
     return sums;
   }
 
@@ -148,6 +161,7 @@ class TileWriter {
   const GemmFormat& format_;
   Tile tile_;
   int lanes_;
+  int per_panel_;  ///< Vectors.
   TileOperands in_;
   TileScalars given_;
   Builder builder_;
@@ -161,16 +175,18 @@ TileOperands::TileOperands(const GemmFormat& format)
       c(kernel::make_buffer("c", format.sums)),
       next(kernel::make_buffer("next", format.right)),
       scales(format.scales ? kernel::make_buffer("scales", *format.scales) : nullptr),
-      zeros(format.zeros ? kernel::make_buffer("zeros", *format.zeros) : nullptr) {}
+      zeros(format.zeros ? kernel::make_buffer("zeros", *format.zeros) : nullptr),
+      row_offsets(format.is_indirect ? kernel::make_buffer("row_offsets", DType::I64) : nullptr),
+      step_offsets(format.is_indirect ? kernel::make_buffer("step_offsets", DType::I64) : nullptr) {}
 
 std::vector<kernel::Buffer> TileOperands::all() const {
-  std::vector<kernel::Buffer> buffers{a, b, c, next, scales, zeros};
+  std::vector<kernel::Buffer> buffers{a, b, c, next, scales, zeros, row_offsets, step_offsets};
   std::erase(buffers, nullptr);
   return buffers;
 }
 
 Shape TileScalars::all(const GemmFormat& format) const {
-  Shape scalars{a_stride, panel_stride, c_stride, depth, rows, pace, is_first};
+  Shape scalars{a_stride, panel_stride, c_stride, depth, rows, pace, next_stride, is_first};
   if (format.scales) scalars.insert(scalars.end(), {block, scale_stride});
   return scalars;
 }

@@ -26,7 +26,7 @@ struct TileOperands {
   /// Without those that the format lacks.
   std::vector<kernel::Buffer> all() const;
 
-  kernel::Buffer a, b, c, next, scales, zeros;
+  kernel::Buffer a, b, c, next, scales, zeros, row_offsets, step_offsets;
 };
 
 /// The scalars of a micro-kernel. Only a format with scales has the last two.
@@ -39,6 +39,7 @@ struct TileScalars {
   Dim depth = Dim::symbol("depth");
   Dim rows = Dim::symbol("rows");
   Dim pace = Dim::symbol("pace");
+  Dim next_stride = Dim::symbol("next_stride");
   Dim is_first = Dim::symbol("is_first", {0, 1});
   Dim block = Dim::symbol("block", {1, shape::kMaxExtent});
   Dim scale_stride = Dim::symbol("scale_stride");
@@ -53,8 +54,8 @@ Helpers::Helper tile_function(const GemmFormat& format, const Tile& tile,
 int prefetch_period(const GemmFormat& format);
 
 /// The micro-kernel for `tile`. It covers `rows` rows, which unless it is bounded are a multiple of
-/// its own. With each step it prefetches `pace` elements further into `next`. Unless `is_first`, it
-/// adds to `c`.
+/// its own. With each step it prefetches `pace` elements further into each panel of `next`. Unless
+/// `is_first`, it adds to `c`.
 Helpers::Helper make_tile(const GemmFormat& format, const Tile& tile);
 
 }  // namespace supple::schedule::cpu
