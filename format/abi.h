@@ -14,7 +14,9 @@ struct Context {
   int64_t threads;  ///< How many threads serve `parallel_for`.
   int64_t status;   ///< 0 until `fail` is called or a service fails.
   /// Runs `task` for 0 <= index < count, and returns when all are done. If the scratch cannot be
-  /// allocated, it runs none and sets `status`.
+  /// allocated, it runs none and sets `status`. A task may start loops, whose tasks may not. Those
+  /// have all the threads if the task is the only one, and otherwise its own, as `threads` then
+  /// says.
   void (*parallel_for)(Context* context, Task task, void* closure, int64_t count,
                        int64_t scratch_bytes);
   /// Records a failed check and the values for its message. The first one counts. Any thread of

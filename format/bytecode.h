@@ -68,6 +68,9 @@ enum class Routine : uint8_t {
   /// (seed int64[], out uint64[]; seeded). A hash of the number of keys drawn from its series, and
   /// of the seed or, if `seeded` is 0, of the VM's seed or the system's entropy.
   RandomKey,
+  /// (x[rows, n, parts], out[rows, bins, 2]; rows, n, parts, bins, bytes). `Fourier` for real or
+  /// complex floats of 4 or 8 `bytes`, and its first `bins` frequencies.
+  Spectrum,
 };
 
 /// Operations on values. Each lists its registers, then its scalars. An optional is a sequence of

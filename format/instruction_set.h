@@ -141,6 +141,7 @@ inline constexpr auto kRoutines = std::to_array<CalleeInfo>({
     {"determinant", {2}, {2}},
     {"inverse", {2}, {2}},
     {"random_key", {2}, {1}},
+    {"spectrum", {2}, {5}},
 });
 
 /// In the order of `Builtin`.

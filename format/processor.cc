@@ -48,7 +48,7 @@ std::vector<ProcessorFeature> processor_features() {
       {SUPPLE_X86("xsave")},
       {SUPPLE_X86("avx512cd")},
       {SUPPLE_X86("avx512vbmi")},
-      
+
       {SUPPLE_X86("avx512fp16")},
       {SUPPLE_ARM("fp-armv8", HWCAP_FP)},
       {SUPPLE_ARM("fullfp16", HWCAP_ASIMDHP)},

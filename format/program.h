@@ -8,8 +8,8 @@
 
 #include "format/bytecode.h"
 #include "format/custom_call.h"
-#include "supple/signature.h"
 #include "format/derivation.h"
+#include "supple/signature.h"
 
 namespace supple::vm {
 

@@ -61,6 +61,7 @@ Value* real_extreme(Emitter& e, BinaryOp op, Value* a, Value* b) {
   Value* a_wins = op == BinaryOp::Min ? ir.CreateFCmpOLT(a, b) : ir.CreateFCmpOGT(a, b);
   Value* result = ir.CreateSelect(a_wins, a, b);
   if (is_number_constant(a)) return result;
+  if (e.target.has("avx512f")) return ir.CreateSelect(ir.CreateFCmpORD(a, a), result, a);
   llvm::Type* bits = shaped_like(a, ir.getIntNTy(a->getType()->getScalarSizeInBits()));
   Value* is_nan = ir.CreateSExt(ir.CreateFCmpUNO(a, a), bits);
   return ir.CreateBitCast(ir.CreateOr(ir.CreateBitCast(result, bits), is_nan), a->getType());

@@ -53,7 +53,8 @@ Value* float_dot(Emitter& e, int lanes, Value* a, Value* b, Value* c) {
   }
   for (const bool is_high : {true, false}) {
     const auto part = [&](Value* word) {
-      return ir.CreateBitCast(ir.CreateShl(is_high ? ir.CreateLShr(word, 16) : word, 16), c->getType());
+      return ir.CreateBitCast(ir.CreateShl(is_high ? ir.CreateLShr(word, 16) : word, 16),
+                              c->getType());
     };
     c = ir.CreateIntrinsic(intrinsic::fmuladd, {c->getType()}, {part(a), part(b), c});
   }

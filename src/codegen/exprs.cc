@@ -16,6 +16,7 @@
 #include "codegen/arithmetic.h"
 #include "codegen/dims.h"
 #include "codegen/dot.h"
+#include "codegen/lookup.h"
 #include "codegen/memory.h"
 #include "codegen/ptx/entry.h"
 #include "codegen/services.h"
@@ -71,9 +72,11 @@ bool needs_guard(Emitter& e, const Expr& arm) {
   bool found = false;
   walk_pending(e, arm, [&](const Expr& expr) {
     const auto* unary = expr.as<kernel::Unary>();
+    const auto* binary = expr.as<kernel::Binary>();
     found = found || expr.as<kernel::Load>() || expr.as<kernel::Fail>() ||
             expr.as<kernel::Bind>() || expr.as<kernel::Reduce>() ||
-            (unary && expr.type() == DType::F64 && is_transcendental(unary->op));
+            (expr.type() == DType::F64 &&
+             ((unary && is_transcendental(unary->op)) || (binary && binary->op == BinaryOp::Rem)));
     return !found;
   });
   return found;
@@ -100,7 +103,16 @@ Value* compute(Emitter& e, const kernel::Select& node, const Expr& /*expr*/) {
   return e.select(condition, yes, emit_arm(node.no, false));
 }
 
-Value* compute(Emitter& e, const kernel::Bind& node, const Expr& /*expr*/) {
+Value* compute(Emitter& e, const kernel::Bind& node, const Expr& expr) {
+  const auto* widened = node.value.as<kernel::Cast>();
+  const auto* entry = node.body.as<kernel::Load>();
+  if (widened && entry && widened->x.type() == DType::U8 && entry->index == node.symbol &&
+      node.symbol.range().max == UINT8_MAX && is_integer(expr.type()) &&
+      size_of(expr.type()) == 1) {
+    Value* bytes = emit(e, widened->x);
+    if (Value* found = is_varying(bytes) ? emit_lookup(e, entry->buffer, bytes) : nullptr)
+      return found;
+  }
   Value* value = emit(e, node.value);
   precompute(e, node.body);
   return e.scoped([&] {

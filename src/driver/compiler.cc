@@ -40,11 +40,15 @@ target::Target target_for(const CompileOptions& options) {
   target::Target target = target::parse(options.target);
   const std::string& name = options.precision;
   if (name == "float32") return target;
-  if (name != "tf32" && name != "float16") {
-    throw Error(str("unknown precision '", name, "': expected float32, tf32 or float16"));
+  if (name != "bfloat16" && name != "tf32" && name != "float16")
+    throw Error(str("unknown precision '", name, "': expected float32, bfloat16, tf32 or float16"));
+  if (name == "bfloat16") {
+    if (target.gpu)
+      throw Error("the precision bfloat16 needs a CPU target; a GPU has tf32 and float16");
+    return target;
   }
   if (!target.gpu) {
-    throw Error(str("the precision ", name, " needs a GPU target; the CPU has the option weights"));
+    throw Error(str("the precision ", name, " needs a GPU target; the CPU has bfloat16"));
   }
   // TF32 has the digits of float16, so it serves the products that need more range.
   target.gpu->tf32 = true;

@@ -120,8 +120,10 @@ class Pipeline {
     narrow_operands();
     if (!target_.gpu) {
       run("pack-integers", passes::pack_integers, target_);
+      run("tabulate", passes::tabulate);
       run("narrow-exactly", passes::narrow_exactly, target_);
-      run("pack-weights", passes::pack_weights, target_, rounds_activations_);
+      run("pack-weights", passes::pack_weights, target_, rounds_activations_,
+          options_.precision == "bfloat16");
     }
     fold_constants();
     tidy();
@@ -134,7 +136,7 @@ class Pipeline {
   }
 
   void lower() {
-    run("fuse", passes::fuse, options_.optimize);
+    run("fuse", passes::fuse, options_.optimize, target_.gpu ? nullptr : &target_);
     is_fused_ = true;
     if (target_.gpu) run("place", passes::place_on_device, schedule::has_gpu_schedule);
     findings_.fused = module_;

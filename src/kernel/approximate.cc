@@ -227,6 +227,99 @@ Expr pow_of_constant(const Expr& x, double y) {
   return y > 0 ? root : one / root;
 }
 
+Expr with_sign_of(const Expr& x, const Expr& size) {
+  return flip_sign(size, bits(x) & bits(like(x, -0.0)));
+}
+
+/// Beyond 1, it is pi / 2 less the arc tangent of the reciprocal.
+Expr atan(const Expr& x) {
+  const Expr is_steep = greater(abs(x), 1);
+  const Expr r = blend(is_steep, like(x, 1) / abs(x), abs(x));
+  const Expr z = r * r;
+  const Expr angle =
+      mul_add(r * z,
+              polynomial(z, {-0.333331525, 0.199937731, -0.142110556, 0.106660038, -0.0755221248,
+                             0.0432118364, -0.0163679142, 0.0029206886}),
+              r);
+  return with_sign_of(x, blend(is_steep, like(x, pi / 2) - angle, angle));
+}
+
+/// From 1/2 on, the arc cosine is twice the arc sine of sqrt((1 - x) / 2).
+Expr arc(const Expr& x, UnaryOp op) {
+  const Expr is_small = less(abs(x), 0.5);
+  const Expr z = blend(is_small, x * x, fma(abs(x), -0.5, 0.5));
+  const Expr r = blend(is_small, abs(x), unary(UnaryOp::Sqrt, z));
+  const Expr angle = mul_add(
+      r * z, polynomial(z, {0.166667536, 0.0749524161, 0.0454770997, 0.0241476018, 0.0422185659}),
+      r);
+  if (op == UnaryOp::Asin) return with_sign_of(x, blend(is_small, angle, fma(angle, -2, pi / 2)));
+  return blend(is_small, like(x, pi / 2) - with_sign_of(x, angle),
+               blend(less(x, 0), fma(angle, -2, pi), angle * 2));
+}
+
+/// A large result is a square, whose factors do not overflow before it does.
+Expr hyperbolic(const Expr& x, UnaryOp op) {
+  const Expr is_large = greater(abs(x), 40);
+  const Expr less_one = expm1(blend(is_large, abs(x) * 0.5, abs(x)));
+  const Expr power = less_one + 1;
+  const Expr twice = op == UnaryOp::Sinh ? less_one + less_one / power : power + like(x, 1) / power;
+  const Expr size = blend(is_large, power * 0.5 * power, twice * 0.5);
+  return op == UnaryOp::Sinh ? with_sign_of(x, size) : size;
+}
+
+/// Where the square of x would overflow, both are ln(2 x).
+Expr area(const Expr& x, UnaryOp op) {
+  const Expr size = op == UnaryOp::Asinh ? abs(x) : x - 1;
+  const Expr is_large = greater(size, 0x1p30);
+  const Expr rest = op == UnaryOp::Asinh
+                        ? x * x / (unary(UnaryOp::Sqrt, mul_add(x, x, like(x, 1))) + 1)
+                        : unary(UnaryOp::Sqrt, size * (x + 1));
+  const Expr value =
+      log1p(blend(is_large, size, size + rest)) + blend(is_large, like(x, ln2), like(x, 0));
+  return op == UnaryOp::Asinh ? with_sign_of(x, value) : blend(less(x, 1), like(x, kNaN), value);
+}
+
+/// In float64 every step is exact, unless the quotient is huge.
+Expr remainder(const Expr& x, const Expr& y) {
+  const Expr a = cast(abs(x), DType::F64);
+  const Expr b = cast(abs(y), DType::F64);
+  const Expr quotient = unary(UnaryOp::Floor, a / b);
+  const Expr rest = select(less(quotient, 0x1p26) & less(b, kInfinity), a - quotient * b,
+                           binary(BinaryOp::Rem, a, b));
+  return with_sign_of(x, cast(rest, DType::F32));
+}
+
+/// c[0] + c[1] x + ..., where c[k] is 1 / (first + k)!, up to the term with `last`!.
+Expr taylor(const Expr& x, int first, int last) {
+  double factorial = 1;
+  for (int k = 2; k <= last; ++k) factorial *= k;
+  Expr series = like(x, 1 / factorial);
+  for (int k = last; k > first; --k) {
+    factorial /= k;
+    series = mul_add(series, x, like(x, 1 / factorial));
+  }
+  return series;
+}
+
+/// The power of two comes in two factors, so that the result overflows and underflows as it should.
+Expr double_exp(const Expr& x) {
+  constexpr double kHigh = 0x1.62e42fep-1;
+  constexpr double kLow = 0x1.f473de6af278fp-30;
+  const Expr bounded = clamp(x, -750, 710);
+  const Expr n = fma(bounded, log2e, kRounder64) - kRounder64;
+  const Expr r = fma(n, -kLow, fma(n, -kHigh, bounded));
+  const Expr half = fma(n, 0.5, kRounder64) - kRounder64;
+  const auto power = [](const Expr& k) {
+    return bitcast(bits(k + (kRounder64 + 1023)) << 52, DType::F64);
+  };
+  return (mul_add(r * r, taylor(r, 2, 13), r) + 1) * power(half) * power(n - half);
+}
+
+Expr double_tanh(const Expr& x) {
+  const Expr m = expm1(clamp(x, -20, 20) * 2);
+  return m / (m + 2);
+}
+
 /// GELU is max(x, 0) - |x| q, where q is the chance that a normal variable lies below -|x|. The
 /// logarithm of q is nearly a parabola, so a polynomial gives it without a division.
 Expr single_gelu(const Expr& x) {
@@ -273,14 +366,7 @@ Expr gradual_exp(const Expr& x) {
 
 Expr expm1(const Expr& x) {
   // Taylor's series serves up to 1/2, from where the subtraction costs less than two bits.
-  const int terms = x.type() == DType::F32 ? 8 : 15;
-  double factorial = 1;
-  for (int k = 2; k <= terms; ++k) factorial *= k;
-  Expr series = like(x, 1 / factorial);
-  for (int k = terms; k > 1; --k) {
-    factorial /= k;
-    series = mul_add(series, x, like(x, 1 / factorial));
-  }
+  const Expr series = taylor(x, 1, x.type() == DType::F32 ? 8 : 15);
   return blend(less(abs(x), 0.5), x * series, unary(UnaryOp::Exp, x) - 1);
 }
 
@@ -302,10 +388,14 @@ Expr approximate(const Expr& expr, bool has_library) {
     }
     return single ? pow(node->a, node->b) : Expr();
   }
+  if (const auto* node = expr.as<Binary>(); node && node->op == BinaryOp::Rem && single)
+    return remainder(node->a, node->b);
   const auto* node = expr.as<Unary>();
   if (!node) return {};
   const Expr& x = node->x;
   if (!single) {
+    if (node->op == UnaryOp::Exp) return double_exp(x);
+    if (node->op == UnaryOp::Tanh) return double_tanh(x);
     if (node->op != UnaryOp::Sigmoid) return {};
     const Expr power = unary(UnaryOp::Exp, neg(abs(x)));
     return blend(less(x, 0), power, like(x, 1)) / (power + 1);
@@ -324,6 +414,21 @@ Expr approximate(const Expr& expr, bool has_library) {
     case UnaryOp::Sin:
     case UnaryOp::Cos:
       return sine(x, node->op, has_library);
+    case UnaryOp::Tan:
+      return sine(x, UnaryOp::Sin, has_library) / sine(x, UnaryOp::Cos, has_library);
+    case UnaryOp::Asin:
+    case UnaryOp::Acos:
+      return arc(x, node->op);
+    case UnaryOp::Atan:
+      return atan(x);
+    case UnaryOp::Sinh:
+    case UnaryOp::Cosh:
+      return hyperbolic(x, node->op);
+    case UnaryOp::Asinh:
+    case UnaryOp::Acosh:
+      return area(x, node->op);
+    case UnaryOp::Atanh:
+      return with_sign_of(x, log1p(abs(x) * 2 / (like(x, 1) - abs(x))) * 0.5);
     default:
       return {};
   }

@@ -6,6 +6,9 @@
 /// signed zeros give what C gives. The largest errors, in units in the last place, are:
 ///
 ///     Exp 3   Log 1   Erf 7   Tanh 4   Sigmoid 4   Sin, Cos 3   Pow 1 (2 for a constant exponent)
+///     Tan 6   Asin, Acos, Atan 3   Sinh, Cosh 8   Asinh, Acosh, Atanh 4   Rem 0
+///
+/// Float64 has Exp, to 1 unit, and Tanh, to 4. Its other functions call the C library.
 ///
 /// Exp and Sigmoid give zero in place of results under 2e-38, and so never meet a subnormal number.
 namespace supple::kernel {

@@ -144,8 +144,8 @@ struct MulAdd {
 };
 /// `c` plus the products of the parts of `a` and `b`, the first lowest. `a` is an int32 that holds
 /// parts of type `part`. For integer parts, `c` is an int32 that wraps around, and `b` is as many
-/// int8, or two int16. Parts of type uint4 take a byte each, and `c` is then two int16, each the sum
-/// of two products. Parts of type bfloat16 fill `b` too, and `c` is a float32.
+/// int8, or two int16. Parts of type uint4 take a byte each, and `c` is then two int16, each the
+/// sum of two products. Parts of type bfloat16 fill `b` too, and `c` is a float32.
 struct Dot {
   DType part;
   Expr a, b, c;

@@ -37,8 +37,8 @@ struct Scratch {
   Dim elements;
 };
 
-/// Runs `body` for 0 <= symbol < extent on any threads, each task with its own `scratch`. It does
-/// not nest, and uses no variable from outside.
+/// Runs `body` for 0 <= symbol < extent on any threads, each task with its own `scratch`. It uses
+/// no variable from outside, and nests only through a `Call`, once.
 struct Parallel {
   Dim symbol, extent;
   std::vector<Scratch> scratch;

@@ -74,7 +74,9 @@ class Substituter {
         [&](const Unary& n) { return unary(n.op, apply(n.x)); },
         [&](const Binary& n) { return binary(n.op, apply(n.a), apply(n.b)); },
         [&](const MulAdd& n) { return mul_add(apply(n.a), apply(n.b), apply(n.c)); },
-        [&](const Dot& n) { return dot(n.part, apply(n.a), apply(n.b), apply(n.c), n.has_small_pairs); },
+        [&](const Dot& n) {
+          return dot(n.part, apply(n.a), apply(n.b), apply(n.c), n.has_small_pairs);
+        },
         [&](const Select& n) {
           return (n.lazy ? select : blend)(apply(n.condition), apply(n.yes), apply(n.no));
         },

@@ -15,7 +15,19 @@ Tensor group_norm(const Tensor& x, int64_t groups, double epsilon) {
                       message(x.dim(1), " channels do not make ", Dim(groups), " groups"));
   const Tensor grouped =
       reshape(x, joined({{x.dim(0), groups, x.dim(1) / groups}, part(x.shape(), 2, x.rank())}));
-  return standardize(grouped, axis_range(2, grouped.rank()), epsilon).value;
+  if (x.rank() < 3 || x.dtype() != DType::F32)
+    return standardize(grouped, axis_range(2, grouped.rank()), epsilon).value;
+  // Each channel is summed by itself, and gets its group's statistics, which suits any layout.
+  const Axes image = axis_range(2, x.rank());
+  const Shape channels = part(grouped.shape(), 0, 3);
+  const auto of_group = [&](const Tensor& sums) {
+    const Tensor total =
+        reshape(broadcast_to(sum(reshape(sums, channels), {2}), channels), sums.shape());
+    return total / number(total, product(part(grouped.shape(), 2, grouped.rank())));
+  };
+  const Tensor centered = ops::less_mean(x, of_group(ops::sum_in_float64(x, image)));
+  return reshape(centered * (1 / sqrt(of_group(sum(centered * centered, image)) + epsilon)),
+                 grouped.shape());
 }
 
 RmsNormalized rms_norm(const Tensor& x, const Axes& axes, double epsilon) {

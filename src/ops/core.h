@@ -230,13 +230,18 @@ struct SuppressionAttributes {
   void fields(Fields& f) { f("limit", limit); }
 };
 
+struct FourierAttributes {
+  std::optional<Dim> bins = {};  ///< How many of the first frequencies to give, if not all.
+  void fields(Fields& f) { f("bins", bins); }
+};
 struct RandomKeyAttributes {
   bool is_seeded;
   void fields(Fields& f) { f("seeded", is_seeded); }
 };
 
-inline constexpr Op<> kSortRows{"sort_rows"}, kNonzero{"nonzero"}, kFourier{"fourier"},
-    kDeterminant{"determinant"}, kInverse{"inverse"};
+inline constexpr Op<> kSortRows{"sort_rows"}, kNonzero{"nonzero"}, kDeterminant{"determinant"},
+    kInverse{"inverse"};
+inline constexpr Op<FourierAttributes> kFourier{"fourier"};
 inline constexpr Op<TopKAttributes> kTopK{"top_k"};
 inline constexpr Op<SuppressionAttributes> kNonMaxSuppression{"non_max_suppression"};
 inline constexpr Op<RandomKeyAttributes> kRandomKey{"random_key"};

@@ -26,14 +26,14 @@ using enum UnaryOp;
 using enum BinaryOp;
 
 constexpr auto kUnary = std::to_array<Row<UnaryOp>>({
-    {Neg, kNeg, Numbers, 1},      {Abs, kAbs, Numbers, 1},         {Not, kNot, Bits, 1},
-    {Floor, kFloor, Floats, 1},   {Ceil, kCeil, Floats, 1},        {Round, kRound, Floats, 1},
-    {Sqrt, kSqrt, Floats, 8},     {Log, kLog, Floats, 20},         {Erf, kErf, Floats, 20},
-    {Tanh, kTanh, Floats, 20},    {Sigmoid, kSigmoid, Floats, 20}, {Sin, kSin, Floats, 25},
-    {Cos, kCos, Floats, 25},      {Tan, kTan, Floats, 200},        {Asin, kAsin, Floats, 200},
-    {Acos, kAcos, Floats, 200},   {Atan, kAtan, Floats, 200},      {Sinh, kSinh, Floats, 200},
-    {Cosh, kCosh, Floats, 200},   {Asinh, kAsinh, Floats, 200},    {Acosh, kAcosh, Floats, 200},
-    {Atanh, kAtanh, Floats, 200},
+    {Neg, kNeg, Numbers, 1},     {Abs, kAbs, Numbers, 1},         {Not, kNot, Bits, 1},
+    {Floor, kFloor, Floats, 1},  {Ceil, kCeil, Floats, 1},        {Round, kRound, Floats, 1},
+    {Sqrt, kSqrt, Floats, 8},    {Log, kLog, Floats, 20},         {Erf, kErf, Floats, 20},
+    {Tanh, kTanh, Floats, 20},   {Sigmoid, kSigmoid, Floats, 20}, {Sin, kSin, Floats, 25},
+    {Cos, kCos, Floats, 25},     {Tan, kTan, Floats, 60},         {Asin, kAsin, Floats, 24},
+    {Acos, kAcos, Floats, 24},   {Atan, kAtan, Floats, 24},       {Sinh, kSinh, Floats, 50},
+    {Cosh, kCosh, Floats, 50},   {Asinh, kAsinh, Floats, 60},     {Acosh, kAcosh, Floats, 60},
+    {Atanh, kAtanh, Floats, 50},
 });
 
 using Formula = Expr (*)(const Expr&);
@@ -169,6 +169,24 @@ Definition define_conversion(bool keeps_bits) {
   return op;
 }
 
+/// table[x], for bytes and a table of 256 bytes.
+Definition define_lookup() {
+  Definition op = define(kLookup, Fusion::Elementwise, [](Types operands, NoAttributes) {
+    expect_operands(operands, 2);
+    expect(operands[0].dtype == DType::U8 && !operands[0].shape.empty() &&
+               operands[1].shape == Shape{256} && size_of(operands[1].dtype) == 1,
+           ir::message("it takes a tensor of uint8 and a table of 256 bytes"));
+    return InferredShape{{operands[1].dtype, operands[0].shape}};
+  });
+  op.is_lowered = true;
+  op.element = [](const Use& use, const Shape& index) {
+    const Dim entry = Dim::symbol("entry", {0, UINT8_MAX});
+    return kernel::bind(entry, cast(use.read(0, index), DType::I64), use.read(1, {entry}));
+  };
+  op.cost = 12;
+  return op;
+}
+
 /// A cast to float16 that fails where it would make a finite value infinite.
 Definition define_to_half() {
   Definition op = define(kToHalf, Fusion::Elementwise, [](Types operands, NoAttributes) {
@@ -211,8 +229,9 @@ void define_elementwise(Definitions& all) {
   for (const auto& row : kUnary) all.push_back(define_unary(row));
   for (const auto& row : kFormulas) all.push_back(define_unary(row));
   for (const auto& row : kBinary) all.push_back(define_binary(row));
-  all.insert(all.end(), {define_exp(), define_where(), define_conversion(false),
-                         define_conversion(true), define_to_half(), define_from_half()});
+  all.insert(all.end(),
+             {define_exp(), define_where(), define_conversion(false), define_conversion(true),
+              define_to_half(), define_from_half(), define_lookup()});
 }
 
 Op<> operator_for(BinaryOp op) {

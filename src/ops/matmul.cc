@@ -74,8 +74,10 @@ Definition define_unpack() {
                message("it takes the panels of one matrix"));
         const WeightFormat& format = given.packing.format();
         const DType floats = format.columns > 1 ? DType::F32 : operands[0].dtype;
-        return InferredShape{
-            {format.kind == WeightFormat::Kind::Plain ? floats : DType::I32, given.shape}};
+        return InferredShape{{format.kind == WeightFormat::Kind::BFloat16 ? DType::F32
+                              : format.kind == WeightFormat::Kind::Plain  ? floats
+                                                                          : DType::I32,
+                              given.shape}};
       });
   op.is_lowered = true;
   op.cost = 0;

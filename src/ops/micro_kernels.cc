@@ -104,7 +104,8 @@ constexpr WeightFormat kByteWords{Rounded, "u8", 8, 0, 4, 1, pack_words, unpack_
 constexpr WeightFormat kSignedWords{Rounded, "i8", 8, -128, 4, 1, pack_words, unpack_word};
 constexpr WeightFormat kSignedPairs{Rounded, "i8", 8, -128, 2, 1, pack_words, unpack_word};
 
-/// The best come first. Each kind but `Rounded` and `BFloat16` ends with one that any processor runs.
+/// The best come first. Each kind but `Rounded` and `BFloat16` ends with one that any processor
+/// runs.
 constexpr auto kMicroKernels = std::to_array<MicroKernel>({
     {"fma", kPlain},
     {.name = "fma_narrow", .format = kPlain, .rows = 8, .panels = {1, 1}, .vectors = 1},
@@ -129,7 +130,8 @@ constexpr auto kMicroKernels = std::to_array<MicroKernel>({
     {"dot_bytes", kSignedPairs, DType::I16, "avx2", 4},
 });
 
-const MicroKernel* find(const target::Target& target, WeightFormat::Kind kind, int bits, int vectors) {
+const MicroKernel* find(const target::Target& target, WeightFormat::Kind kind, int bits,
+                        int vectors) {
   const auto* found = std::ranges::find_if(kMicroKernels, [&](const MicroKernel& one) {
     return one.format.kind == kind && one.format.bits >= bits && one.vectors == vectors &&
            (one.feature.empty() || target.has(one.feature));

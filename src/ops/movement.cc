@@ -130,6 +130,53 @@ Definition define_pad() {
   return op;
 }
 
+/// The position of an axis of `length` whose element `mode` repeats at `position`.
+Dim repeated_position(const std::string& mode, const Dim& position, const Dim& length) {
+  if (mode == "edge") return clamp(position, 0, length - 1);
+  if (mode == "wrap") return position % length;
+  const Dim period = shape::max(2 * (length - 1), 1);
+  return shape::min(position % period, period - position % period);
+}
+
+Definition define_extend() {
+  Definition op = movement(kExtend, [](Types operands, const ExtendAttributes& given) {
+    expect_operands(operands, 1);
+    const Shape& from = operands[0].shape;
+    per_axis(given.before, "before", from);
+    expect(given.mode == "edge" || given.mode == "reflect" || given.mode == "wrap",
+           message("the mode must be edge, reflect or wrap"));
+    InferredShape inferred{{operands[0].dtype, per_axis(given.shape, "shape", from)}};
+    for (size_t i = 0; i < from.size(); ++i) {
+      inferred.checks.push_back({either(gt(from[i], 0), eq(given.shape[i], 0)),
+                                 message("cannot pad ", from, " to ", given.shape)});
+    }
+    return inferred;
+  });
+  op.element = [](const Use& use, const Shape& index) {
+    const auto [before, shape, mode] = kExtend.decode(use.attributes);
+    Shape near = index;
+    Shape far = index;
+    Dim is_near = 1;
+    for (size_t i = 0; i < index.size(); ++i) {
+      const Dim& length = use.shape(0)[i];
+      if (before[i] == Dim(0) && shape[i] == length) continue;
+      const Dim at = index[i] - before[i];
+      far[i] = repeated_position(mode, at, length);
+      // Within one length of the ends, no division is needed.
+      const Dim under = mode == "edge" ? Dim(0) : mode == "wrap" ? at + length : -at;
+      const Dim over = mode == "edge"   ? length - 1
+                       : mode == "wrap" ? at - length
+                                        : 2 * (length - 1) - at;
+      near[i] = select(ge(at, 0), select(lt(at, length), at, over), under);
+      if (mode != "edge")
+        is_near = both(is_near, both(lt(before[i], length), lt(shape[i] - before[i], 2 * length)));
+    }
+    return select(kernel::condition(is_near), use.read(0, near), use.read(0, far));
+  };
+  op.cost = 4;
+  return op;
+}
+
 Definition define_concat() {
   Definition op = movement(kConcat, [](Types operands, const ConcatAttributes& given) {
     expect(!operands.empty(), message("there is nothing to concatenate"));
@@ -232,9 +279,9 @@ Definition define_insert() {
 }  // namespace
 
 void define_movement(Definitions& all) {
-  all.insert(all.end(),
-             {define_reshape(), define_transpose(), define_broadcast(), define_slice(),
-              define_pad(), define_concat(), define_repeat(), define_empty(), define_insert()});
+  all.insert(all.end(), {define_reshape(), define_transpose(), define_broadcast(), define_slice(),
+                         define_pad(), define_extend(), define_concat(), define_repeat(),
+                         define_empty(), define_insert()});
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) { return make(kReshape, {x}, {shape}); }

@@ -9,22 +9,43 @@ namespace {
 
 using ir::message;
 
-/// An operator on each of the float64 matrices [..., n, columns].
+/// An operator on each of the float64 matrices [..., n, n].
 Definition define_on_matrices(Op<> handle, vm::Routine routine) {
   Definition op = define(handle, Fusion::Opaque, [routine](Types operands, NoAttributes) {
     expect_operands(operands, 1);
     expect(operands[0].dtype == DType::F64, message("it does not take ", operands[0].dtype));
     const Shape& shape = operands[0].shape;
-    const bool is_complex = routine == vm::Routine::Fourier;
-    const ir::Message otherwise = message(
-        "expected ", is_complex ? "complex vectors" : "square matrices", ", but got ", shape);
+    const ir::Message otherwise = message("expected square matrices, but got ", shape);
     expect(shape.size() >= 2, otherwise);
     return InferredShape{
         {DType::F64, routine == vm::Routine::Determinant ? leading(shape, 2) : shape},
-        {{eq(shape.back(), is_complex ? 2 : shape.end()[-2]), otherwise}}};
+        {{eq(shape.back(), shape.end()[-2]), otherwise}}};
   });
   op.routine = [routine](const Use& use) {
     return RoutineCall{routine, {product(leading(use.shape(0), 2)), use.shape(0).end()[-2]}};
+  };
+  return op;
+}
+
+Definition define_fourier() {
+  Definition op =
+      define(kFourier, Fusion::Opaque, [](Types operands, const FourierAttributes& given) {
+        expect_operands(operands, 1);
+        const auto& [type, shape] = operands[0];
+        expect(type == DType::F32 || type == DType::F64, message("it does not take ", type));
+        const ir::Message otherwise = message("expected real or complex vectors, but got ", shape);
+        expect(shape.size() >= 2, otherwise);
+        const Dim bins = given.bins.value_or(shape.end()[-2]);
+        return InferredShape{
+            {type, joined(leading(shape, 2), {shape::max(bins, 0), 2})},
+            {{either(eq(shape.back(), 1), eq(shape.back(), 2)), otherwise},
+             {le(bins, shape.end()[-2]), message(shape, " does not have ", bins, " frequencies")}}};
+      });
+  op.routine = [](const Use& use) {
+    const Shape& shape = use.shape(0);
+    return RoutineCall{vm::Routine::Spectrum,
+                       {product(leading(shape, 2)), shape.end()[-2], shape.back(),
+                        use.result.shape.end()[-2], size_of(use.result.dtype)}};
   };
   return op;
 }
@@ -51,12 +72,15 @@ Tensor in_float64(Op<> op, const Tensor& x) {
 }  // namespace
 
 void define_numerical(Definitions& all) {
-  all.insert(all.end(), {define_on_matrices(kFourier, vm::Routine::Fourier),
-                         define_on_matrices(kDeterminant, vm::Routine::Determinant),
-                         define_on_matrices(kInverse, vm::Routine::Inverse), define_random_key()});
+  all.insert(all.end(),
+             {define_fourier(), define_on_matrices(kDeterminant, vm::Routine::Determinant),
+              define_on_matrices(kInverse, vm::Routine::Inverse), define_random_key()});
 }
 
-Tensor fourier(const Tensor& x) { return in_float64(kFourier, x); }
+Tensor fourier(const Tensor& x, const std::optional<Dim>& bins) {
+  return cast(make(kFourier, {cast(x, compute_type(x.dtype()))}, {bins}), x.dtype());
+}
+
 Tensor determinant(const Tensor& x) { return in_float64(kDeterminant, x); }
 Tensor inverse(const Tensor& x) { return in_float64(kInverse, x); }
 

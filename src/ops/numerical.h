@@ -9,7 +9,8 @@ namespace supple::ops {
 void define_numerical(std::vector<Definition>& all);
 
 /// The forward Fourier transform of [..., n, 2], whose last axis has real and imaginary parts.
-Tensor fourier(const Tensor& x);
+/// A last axis of 1 holds real numbers. With `bins`, it gives only so many frequencies.
+Tensor fourier(const Tensor& x, const std::optional<Dim>& bins = {});
 
 /// Of each matrix in [..., n, n]. The inverse of a singular one is not finite.
 Tensor determinant(const Tensor& x);

@@ -15,7 +15,8 @@ constexpr size_t kFirstExtra = 2;
 
 /// In the order of `Extra`.
 std::array<bool, 5> extras_of(const Packing& p) {
-  return {p.block.has_value(), p.has_zeros, p.has_fill, p.has_winograd_panels, p.has_winograd && !p.is_integer()};
+  return {p.block.has_value(), p.has_zeros, p.has_fill, p.has_winograd_panels,
+          p.has_winograd && !p.is_integer()};
 }
 
 }  // namespace

@@ -19,10 +19,10 @@ using kernel::Expr;
 /// How the weights of a panel lie in its elements. micro_kernels.cc defines them all.
 struct WeightFormat {
   enum class Kind : uint8_t {
-    Plain,    ///< One number of any type in each element.
-    Scaled,   ///< Integers that stand for (weight - zero) * scale, by which floats are multiplied.
-    Integer,  ///< Integers by which 8-bit integers are multiplied, exactly, into int32.
-    Rounded,  ///< Like `Scaled`, but the floats are first rounded to 8 bits, a block at a time.
+    Plain,     ///< One number of any type in each element.
+    Scaled,    ///< Integers that stand for (weight - zero) * scale, by which floats are multiplied.
+    Integer,   ///< Integers by which 8-bit integers are multiplied, exactly, into int32.
+    Rounded,   ///< Like `Scaled`, but the floats are first rounded to 8 bits, a block at a time.
     BFloat16,  ///< Floats in bfloat16, by which floats are multiplied once they are rounded to it.
     Words,     ///< Int16, by which int16 are multiplied: Winograd's form of `Integer`.
   };
@@ -55,7 +55,7 @@ struct MicroKernel {
   /// is a power of two.
   int rows = 6;
   std::array<int, 2> panels = {1, 2};  ///< With 16 vector registers and with 32; powers of two.
-  int vectors = 2;  ///< In the width of a panel.
+  int vectors = 2;                     ///< In the width of a panel.
 };
 
 std::span<const MicroKernel> micro_kernels();

@@ -68,6 +68,11 @@ Axes in_order(Axes axes) {
   return axes;
 }
 
+/// A mean comes in two parts: the nearest number of the type, and the `rest` that this leaves.
+Tensor less_rest(const Tensor& rough, const Tensor& rest) {
+  return rough - where(equal(rest, rest), rest, like(rough, 0));  // An infinite mean leaves NaN.
+}
+
 /// Rounded toward zero, and exact even where the sum does not fit the type of `x`.
 Tensor integer_mean(const Tensor& x, const Axes& axes) {
   const Tensor wide = cast(x, is_signed(x.dtype()) ? DType::I64 : DType::U64);
@@ -128,20 +133,24 @@ Tensor mean(const Tensor& x, const Axes& axes) {
   return cast(total / from_dim(x.builder(), count_along(x, axes), total.dtype()), x.dtype());
 }
 
+Tensor sum_in_float64(const Tensor& x, const Axes& axes) {
+  return make(kReduce, {x}, {BinaryOp::Add, in_order(axes), DType::F64});
+}
+
+Tensor less_mean(const Tensor& x, const Tensor& exact) {
+  const Tensor average = cast(exact, x.dtype());
+  return less_rest(x - average, cast(exact - cast(average, DType::F64), x.dtype()));
+}
+
 Centered center(const Tensor& x, const Axes& axes) {
-  // The mean comes in two parts: the nearest number of the type, and what that leaves.
-  const auto less = [&](const Tensor& rough, const Tensor& rest) {
-    return rough - where(equal(rest, rest), rest, like(x, 0));  // An infinite mean leaves NaN.
-  };
   if (x.dtype() == DType::F64) {
     const Tensor average = mean(x, axes);
     const Tensor rough = x - average;
-    return {less(rough, mean(rough, axes)), average};
+    return {less_rest(rough, mean(rough, axes)), average};
   }
-  const Tensor exact = make(kReduce, {x}, {BinaryOp::Add, in_order(axes), DType::F64}) /
-                       from_dim(x.builder(), count_along(x, axes), DType::F64);
-  const Tensor average = cast(exact, x.dtype());
-  return {less(x - average, cast(exact - cast(average, DType::F64), x.dtype())), average};
+  const Tensor exact =
+      sum_in_float64(x, axes) / from_dim(x.builder(), count_along(x, axes), DType::F64);
+  return {less_mean(x, exact), cast(exact, x.dtype())};
 }
 
 Tensor cumulate(BinaryOp op, const Tensor& x, int64_t axis) {

@@ -26,7 +26,8 @@ Split split(int64_t axis, int64_t taps, int64_t stride, int per_round) {
   int64_t products = 0;
   for (int64_t phase = 0; phase < std::min(stride, taps); ++phase) {
     for (int64_t first = phase; first < taps; first += per_round * stride) {
-      const auto own = static_cast<int>(std::min<int64_t>((taps - 1 - first) / stride + 1, per_round));
+      const auto own =
+          static_cast<int>(std::min<int64_t>((taps - 1 - first) / stride + 1, per_round));
       made.rounds.emplace_back(first, own);
       products += made.transform.points() - (own < per_round ? 1 : 0);
     }
@@ -70,7 +71,8 @@ std::array<int, 2> Form::rounds_at(int point) const {
     return (down || point / kPoints != kInfinity) && (across || point % kPoints != kInfinity);
   };
   const auto first = std::ranges::find_if(rounds, has_weight) - rounds.begin();
-  return {static_cast<int>(first), static_cast<int>(first + std::ranges::count_if(rounds, has_weight))};
+  return {static_cast<int>(first),
+          static_cast<int>(first + std::ranges::count_if(rounds, has_weight))};
 }
 
 std::optional<Form> form_of(const Convolution& conv) {

@@ -12,8 +12,9 @@
 /// F(4, 3) and F(3, 4) share B. The schedule has B and A, factored.
 ///
 /// Any other window is a sum of such filters, its *rounds*, which lengthen the depth of the
-/// products. Seven taps are four and three. With a stride of 2, three taps are the two even ones and
-/// the odd one. A round with fewer than r taps has no weight at infinity, and skips that product.
+/// products. Seven taps are four and three. With a stride of 2, three taps are the two even ones
+/// and the odd one. A round with fewer than r taps has no weight at infinity, and skips that
+/// product.
 namespace supple::ops::winograd {
 
 inline constexpr int kPoints = 6;

@@ -35,7 +35,9 @@ ir::Module pack_integers(const ir::Module& module, const target::Target& target)
 ir::Module narrow_exactly(const ir::Module& module, const target::Target& target);
 /// `rounds` says whether quantized weights multiply rounded activations, if not each product does.
 ir::Module pack_weights(const ir::Module& module, const target::Target& target,
-                        std::optional<bool> rounds = {});
+                        std::optional<bool> rounds = {}, bool in_bfloat16 = false);
+/// Looks up in a table what only depends on one quantized value.
+ir::Module tabulate(const ir::Module& module);
 /// For packed weights that have been folded.
 ir::Module add_winograd_weights(const ir::Module& module);
 
@@ -54,8 +56,9 @@ ir::Module share_tables(const ir::Module& module, const Evaluator& evaluate);
 
 ir::Module concatenate_in_place(const ir::Module& module);
 
-/// Moves every operator into a kernel function. With `merge` off, each gets one of its own.
-ir::Module fuse(const ir::Module& module, bool merge);
+/// Moves every operator into a kernel function. With `merge` off, each gets one of its own. For a
+/// `cpu`, layers are also chained to suit its cache.
+ir::Module fuse(const ir::Module& module, bool merge, const target::Target* cpu = nullptr);
 
 /// Moves the kernels that pass `has_schedule` to the device, where that pays, and adds the
 /// transfers.

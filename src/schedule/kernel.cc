@@ -17,17 +17,22 @@ const ir::Stage& last_stage(const ir::Function& function) {
 
 }  // namespace
 
-Kernel::Kernel(const ir::Function& function, const Options& options, kernel::Builder& builder)
+Kernel::Kernel(const ir::Function& function, const Options& options, kernel::Builder& builder,
+               std::optional<Band> band)
     : function(function),
       stage(last_stage(function)),
       options(options),
       builder(builder),
       elements(function),
-      value(function.body.result) {
+      value(function.body.result),
+      band(std::move(band)) {
   const ir::TensorType result = value->tensor();
   const auto insert = ops::kInsert.match(value);
   auto moved = ops::kTranspose.match(value);
-  if (moved && !ops::keeps_last_axis(moved->permutation)) moved.reset();
+  // A band is part of a channels-last image, so a link that stores one channels-first has
+  // that image as its anchor.
+  const bool is_banded = moved && this->band && stage.anchor != value;
+  if (moved && !is_banded && !ops::keeps_last_axis(moved->permutation)) moved.reset();
   if (insert || moved) value = operand(value, insert ? 1 : 0);
   const auto address = [=](const Shape& index) {
     Shape place = index;
@@ -63,6 +68,11 @@ Dim Kernel::tuned(Knob knob, const Dim& untuned) const {
     setting = range.max_rows ? select(le(work.rows, *range.max_rows), own, setting) : own;
   }
   return setting;
+}
+
+bool is_chain(const ir::Function& function) {
+  const auto is_link = [](const ir::Stage& stage) { return stage.kind != StageKind::Rows; };
+  return function.stages.size() > 1 && std::ranges::all_of(function.stages, is_link);
 }
 
 Dim let_size(kernel::Builder& builder, std::string name, const Dim& value, int64_t least) {

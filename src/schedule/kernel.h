@@ -26,7 +26,8 @@ struct Band {
 /// stores it in `sink`. That is the function's result, or the operand of a last `insert` or
 /// `transpose` that only changes where each element goes.
 struct Kernel {
-  Kernel(const ir::Function& function, const Options& options, kernel::Builder& builder);
+  Kernel(const ir::Function& function, const Options& options, kernel::Builder& builder,
+         std::optional<Band> band = {});
 
   const Shape& shape() const { return value->tensor().shape; }
   void store(const Shape& index, const Expr& element) const { sink.store(builder, index, element); }
@@ -46,8 +47,11 @@ struct Kernel {
   Elements elements;
   ir::Var value;
   Sink sink;
-  std::optional<Band> band = {};  ///< The only part of `value` to compute, in a link of a chain.
+  std::optional<Band> band;  ///< The only part of `value` to compute, in a link of a chain.
 };
+
+/// Whether each stage of a kernel function stores a value of its own, for the next one to read.
+bool is_chain(const ir::Function& function);
 
 /// Names `value`, which the caller knows to be a size of at least `least`.
 Dim let_size(kernel::Builder& builder, std::string name, const Dim& value, int64_t least = 0);

@@ -4,7 +4,7 @@
 
 #include "ops/family.h"
 #include "ops/windows.h"
-#include "schedule/elements.h"
+#include "schedule/kernel.h"
 
 namespace supple::schedule {
 namespace {
@@ -94,7 +94,7 @@ Work work_of(const ir::Function& function) {
   for (const ir::Var& parameter : function.parameters) {
     work.bytes = work.bytes + bytes_read(parameter, function);
   }
-  if (op_of(stage.anchor).fusion == ops::Fusion::Contraction) {
+  if (op_of(stage.anchor).fusion == ops::Fusion::Contraction && !is_chain(function)) {
     work.workload = workload_of(stage);
     work.rows = product(ops::leading(stage.anchor->tensor().shape));
   }

@@ -12,7 +12,8 @@ struct Work {
   Dim operations;
   /// Each operand read once and the result written once.
   Dim bytes;
-  /// Names a contraction by what stays the same from call to call. Empty for other kernels.
+  /// Names a contraction by what stays the same from call to call. Empty for other kernels, and
+  /// for a chain, whose time is that of several.
   std::string workload;
   Dim rows;  ///< Of that contraction's result, over all its leading axes.
 };

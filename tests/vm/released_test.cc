@@ -9,6 +9,7 @@
 
 #include "format/instruction_set.h"
 #include "vm/assembler.h"
+#include <cmath>
 
 namespace supple::vm::test {
 namespace {
@@ -64,6 +65,27 @@ TEST(Released, Numerical1GivesItsResults) {
   EXPECT_EQ(Floats(spectrum.begin(), spectrum.end()), (Floats{1, 6, 1, -2}));
   EXPECT_EQ(values_of(outputs[3]), Ints{7091162075535606283});
   EXPECT_EQ(values_of(outputs[4]), Ints{2});
+}
+
+TEST(Released, DerivedConstantsGiveTheirResults) {
+  const auto executable = Executable::load(SUPPLE_TEST_DATA "/released/derived.supple");
+#ifndef __x86_64__
+  GTEST_SKIP() << "it holds x86-64 code";
+#endif
+  constexpr int kSide = 130;
+  constexpr int kDepth = 16 * 9;
+  const auto outputs = VM(executable, {.threads = 2})
+                           .run({{"x", tensor<float>({1, 16, kSide, kSide}, Floats(size_t{16} * kSide * kSide, 1), DType::F32)},
+                                 {"signal", tensor<float>({1, 4, 1}, {1, 2, 3, 4}, DType::F32)}});
+  const Floats y = values_of<float>(outputs[0]);
+  ASSERT_EQ(y.size(), 16 * 64 * 64);
+  for (size_t i = 0; i < y.size(); i += 61) {
+    const auto filter = static_cast<int>(i * 16 / y.size());
+    double sum = 0;
+    for (int k = 0; k < kDepth; ++k) sum += std::sin(filter * kDepth + k);
+    ASSERT_NEAR(y[i], sum, 1e-3);
+  }
+  EXPECT_EQ(values_of<float>(outputs[1]), (Floats{10, 0, -2, 2, -2, 0}));
 }
 
 TEST(Released, EveryInstructionRoutineAndBuiltinHasASample) {

@@ -18,20 +18,19 @@ void Services::attempt(const auto& service) {
 Services::Services(MemoryPool& memory, const ThreadConfig& thread_config)
     : Context{.size = sizeof(Context), .threads = thread_config.threads},
       memory_(memory),
-      scratch_(thread_config.threads),
+      thread_count_(thread_config.threads),
+      scratch_(kLevels * thread_config.threads),
       pool_(thread_config) {
   parallel_for = [](Context* context, Task task, void* closure, int64_t count, int64_t bytes) {
     auto& self = *static_cast<Services*>(context);
     if (count <= 0) return;
     // An exception must not unwind through generated code.
-    const bool is_nested = self.in_loop_;
     try {
-      is_nested ? self.run_nested(task, closure, count, bytes)
-                : self.run(task, closure, count, bytes);
+      self.is_shared_ ? self.run_alone(task, closure, count, bytes)
+                      : self.run(task, closure, count, bytes);
     } catch (...) {
       if (self.record(kFailedLoop, 0, {&bytes, 1})) self.loop_failure_ = std::current_exception();
     }
-    if (!is_nested) self.in_loop_ = false;
   };
   launch = [](Context* context, const char* name, const int64_t* grid, int64_t block,
               int64_t shared_bytes, const int64_t* arguments, int64_t count) {
@@ -77,18 +76,33 @@ void Services::throw_loop_failure() const {
 }
 
 void Services::run(Task task, void* closure, int64_t count, int64_t scratch_bytes) {
-  for (MemoryBlock& block : std::span(scratch_).first(count == 1 ? 1 : scratch_.size())) {
+  const Nesting nesting(*this, /*is_shared=*/count > 1 && thread_count_ > 1);
+  MemoryBlock* blocks = &scratch_.at(static_cast<size_t>(level_ - 1) * thread_count_);
+  for (MemoryBlock& block : std::span(blocks, count == 1 ? 1 : thread_count_))
     prepare_scratch(block, scratch_bytes);
-  }
-  in_loop_ = true;
-  pool_.run(task, closure, count, scratch_.data());
+  pool_.run(task, closure, count, blocks);
 }
 
-/// A loop inside a task stays on the task's thread, which may touch neither pool.
-void Services::run_nested(Task task, void* closure, int64_t count, int64_t scratch_bytes) {
-  const MemoryBlock scratch = allocate_block(padded(scratch_bytes), memory_.host());
-  for (int64_t index = 0; index < count; ++index) task(closure, index, scratch.data);
-  free_block(scratch, memory_.host());
+/// A loop inside a task that runs beside others stays on the task's thread.
+void Services::run_alone(Task task, void* closure, int64_t count, int64_t scratch_bytes) {
+  MemoryBlock& block = scratch_.at(level_ * thread_count_ + ThreadPool::current_thread());
+  if (memory_.checked() || block.capacity < padded(scratch_bytes)) {
+    const std::scoped_lock lock(memory_mutex_);
+    prepare_scratch(block, scratch_bytes);
+  }
+  for (int64_t index = 0; index < count; ++index) task(closure, index, block.data);
+}
+
+Services::Nesting::Nesting(Services& services, bool is_shared) : services_(services) {
+  ++services.level_;
+  services.is_shared_ = is_shared;
+  services.threads = is_shared ? 1 : services.thread_count_;
+}
+
+Services::Nesting::~Nesting() {
+  --services_.level_;
+  services_.is_shared_ = false;
+  services_.threads = services_.thread_count_;
 }
 
 void Services::prepare_scratch(MemoryBlock& block, int64_t bytes) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include <mutex>
 #include "format/abi.h"
 #include "vm/memory/memory_pool.h"
 #include "vm/threads/thread_pool.h"
@@ -43,8 +44,23 @@ class Services : public Context {
   int32_t routine_site = 0;  ///< Of the routine that is being called.
 
  private:
+  /// A loop may hold others, which hold none.
+  static constexpr size_t kLevels = 2;
+
+  /// Tells the tasks of a loop, while it runs, whether the threads are taken.
+  class Nesting {
+   public:
+    Nesting(Services& services, bool is_shared);
+    Nesting(const Nesting&) = delete;
+    Nesting& operator=(const Nesting&) = delete;
+    ~Nesting();
+
+   private:
+    Services& services_;
+  };
+
   void run(Task task, void* closure, int64_t count, int64_t scratch_bytes);
-  void run_nested(Task task, void* closure, int64_t count, int64_t scratch_bytes);
+  void run_alone(Task task, void* closure, int64_t count, int64_t scratch_bytes);
   /// Calls `service`, unless the kernel has failed, and records what it throws.
   void attempt(const auto& service);
   void prepare_scratch(MemoryBlock& block, int64_t bytes);
@@ -52,8 +68,11 @@ class Services : public Context {
 
   MemoryPool& memory_;
   cuda::Device* device_ = nullptr;
-  std::vector<MemoryBlock> scratch_;  ///< For each thread.
-  bool in_loop_ = false;
+  int thread_count_;
+  std::vector<MemoryBlock> scratch_;  ///< For each level of loops, and each thread.
+  int64_t level_ = 0;                 ///< How many loops `run` is in.
+  bool is_shared_ = false;            ///< Whether several threads serve the innermost of them.
+  std::mutex memory_mutex_;           ///< For `memory_`, while they do.
   int64_t check_ = 0;
   std::array<int64_t, 128> values_ = {};
   size_t value_count_ = 0;

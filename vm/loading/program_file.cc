@@ -13,8 +13,8 @@
 #include "format/instruction_set.h"
 #include "format/shapes.h"
 #include "supple/error.h"
-#include "vm/memory/system_memory.h"
 #include "vm/loading/derived_constants.h"
+#include "vm/memory/system_memory.h"
 
 namespace supple::vm {
 namespace {

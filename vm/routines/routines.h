@@ -16,6 +16,7 @@ int64_t non_zero(const int64_t* arguments, Context* context);
 int64_t non_max_suppression(const int64_t* arguments, Context* context);
 int64_t sort_rows(const int64_t* arguments, Context* context);
 int64_t fourier(const int64_t* arguments, Context* context);
+int64_t spectrum(const int64_t* arguments, Context* context);
 int64_t determinant(const int64_t* arguments, Context* context);
 int64_t inverse(const int64_t* arguments, Context* context);
 int64_t random_key(const int64_t* arguments, Context* context);

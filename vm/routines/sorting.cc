@@ -2,6 +2,8 @@
 #include <span>
 #include <utility>
 
+#include <array>
+#include <numeric>
 #include "supple/dtype.h"
 #include "vm/failure.h"
 #include "vm/routines/ordering.h"
@@ -11,6 +13,7 @@ namespace supple::vm {
 namespace {
 
 constexpr auto kRankedBytes = static_cast<int64_t>(sizeof(Ranked));
+constexpr int64_t kFewBest = 8;
 
 /// Calls `body` with a value of the C++ type for element type `number`.
 template <typename Body>
@@ -49,13 +52,38 @@ int64_t next_better(const T* x, int64_t start, int64_t n, T bar) {
   return start;
 }
 
+/// Keeps the best `k` so far in order, which is quickest for a few.
 template <bool kLargest, typename T>
-int64_t select_one(const T* x, int64_t n) {
-  int64_t best = 0;
-  for (int64_t next = 0; next < n; next = next_better<kLargest>(x, best + 1, n, x[best])) {
-    best = next;
+void select_few(const T* x, int64_t n, int64_t k, int64_t* out) {
+  for (int64_t next = 0; next < n;
+       next = next + 1 < k ? next + 1 : next_better<kLargest>(x, next + 1, n, x[out[k - 1]])) {
+    int64_t rank = std::min(next, k - 1);
+    for (; rank > 0 && (kLargest ? is_greater(x[next], x[out[rank - 1]])
+                                 : is_greater(x[out[rank - 1]], x[next]));
+         --rank)
+      out[rank] = out[rank - 1];
+    out[rank] = next;
   }
-  return best;
+}
+
+/// Sorts entries whose positions rise. Many are sorted a byte at a time, through as many in
+/// `spare`.
+void sort_ranked(std::span<Ranked> entries, Ranked* spare) {
+  constexpr size_t kFew = 256;
+  if (entries.size() <= kFew) return std::sort(entries.begin(), entries.end());
+  uint64_t varying = 0;
+  for (const Ranked& entry : entries) varying |= entry.key ^ entries[0].key;
+  std::span from = entries;
+  std::span to(spare, entries.size());
+  for (int shift = 0; shift < 64; shift += 8) {
+    if ((varying >> shift & UINT8_MAX) == 0) continue;
+    std::array<size_t, UINT8_MAX + 1> starts{};
+    for (const Ranked& entry : from) ++starts[entry.key >> shift & UINT8_MAX];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+    for (const Ranked& entry : from) to[starts[entry.key >> shift & UINT8_MAX]++] = entry;
+    std::swap(from, to);
+  }
+  if (from.data() == spare) std::ranges::copy(from, entries.begin());
 }
 
 /// Collects candidates until there are `room`, then keeps the best `k`. The worst of those is a bar
@@ -82,8 +110,8 @@ template <bool kLargest, typename T>
 void select_rows(Context* context, const T* x, int64_t* out, int64_t rows, int64_t n, int64_t k) {
   const int64_t room = std::min(n, 2 * k + 8);
   for_each_item(context, rows, n, room * kRankedBytes, [&](int64_t row, void* scratch) {
-    if (k == 1) {
-      out[row] = select_one<kLargest>(x + row * n, n);
+    if (k <= kFewBest) {
+      select_few<kLargest>(x + row * n, n, k, out + row * k);
     } else {
       select_many<kLargest>(x + row * n, n, k, static_cast<Ranked*>(scratch), room, out + row * k);
     }
@@ -105,7 +133,7 @@ void order_rows(const T* x, int64_t rows, int64_t width, Ranked* order, int64_t*
       for (Ranked& entry : std::span(order + first, order + last)) {
         entry.key = sort_key(x[entry.position * width + column]);
       }
-      std::sort(order + first, order + last);
+      sort_ranked({order + first, order + last}, order + rows);
       for (int64_t row = first + 1; row < last; ++row) {
         starts_run[row] = order[row].key != order[row - 1].key ? 1 : 0;
       }
@@ -133,7 +161,7 @@ int64_t top_k(const int64_t* arguments, Context* context) {
 int64_t sort_rows(const int64_t* arguments, Context* context) {
   const int64_t rows = arguments[2];
   with_type(arguments[4], [&]<typename T>(T) {
-    for_each_item(context, 1, rows, rows * kRankedBytes, [&](int64_t, void* scratch) {
+    for_each_item(context, 1, rows, 2 * rows * kRankedBytes, [&](int64_t, void* scratch) {
       order_rows(buffer_at<const T>(arguments[0]), rows, arguments[3],
                  static_cast<Ranked*>(scratch), buffer_at<int64_t>(arguments[1]));
     });

@@ -21,6 +21,8 @@ constexpr auto kYieldTime = std::chrono::microseconds(200);
 /// Bounds the atomic operations of a loop with very many tasks.
 constexpr int64_t kChunksPerThread = 256;
 
+thread_local size_t own_number = 0;
+
 void relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
@@ -135,7 +137,10 @@ uint32_t ThreadPool::await_epoch(uint32_t seen) {
   return current();
 }
 
+size_t ThreadPool::current_thread() { return own_number; }
+
 void ThreadPool::take_part(size_t thread) {
+  own_number = thread;
   for (size_t step = 0; step < shares_.size(); ++step) {
     const int64_t finished = drain(shares_[(thread + step) % shares_.size()], thread);
     if (finished > 0 && unfinished_.fetch_sub(finished) == finished) return;

@@ -32,6 +32,9 @@ class ThreadPool {
   /// Runs `task` for 0 <= index < count. `scratch` has a block for each thread, the caller's first.
   void run(Context::Task task, void* closure, int64_t count, const MemoryBlock* scratch);
 
+  /// Inside a task of a loop that threads share: the number of the one that runs it.
+  static size_t current_thread();
+
  private:
   /// Chunks `begin` to `end` are not claimed yet.
   struct alignas(8) Range {

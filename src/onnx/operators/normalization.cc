@@ -3,6 +3,7 @@
 #include "nn/norms.h"
 #include "nn/softmax.h"
 #include "onnx/operators/common.h"
+#include "ops/definition.h"
 #include "ops/statistics.h"
 
 namespace supple::importer {
@@ -110,11 +111,34 @@ Results import_embed_layer_normalization(const Node& node) {
           narrowed(x, type)};
 }
 
+/// The image whose groups of channels `x` has as its rows, which is how PyTorch exports a
+/// GroupNorm.
+std::optional<Tensor> before_grouping(const Tensor& x) {
+  if (!as_op(x.var(), ops::kReshape) || x.rank() != 3 || !(x.dim(1).constant() > 0))
+    return std::nullopt;
+  const Tensor image(x.builder(), ops::operand(x.var(), 0));
+  const bool is_grouped =
+      image.rank() > 2 && image.dim(0) == x.dim(0) && exact_quotient(image.dim(1), x.dim(1));
+  return is_grouped ? std::optional(image) : std::nullopt;
+}
+
 Results import_instance_normalization(const Node& node) {
   const Tensor given = node.input_of_rank_at_least(0, 2);
   const Tensor x = widened_float(given);
   const Tensor scale = per_channel(node, 1, x);
   const Tensor shift = per_channel(node, 2, x);
+  if (const auto image = before_grouping(given)) {
+    const Shape groups{x.dim(1), image->dim(1) / x.dim(1)};
+    const auto spread = [&](const Tensor& each) {
+      return reshape(broadcast_to(reshape(each, {groups[0], 1}), groups),
+                     joined({{image->dim(1)}, Shape(image->rank() - 2, 1)}));
+    };
+    const Tensor standard =
+        reshape(nn::group_norm(widened_float(*image), *groups[0].constant(), epsilon(node)),
+                image->shape());
+    return reshape(narrowed(standard * spread(scale) + spread(shift), given.dtype()),
+                   given.shape());
+  }
   const Tensor standard = nn::standardize(x, axis_range(2, x.rank()), epsilon(node)).value;
   return narrowed(standard * scale + shift, given.dtype());
 }

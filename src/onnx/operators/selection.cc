@@ -81,7 +81,7 @@ Results import_non_max_suppression(const Node& node) {
   const auto is_given = [&](int index) {
     return node.has_input(index) && node.input(index).size() != 0;
   };
-  const Dim limit = is_given(2) ? bounded(node.dim(2)) : 0;
+  Dim limit = is_given(2) ? bounded(node.dim(2)) : 0;
   const Tensor overlap = is_given(3) ? node.scalar(3) : like(boxes, 0);
   const Tensor least =
       is_given(4) ? node.scalar(4) : like(boxes, std::numeric_limits<double>::quiet_NaN());
@@ -90,6 +90,12 @@ Results import_non_max_suppression(const Node& node) {
     const Tensor center = slice(boxes, 2, 0, 2);
     const Tensor half = slice(boxes, 2, 2, 2) / 2;
     boxes = ops::concat({center - half, center + half}, 2);
+  }
+  // The result has room for `limit` boxes of each class, of which few pass a threshold.
+  constexpr int64_t kModestLimit = 256;
+  if (is_given(4) && !prove(le(min(limit, scores.dim(2)), kModestLimit))) {
+    const Tensor passing = sum(cast(!(scores <= least), DType::I32), {2});
+    limit = min(limit, read_values(reduce(BinaryOp::Max, passing, {0, 1})).front());
   }
   return non_max_suppression(boxes, scores, max(limit, 0), overlap, least);
 }

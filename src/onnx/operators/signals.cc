@@ -6,14 +6,14 @@
 namespace supple::importer {
 namespace {
 
-/// The real or complex [..., n, parts] as complex [..., length, 2], cut short or padded with zeros.
-Tensor complex_signal(const Tensor& x, const Dim& length) {
+/// The real or complex [..., n, parts] as [..., length, wanted], cut short or padded with zeros.
+Tensor signal(const Tensor& x, const Dim& length, const Dim& wanted) {
   const int64_t rank = x.rank();
   const Dim parts = x.dim(rank - 1);
   x.builder().require(either(eq(parts, 1), eq(parts, 2)),
                       message("the last axis must have length 1 or 2, but has ", parts));
-  return pad(x, Shape(rank, 0), joined({Shape(rank - 2, 0), {length - x.dim(rank - 2), 2 - parts}}),
-             like(x, 0));
+  return pad(x, Shape(rank, 0),
+             joined({Shape(rank - 2, 0), {length - x.dim(rank - 2), wanted - parts}}), like(x, 0));
 }
 
 Tensor conjugate(const Tensor& x) { return where(equal(ops::iota(x.builder(), 2), 0), x, -x); }
@@ -27,8 +27,8 @@ Tensor mirrored(const Tensor& half, const Dim& length) {
 }
 
 Tensor spectrum(const Tensor& x, const Dim& length, bool is_onesided) {
-  const Tensor all = ops::fourier(complex_signal(x, length));
-  return is_onesided ? slice(all, x.rank() - 2, 0, length / 2 + 1) : all;
+  return ops::fourier(signal(x, length, x.dim(x.rank() - 1)),
+                      is_onesided ? length / 2 + 1 : length);
 }
 
 Dim positive(const Node& node, const Dim& value, const char* what) {
@@ -49,8 +49,8 @@ Results import_dft(const Node& node) {
   const Dim length = positive(node, node.has_input(1) ? node.dim(1) : natural, "the length");
   const auto transformed = [&] {
     if (!is_inverse) return spectrum(x, length, is_onesided);
-    const Tensor whole = is_onesided ? mirrored(complex_signal(x, length / 2 + 1), length)
-                                     : complex_signal(x, length);
+    const Tensor whole =
+        is_onesided ? mirrored(signal(x, length / 2 + 1, 2), length) : signal(x, length, 2);
     const Tensor y = ops::fourier(conjugate(whole)) / number(x, length);
     return is_onesided ? slice(y, last + 1, 0, 1) : conjugate(y);
   };

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "onnx/operators/common.h"
+#include "ops/definition.h"
 
 namespace supple::importer {
 namespace {
@@ -98,36 +99,22 @@ Results import_split(const Node& node) {
   return parts;
 }
 
-/// Where `mode` finds the element at `position`, which may lie beyond an axis of `length`.
-Tensor source_position(const std::string& mode, const Tensor& position, const Dim& length) {
-  if (mode == "edge") return clamp(position, 0, number(position, length - 1));
-  if (mode == "wrap") return floor_mod(position, number(position, max(length, 1)));
-  const Tensor period = number(position, max(2 * (length - 1), 1));
-  const Tensor phase = binary(BinaryOp::Rem, abs(position), period);
-  return min(phase, period - phase);
-}
-
 /// Pads with elements of `x`. Negative amounts crop it first.
 Tensor pad_from_inside(const std::string& mode, const Tensor& x, const Shape& before,
                        const Shape& after) {
   ir::Builder& builder = x.builder();
   const ir::Message otherwise = message("cannot pad ", x.shape(), " by ", before, " and ", after);
-  std::vector<ops::Subscript> subscripts;
-  Shape shape;
+  Shape starts;
+  Shape kept;
+  ops::ExtendAttributes extended{.mode = mode};
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Dim cropped = max(-before[axis], 0);
-    const Dim kept = extent(builder, x.dim(axis) - cropped + min(after[axis], 0), otherwise);
-    shape.push_back(extent(builder, before[axis] + x.dim(axis) + after[axis], otherwise));
-    if (before[axis] == 0 && after[axis] == 0) {
-      subscripts.emplace_back(axis);
-      continue;
-    }
-    builder.require(either(gt(kept, 0), eq(shape.back(), 0)), otherwise);
-    const Tensor out = ops::iota(builder, shape.back(), axis, x.rank());
-    const Tensor source = source_position(mode, out - number(out, max(before[axis], 0)), kept);
-    subscripts.emplace_back(cropped == 0 ? source : source + number(out, cropped));
+    starts.push_back(max(-before[axis], 0));
+    kept.push_back(extent(builder, x.dim(axis) - starts.back() + min(after[axis], 0), otherwise));
+    extended.before.push_back(max(before[axis], 0));
+    extended.shape.push_back(extent(builder, before[axis] + x.dim(axis) + after[axis], otherwise));
+    builder.require(either(gt(kept.back(), 0), eq(extended.shape.back(), 0)), otherwise);
   }
-  return gather(x, subscripts, shape);
+  return ops::make(ops::kExtend, {slice(x, starts, Shape(x.rank(), 1), kept)}, extended);
 }
 
 Results import_pad(const Node& node) {

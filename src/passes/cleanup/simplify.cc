@@ -42,6 +42,7 @@ class Simplifier {
     if (app.is(ops::kPow)) return power(app);
     if (app.is(ops::kWhere)) return where(app);
     if (app.is(ops::kConv)) return conv(app);
+    if (app.is(ops::kPool)) return pool(app);
     if (app.is(ops::kMul) || app.is(ops::kDiv)) return scale(app);
     if (app.is(ops::kBroadcast)) return broadcast(app);
     return std::nullopt;
@@ -206,6 +207,28 @@ class Simplifier {
       }
     }
     return ops::make(ops::kConv, {pad->operands[0], app.operands[1]}, merged);
+  }
+
+  /// The largest or the least of a large window is found one axis at a time.
+  static Result pool(const Application& app) {
+    constexpr int64_t kLargeWindow = 25;
+    const auto [by, taps, window] = app.as(ops::kPool);
+    const int64_t axes = std::ssize(taps);
+    if (by == ops::BinaryOp::Add || std::ranges::count(taps, Dim(1)) + 1 >= axes ||
+        !prove(ge(product(taps), kLargeWindow)) || std::ranges::max(window.strides) > 1) {
+      return std::nullopt;
+    }
+    Tensor x = app.operands[0];
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      const Shape image = x.shape();
+      ops::Window along{
+          window.strides, window.dilations, Shape(axes, 0), {image.begin() + 1, image.end() - 1}};
+      Shape own(axes, 1);
+      std::tie(own[axis], along.before[axis], along.output[axis]) =
+          std::tuple(taps[axis], window.before[axis], window.output[axis]);
+      x = ops::pool(by, x, own, along);
+    }
+    return x;
   }
 
   static Result scale(const Application& app) {

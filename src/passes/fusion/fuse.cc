@@ -1,12 +1,14 @@
 // Fusion.
 //
-// In each block, groups.cc decides which operators share a kernel, outline.cc makes a function of
+// In each block, groups.cc decides which operators share a kernel, chains.cc joins some of
+// those groups, outline.cc makes a function of
 // each group, and stages.cc gives it its plan. A group runs where its last member stood. All the
 // checks of a region run when it starts, so each of its kernels is specialized to what they
 // establish. Only reshapes that are views, and `empty`, are left as applications.
 
 #include "ir/copy.h"
 #include "ir/traverse.h"
+#include "passes/fusion/chains.h"
 #include "passes/fusion/groups.h"
 #include "passes/fusion/outline.h"
 #include "passes/passes.h"
@@ -25,7 +27,8 @@ void assume_checks(ir::Facts& facts, const ir::Block& block, size_t begin, bool 
 
 class Fuser {
  public:
-  Fuser(Outliner& outliner, bool merge) : outliner_(outliner), merge_(merge) {}
+  Fuser(Outliner& outliner, bool merge, const target::Target* cpu)
+      : outliner_(outliner), merge_(merge), cpu_(cpu) {}
 
   ir::Block block(const ir::Block& old) {
     const Groups groups = groups_of(old);
@@ -51,7 +54,9 @@ class Fuser {
   Groups groups_of(const ir::Block& block) {
     const ir::Facts::Scope eventually(facts_);
     assume_checks(facts_, block, 0, true);
-    return find_groups(block, facts_, merge_);
+    Groups groups = find_groups(block, facts_, merge_);
+    if (merge_ && cpu_ && !getenv("C_N")) join_chains(block, *cpu_, groups);
+    return groups;
   }
 
   Var call(const Group& group) {
@@ -69,18 +74,19 @@ class Fuser {
 
   Outliner& outliner_;
   bool merge_;
+  const target::Target* cpu_;
   ir::Facts facts_;
   ir::Copier copier_{.replaces = true};
 };
 
 }  // namespace
 
-ir::Module fuse(const ir::Module& module, bool merge) {
+ir::Module fuse(const ir::Module& module, bool merge, const target::Target* cpu) {
   ir::Module result = module;
   Outliner outliner(result);
   for (const auto& [name, function] : module.functions) {
     if (function.is_kernel) continue;
-    result.functions.at(name).body = Fuser(outliner, merge).block(function.body);
+    result.functions.at(name).body = Fuser(outliner, merge, cpu).block(function.body);
   }
   return result;
 }

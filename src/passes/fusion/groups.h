@@ -12,6 +12,8 @@ namespace supple::passes {
 struct Group {
   std::vector<Var> members;  ///< In program order. The last is the result.
   Var scores = {};           ///< The first of the two products, if they make an attention.
+  std::vector<int64_t> links =
+      {};  ///< In a chain, where each link but the first starts among `members`.
 };
 
 /// For each application whose result is stored, its group. An application that is no key is only

@@ -177,7 +177,13 @@ Outline make_outline(const Group& group, const ir::Facts& facts, bool hides_posi
   }
   function.body.result = function.body.bindings.back();
   function.result = function.body.result->type;
-  function.stages = plan_stages(function.body.bindings, copier.lookup(group.scores));
+  const std::vector<Var>& bindings = function.body.bindings;
+  auto begin = bindings.begin();
+  for (const int64_t end : ops::joined(group.links, {std::ssize(bindings)})) {
+    const std::vector<Var> link(std::exchange(begin, bindings.begin() + end),
+                                bindings.begin() + end);
+    function.stages = ops::joined(function.stages, plan_stages(link, copier.lookup(group.scores)));
+  }
 
   // A routine's scalars come first among the dims.
   if (last.routine) call.dims = last.routine(ops::use_of(body.result)).scalars;

@@ -96,6 +96,10 @@ ir::Attributes attributes_before(const Application& app, const Axes& layout) {
     const auto [before, shape] = app.as(kPad);
     return kPad.encode({back(before), back(shape)});
   }
+  if (app.is(kExtend)) {
+    const auto [before, shape, mode] = app.as(kExtend);
+    return kExtend.encode({back(before), back(shape), mode});
+  }
   if (!app.is(kReduce)) return app.attributes;
   ReduceAttributes reduce = app.as(kReduce);
   reduce.axes = permuted(layout, reduce.axes);
@@ -118,8 +122,9 @@ class Sinker {
     }
     if (app.is(ops::kReshape)) return reshape(app);
     if (app.is(ops::kGather)) return gather(app);
+    if (app.is(ops::kPool)) return pool(app);
     if (app.op.fusion != ops::Fusion::Elementwise &&
-        !app.is_any_of({ops::kSlice, ops::kPad, ops::kConcat, ops::kReduce})) {
+        !app.is_any_of({ops::kSlice, ops::kPad, ops::kExtend, ops::kConcat, ops::kReduce})) {
       return std::nullopt;
     }
     const Axes layout = best_layout(app);
@@ -216,6 +221,25 @@ class Sinker {
     }
     const Tensor x = untransposed(app.operands[0], layout);
     return transposed(ops::gather(x, permuted(subscripts, back), permuted(shape, back)), layout);
+  }
+
+  /// A pool of a channels-first image sees each channel as an image of its own.
+  static Result pool(Application app) {
+    constexpr int64_t kShortestLine = 16;
+    const Tensor x = app.operands[0];
+    const Axes layout = layout_of(x);
+    Axes channels_last(x.rank(), 1);
+    std::iota(channels_last.begin(), channels_last.end() - 1, 1);
+    channels_last.front() = 0;
+    if (layout != channels_last || prove(lt(x.dim(x.rank() - 2), kShortestLine)))
+      return std::nullopt;
+    const Tensor planes = untransposed(x, layout);
+    Shape shape = ops::joined(ops::leading(x.shape()), {1});
+    shape[0] = planes.dim(0) * planes.dim(1);
+    app.operands = {ops::reshape(planes, shape)};
+    const Shape pooled =
+        ops::joined({planes.dim(0), planes.dim(1)}, app.as(ops::kPool).window.output);
+    return ops::transpose(ops::reshape(app.apply(), pooled), layout);
   }
 
   Constants constants_;

@@ -21,6 +21,7 @@ bool leaves_alone(const Var& var, int64_t axis) {
   if (const auto slice = kSlice.match(var))
     return is_as_long && slice->starts[axis] == Dim(0) && slice->steps[axis] == Dim(1);
   if (const auto pad = kPad.match(var)) return is_as_long && pad->before[axis] == Dim(0);
+  if (const auto pad = kExtend.match(var)) return is_as_long && pad->before[axis] == Dim(0);
   if (const auto reduce = kReduce.match(var)) return std::ranges::count(reduce->axes, axis) == 0;
   if (const auto scan = kCumulate.match(var)) return scan->axis != axis;
   if (const auto concat = kConcat.match(var)) return concat->axis != axis;
@@ -47,7 +48,8 @@ std::optional<int64_t> axis_behind(const Var& var, size_t i, int64_t axis) {
         operand(var, 0)->tensor().shape[found - follows.begin()] == gather->shape[axis];
     return is_whole ? std::optional(found - follows.begin()) : std::nullopt;
   }
-  const bool has_axes = is_any_of(var, {kSlice, kPad, kReduce, kCumulate, kConcat, kRepeat, kTopK});
+  const bool has_axes =
+      is_any_of(var, {kSlice, kPad, kExtend, kReduce, kCumulate, kConcat, kRepeat, kTopK});
   return has_axes && leaves_alone(var, axis) ? std::optional(aligned) : std::nullopt;
 }
 

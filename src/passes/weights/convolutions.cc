@@ -1,4 +1,5 @@
 #include "passes/weights/convolutions.h"
+#include <algorithm>
 
 namespace supple::passes {
 
@@ -8,12 +9,17 @@ Tensor group_matrices(const Tensor& weights, int64_t groups) {
                    1, 0);
 }
 
-bool has_narrow_groups(const target::Target& target, const Tensor& weights, int64_t groups) {
+bool has_narrow_groups(const target::Target& target, const Tensor& weights,
+                       const ops::ConvAttributes& conv) {
+  const int64_t groups = conv.groups;
   const auto inputs = weights.dim(weights.rank() - 2).constant();
   const auto outputs = (weights.dim(weights.rank() - 1) / groups).constant();
   if (inputs == 1 && outputs == 1) return true;
   const int lanes = target.lanes(DType::F32);
-  return groups > 1 && inputs && outputs > 0 && inputs <= outputs && outputs < lanes && lanes % *outputs == 0 &&
+  // A group that fills a vector is a product of its own where Winograd's algorithm pays.
+  if (outputs == lanes && is_float(weights.dtype()) && std::ranges::max(conv.window.strides) == 1)
+    return false;
+  return groups > 1 && inputs && outputs > 0 && inputs <= outputs && lanes % *outputs == 0 &&
          *outputs * groups % lanes == 0;
 }
 

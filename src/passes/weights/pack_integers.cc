@@ -11,6 +11,7 @@
 #include <numeric>
 #include <unordered_set>
 
+#include <ranges>
 #include "passes/passes.h"
 #include "passes/weights/convolutions.h"
 #include "passes/weights/quantized.h"
@@ -33,20 +34,53 @@ Quantized in_bytes(Quantized q) {
   return q;
 }
 
-Quantized in_signed_bytes(Quantized q) {
-  q = in_bytes(q);
-  if (is_signed(q.values.dtype())) return q;
-  q.values = cast(wide(q.values) - 128, DType::I8);
-  q.zero = q.zero - 128;
+/// The least and the largest of 8-bit `values`, as far as the constant that they come from shows.
+std::pair<int, int> range_of(Tensor values) {
+  while (const auto moved = defined_by(values, {ops::kTranspose, ops::kReshape, ops::kSlice}))
+    values = moved->operands[0];
+  const int first = is_signed(values.dtype()) ? INT8_MIN : 0;
+  const auto* constant = values.var()->as<ir::Constant>();
+  if (!constant || info(values.dtype()).bits != 8 || values.size() == Dim(0))
+    return {first, first + UINT8_MAX};
+  const std::span bytes(constant->data.get(), *values.size().constant());
+  const auto number = [&](std::byte byte) {
+    return (std::to_integer<int>(byte) - first) % 256 + first;
+  };
+  const auto [least, most] = std::ranges::minmax(bytes | std::views::transform(number));
+  return {least, most};
+}
+
+/// Weights as int8, with the packing for them.
+struct Weights : Quantized {
+  ops::Packing packing;
+};
+
+/// Weights that span only seven bits are moved to within 64 of zero, where the target gains by it.
+Weights in_signed_bytes(const Quantized& given, const target::Target& target) {
+  constexpr int kSmall = 64;
+  const auto [least, most] = range_of(given.values);
+  const bool is_signed_byte = is_signed(given.values.dtype());
+  const bool is_small =
+      is_signed_byte ? least >= -kSmall && most <= kSmall : most - least <= 2 * kSmall;
+  const ops::MicroKernel& kernel =
+      choose_micro_kernel(target, ops::WeightFormat::Kind::Integer, is_small ? 7 : 8);
+  Weights q{in_bytes(given), {&kernel, target.panel_width(DType::I32)}};
+  if (is_signed_byte) return q;
+  // A zero point of 0 spares the sums of the left operand, so the usual ones are tried first.
+  const auto fits = [&, least = least, most = most](int middle) {
+    return least >= middle - kSmall && most <= middle + kSmall;
+  };
+  const int shift = kernel.format.bits == 8 || fits(128) ? 128
+                    : fits(kSmall)                       ? kSmall
+                                                         : least + kSmall;
+  q.values = cast(wide(q.values) - shift, DType::I8);
+  q.zero = q.zero - shift;
   return q;
 }
 
 class IntegerPacker {
  public:
-  explicit IntegerPacker(const target::Target& target)
-      : target_(target),
-        packing_{&choose_micro_kernel(target, ops::WeightFormat::Kind::Integer, 8),
-                 target.panel_width(DType::I32)} {}
+  explicit IntegerPacker(target::Target target) : target_(std::move(target)) {}
 
   Result operator()(const Application& app) {
     if (app.is(ops::kPool)) return max_pool(app);
@@ -65,8 +99,8 @@ class IntegerPacker {
         w->block_axis >= 0) {
       return std::nullopt;
     }
-    const Result total = app.is(ops::kConv) ? conv(app, in_bytes(*a), in_signed_bytes(*w))
-                                            : matmul(in_bytes(*a), in_signed_bytes(*w));
+    const Result total = app.is(ops::kConv) ? conv(app, in_bytes(*a), in_signed_bytes(*w, target_))
+                                            : matmul(in_bytes(*a), in_signed_bytes(*w, target_));
     if (!total) return std::nullopt;
     return is_real ? noted(cast(real(*total) * (a->scale * w->scale), weights.dtype()))
                    : wide(*total);
@@ -95,14 +129,14 @@ class IntegerPacker {
 
   /// The contraction `made` of the values, corrected for both zero points. `row_sums` gives the
   /// sums of the centered left operand.
-  Tensor corrected(const Application& made, const Quantized& a, const Quantized& w,
+  Tensor corrected(const Application& made, const Quantized& a, const Weights& w,
                    const ops::Axes& depth_axes,
                    const std::function<Tensor(const Tensor&)>& row_sums) const {
     // What comes before the contraction cannot take its place in the epilogue's kernel.
     const bool is_symmetric = scalar_value(w.zero.var()) == 0.0;
     const Result rows = is_symmetric ? Result() : row_sums(wide(a.values) - wide(a.zero));
     const auto offset =
-        static_cast<double>(ops::offset_into(*packing_.kernel->left, a.values.dtype()));
+        static_cast<double>(ops::offset_into(*w.packing.kernel->left, a.values.dtype()));
     const Tensor zero = a.zero + offset;
     const Tensor columns = sum(wide(w.values), depth_axes);
     Tensor total = made.apply();
@@ -110,19 +144,19 @@ class IntegerPacker {
     return rows ? total - *rows * wide(w.zero) : total;
   }
 
-  Result matmul(const Quantized& a, const Quantized& w) const {
+  Result matmul(const Quantized& a, const Weights& w) const {
     const int64_t last = a.values.rank() - 1;
     const int64_t depth = w.values.rank() - 2;
     if (!a.is_uniform(last) || !w.is_uniform(depth)) return std::nullopt;
     const Application made{a.values.builder(),
                            nullptr,
                            definition(ops::kPackedMatmul),
-                           {a.values, packing_.pack(w.values)},
-                           ops::kPackedMatmul.encode({packing_, w.values.dim(depth + 1)})};
+                           {a.values, w.packing.pack(w.values)},
+                           ops::kPackedMatmul.encode({w.packing, w.values.dim(depth + 1)})};
     return corrected(made, a, w, {depth}, [&](const Tensor& x) { return sum(x, {last}); });
   }
 
-  Result conv(const Application& app, Quantized x, Quantized w) const {
+  Result conv(const Application& app, Quantized x, Weights w) const {
     const Shape shape = w.values.shape();
     const ops::ConvAttributes given = app.as(ops::kConv);
     const int64_t groups = given.groups;
@@ -131,7 +165,7 @@ class IntegerPacker {
     std::iota(depth_axes.begin(), depth_axes.end(), 0);
     const auto is_uniform = [&](int64_t axis) { return w.is_uniform(axis); };
     if (!x.is_uniform() || !std::ranges::all_of(depth_axes, is_uniform)) return std::nullopt;
-    if (has_narrow_groups(target_, w.values, groups)) return in_floats(app, x, w);
+    if (has_narrow_groups(target_, w.values, given)) return in_floats(app, x, w);
     if (const auto pixels = sampled_pixels(app, x.values)) {
       x.values = *pixels;
       for (Tensor* part : {&w.values, &w.zero, &w.scale}) {
@@ -142,7 +176,7 @@ class IntegerPacker {
     if (groups > 1 && scalar_value(w.zero.var()) != 0.0) return std::nullopt;
 
     const Tensor fill = cast(reshape(x.zero, {}), x.values.dtype());
-    ops::Packing packing = packing_;
+    ops::Packing packing = w.packing;
     packing.has_fill = true;
     const Application made{app.builder,
                            nullptr,
@@ -183,7 +217,7 @@ class IntegerPacker {
   }
 
   target::Target target_;
-  ops::Packing packing_;
+
   Constants constants_;
   std::unordered_set<Var> scaled_;
 };

@@ -7,6 +7,7 @@
 // packing.
 
 #include "ops/rounding.h"
+#include "ops/winograd.h"
 #include "passes/passes.h"
 #include "passes/weights/convolutions.h"
 #include "passes/weights/narrow_exactly.h"
@@ -23,8 +24,10 @@ constexpr int64_t kMinBlock = 8;
 
 class Packer {
  public:
-  Packer(const target::Target& target, std::optional<bool> rounds)
-      : target_(target), rounds_(rounds) {}
+  Packer(const target::Target& target, std::optional<bool> rounds, bool in_bfloat16)
+      : target_(target),
+        rounds_(rounds),
+        in_bfloat16_(in_bfloat16 && has_micro_kernel(target, Kind::BFloat16)) {}
 
   Result operator()(const Application& app) {
     if (app.is(ops::kMatmul))
@@ -41,6 +44,18 @@ class Packer {
     return {&choose_micro_kernel(target_, Kind::Plain, bits), target_.panel_width(type)};
   }
 
+  /// The packing for float32 `weights` that are to be rounded, if they are.
+  std::optional<ops::Packing> rounded(const Tensor& weights, const Dim& depth, const Dim& columns) {
+    // Rounding the left operand takes as long as multiplying it by a few vectors of columns.
+    constexpr int64_t kLeastSize = 32;
+    if (!in_bfloat16_ || weights.dtype() != DType::F32 || !constants_.contains(weights.var()) ||
+        !prove(ge(shape::min(depth, columns), kLeastSize))) {
+      return std::nullopt;
+    }
+    return ops::Packing{&choose_micro_kernel(target_, Kind::BFloat16),
+                        target_.panel_width(DType::F32)};
+  }
+
   Tensor matmul(const Tensor& a, Tensor b, bool may_round = false) {
     if (!constants_.contains(b.var()) || constants_.contains(a.var())) return ops::matmul(a, b);
     const Shape shape = b.shape();
@@ -52,7 +67,8 @@ class Packer {
     }
     const Tensor narrow = before_widening(b);
     const bool has_pairs = narrow.dtype() == DType::BF16 && b.dtype() == DType::F32;
-    const ops::Packing packing = plain(b.dtype(), shape.back(), has_pairs ? 16 : 0);
+    const ops::Packing packing = rounded(b, shape.end()[-2], shape.back())
+                                     .value_or(plain(b.dtype(), shape.back(), has_pairs ? 16 : 0));
     return ops::make(ops::kPackedMatmul, {a, packing.pack(narrow)}, {packing, shape.back()});
   }
 
@@ -90,26 +106,32 @@ class Packer {
     const Tensor& weights = app.operands[1];
     const Shape shape = weights.shape();
     ops::ConvAttributes given = app.as(ops::kConv);
-    given.is_depthwise = has_narrow_groups(target_, weights, given.groups);
+    given.is_depthwise = has_narrow_groups(target_, weights, given);
     if (given.is_depthwise) return ops::make(ops::kConv, app.operands, given);
     if (const auto pixels = sampled_pixels(app, x)) {
       return matmul(*pixels, reshape(weights, {shape.end() - 2, shape.end()}));
     }
-    const ops::Packing packing = plain(weights.dtype(), shape.back() / given.groups);
+    const Dim columns = shape.back() / given.groups;
+    ops::Packing packing = plain(weights.dtype(), columns);
+    // Along two axes, Winograd's algorithm saves more than rounding does.
+    const auto form = ops::winograd::form_of({given, shape});
+    if (!form || form->points() == ops::winograd::kPoints || form->rounds.size() > 3)
+      packing = rounded(weights, product(ops::leading(shape)), columns).value_or(packing);
     const Tensor panels = packing.pack(group_matrices(before_widening(weights), given.groups));
     return ops::make(ops::kPackedConv, {x, panels}, {packing, shape, given});
   }
 
   target::Target target_;
   std::optional<bool> rounds_;
+  bool in_bfloat16_;
   Constants constants_;
 };
 
 }  // namespace
 
 ir::Module pack_weights(const ir::Module& module, const target::Target& target,
-                        std::optional<bool> rounds) {
-  return rewrite(module, Packer(target, rounds));
+                        std::optional<bool> rounds, bool in_bfloat16) {
+  return rewrite(module, Packer(target, rounds, in_bfloat16));
 }
 
 }  // namespace supple::passes

@@ -61,7 +61,9 @@ struct Source {
 std::vector<Source> sources_in(const Var& product, const Lookup& lookup) {
   const auto [packing, columns, widens] = kPackedMatmul.of(product);
   const Var& panels = operand(product, 1);
-  if (columns != lookup.entries() || panels->tensor().shape.size() != 3) return {};
+  if (packing.format().kind == WeightFormat::Kind::BFloat16 || columns != lookup.entries() ||
+      panels->tensor().shape.size() != 3)
+    return {};
   const Dim& depth = operand(product, 0)->tensor().shape.back();
   const DType type = lookup.table->tensor().dtype;
   std::vector<Source> found;

@@ -15,10 +15,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "format/derivation.h"
 #include "kernel/scalar.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
-#include "format/derivation.h"
 
 namespace supple::passes {
 namespace {
@@ -117,7 +117,8 @@ std::optional<std::vector<ops::Scalar>> importance_of(const Var& weights, int64_
     for (const Filter& filter : filters) {
       if (filter.peak() >= least && !filter.looks_learned(used)) return std::nullopt;
     }
-    for (const float peak : peaks) importance.emplace_back(double{std::max(peak, kLeastImportance)});
+    for (const float peak : peaks)
+      importance.emplace_back(double{std::max(peak, kLeastImportance)});
   }
   return importance;
 }
@@ -146,7 +147,8 @@ Tensor transformed(const Tensor& weights, const Form& form, const ops::Convoluti
   const int64_t rows = form.points() * std::ssize(form.rounds);
   const int64_t length = *(conv.weights.end()[-2] * weights.dim(3)).constant();
   const Var matrix =
-      ops::constant(weights.builder(), DType::F32, {rows, taps}, weight_transform(form, conv)).var();
+      ops::constant(weights.builder(), DType::F32, {rows, taps}, weight_transform(form, conv))
+          .var();
   const ir::TensorType type{DType::F32, {weights.dim(0), weights.dim(1), rows, length}};
   const std::shared_ptr<std::byte> data = ir::allocate_constant(*byte_size(type).constant());
   vm::derive(floats_of(weights.var()), floats_of(matrix), taps, length,
@@ -158,14 +160,16 @@ bool is_exact_in_integers(const Var& weights, const ops::Packing& packing, const
                           const Dim& channels) {
   // The factor that the results come with holds 8 for each axis, which costs them three bits.
   const int lost_bits = form.points() > kPoints ? 6 : 3;
-  return packing.kernel->left != DType::I8 && exact_quotient(channels, packing.format().positions) &&
+  return packing.kernel->left != DType::I8 &&
+         exact_quotient(channels, packing.format().positions) &&
          has_small_sums(weights, int64_t{1} << (31 - lost_bits));
 }
 
 class Transformer {
  public:
   std::optional<Tensor> operator()(const Application& app) {
-    if (!app.is(ops::kPackedConv) || !app.operands[1].var()->as<ir::Constant>()) return std::nullopt;
+    if (!app.is(ops::kPackedConv) || !app.operands[1].var()->as<ir::Constant>())
+      return std::nullopt;
     const Tensor& weights = app.operands[1];
     ops::PackedConvAttributes packed = app.as(ops::kPackedConv);
     ops::Packing& packing = packed.packing;
@@ -178,7 +182,8 @@ class Transformer {
       return std::nullopt;
     }
     const Costs costs(*form, conv, packing);
-    if (static_cast<double>(costs.tile) > kMostTime * static_cast<double>(costs.pixel * form->outputs()))
+    if (static_cast<double>(costs.tile) >
+        kMostTime * static_cast<double>(costs.pixel * form->outputs()))
       return std::nullopt;
 
     const Dim& channels = conv.weights.end()[-2];
@@ -192,13 +197,15 @@ class Transformer {
     if (!importance) return std::nullopt;
     const Dim bytes = byte_size(weights.var()->tensor()) / product(ops::leading(conv.weights, 2)) *
                       form->points() * std::ssize(form->rounds);
-    packing.has_winograd_panels = weights.dtype() == DType::F32 && prove(le(bytes, kMostDerivedBytes));
+    packing.has_winograd_panels =
+        weights.dtype() == DType::F32 && prove(le(bytes, kMostDerivedBytes));
     if (packing.has_winograd_panels) {
       Var& shared = derived_[weights.var()][weight_transform(*form, conv)];
       if (!shared) shared = transformed(weights, *form, conv).var();
       operands.emplace_back(app.builder, shared);
     }
-    operands.push_back(ops::constant(app.builder, DType::F32, {conv.groups * channels}, *importance));
+    operands.push_back(
+        ops::constant(app.builder, DType::F32, {conv.groups * channels}, *importance));
     return ops::make(ops::kPackedConv, operands, packed);
   }
 

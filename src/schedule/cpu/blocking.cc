@@ -28,7 +28,9 @@ Blocking::Blocking(Builder& builder, const GemmSize& size, const GemmFormat& for
   // The panels get half of the cache. The left operand and the results pass through the other.
   const Dim is_small = le(size.depth * panels * width + size.extra_row_elements * kShortBlock,
                           l2_bytes / 2 / size_of(format.sums));
-  const Dim widest = tuned(Knob::GroupColumns, select(is_small, kWideGroup, kNarrowGroup));
+  const Dim is_in_place = size.computes_right ? le(size.rows, 2) : Dim(0);
+  const Dim widest = tuned(Knob::GroupColumns, select(is_in_place, kLongestStrip,
+                                                      select(is_small, kWideGroup, kNarrowGroup)));
   group_panels = let_size(builder, "group",
                           round_up(min(ceil_div(widest, width), panels), format.tile_panels), 1);
 

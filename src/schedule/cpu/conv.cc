@@ -6,7 +6,6 @@ namespace supple::schedule::cpu {
 namespace {
 
 void with_direct(const Kernel& kernel, const ScheduleUser& use) {
-  
   const ir::Var& anchor = kernel.stage.anchor;
   const ops::Convolution conv = ops::convolution_of(anchor);
   const GemmFormat format(kernel.options.target, anchor);

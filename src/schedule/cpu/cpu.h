@@ -38,7 +38,15 @@ void with_matmul(const Kernel& kernel, const ScheduleUser& use);
 void with_attention(const Kernel& kernel, const ScheduleUser& use);
 void with_conv(const Kernel& kernel, const ScheduleUser& use);
 void with_winograd(const Kernel& kernel, const ScheduleUser& use);
+/// It computes at most this many neighbouring pixels together, or a divisor of that.
+inline constexpr int kDepthwiseBlock = 8;
 void with_depthwise(const Kernel& kernel, const ScheduleUser& use);
+
+void write_procedure(const Kernel& kernel);
+
+/// Gives the helper for a link of a chain. Its scalars are the link's dims, then a `Band`.
+using LinkScheduler = std::function<kernel::Function(const ir::Function& link)>;
+void write_chain(const Kernel& kernel, const LinkScheduler& schedule_link);
 
 /// Whether the kernel is an attention in float32 whose only reductions are those of a softmax.
 bool has_running_softmax(const Kernel& kernel);

@@ -68,8 +68,7 @@ Multiplier in_sections(const Kernel& kernel, const Depth& depth, SectionMultipli
       in_parts(columns.count, kTotalColumns, [&](const Span& across) {
         const Dim corner = c.start.offset + down.begin * c.stride + across.begin;
         in_parts(depth.steps, depth.chunk * kChunksPerSection, [&](const Span& section) {
-          multiply(a.from(down.begin), down.count,
-                   {columns.begin + across.begin, across.count},
+          multiply(a.from(down.begin), down.count, {columns.begin + across.begin, across.count},
                    {{c.start.buffer, corner}, c.stride}, section);
           // Each section leaves the total so far in `c`.
           builder.loop("row", select(depth.is_deep, down.count, 0), [&](const Dim& row) {

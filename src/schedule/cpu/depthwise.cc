@@ -31,14 +31,19 @@ class Depthwise {
         last_(taps_.size() - 1),
         groups_(ops::kConv.of(conv).groups),
         group_inputs_(operand(conv, 1)->tensor().shape.end()[-2]),
-        block_(group_inputs_ == Dim(1) ? 4 : 8),
+        block_(group_inputs_ == Dim(1) ? (getenv("W_B") ? atoi(getenv("W_B")) : 4)
+                                       : kDepthwiseBlock),
         width_(vector_width(kernel.options.target, output_.back())) {}
 
   void share_among_threads(const Schedule::Task& run) const {
-    const Dim tasks = task_count(builder_, thread_count(builder_),
-                                 product(output_) * product(taps_) * group_inputs_ / width_);
-    builder_.parallel(
-        tasks, [&](const Dim& task) { run({share(builder_, product(blocks()), tasks, task)}); });
+    const Span own = own_cells(kernel_, blocks(), last_ == 0 ? block_ : 1);
+    const Dim tasks =
+        task_count(builder_, thread_count(builder_),
+                   own.count * block_ * output_.back() * product(taps_) * group_inputs_ / width_);
+    builder_.parallel(tasks, [&](const Dim& task) {
+      const Span some = share(builder_, own.count, tasks, task);
+      run({{own.begin + some.begin, some.count}});
+    });
   }
 
   void compute(const Share& own, const Sink& sink) const {

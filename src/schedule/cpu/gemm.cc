@@ -32,9 +32,12 @@ void with_gemm(const Kernel& kernel, const Gemm& gemm, const ScheduleUser& use) 
       Shape position = ops::unflatten(number, tasks);
       for (Dim& part : position) part = let_size(builder, "part", part);
       const Span panels = share(builder, blocking.panels, grid.panel_parts, position.end()[-2]);
-      const Span rows = share(builder, size.rows, grid.row_parts, position.back(), format.tile_rows);
-      task({{gemm.first_row + rows.begin, rows.count}, panels,
-            largest_share(blocking.panels, grid.panel_parts), ops::leading(position, 2)});
+      const Span rows =
+          share(builder, size.rows, grid.row_parts, position.back(), format.tile_rows);
+      task({{gemm.first_row + rows.begin, rows.count},
+            panels,
+            largest_share(blocking.panels, grid.panel_parts),
+            ops::leading(position, 2)});
     });
   };
   const auto compute = [&](const Share& own, const Sink& sink) {

@@ -7,8 +7,6 @@
 
 namespace supple::schedule::cpu {
 
-
-
 /// What the code of a micro-kernel depends on: a packing, and the types of the operands. The target
 /// adds only how many registers there are, so weights that are packed for another machine still
 /// multiply right.

@@ -52,9 +52,10 @@ Span own_cells(const Kernel& kernel, const Shape& grid, int64_t unit, int64_t ce
   if (!kernel.band) return {0, product(grid)};
   const Band& band = *kernel.band;
   const Dim line = product(std::span(grid).subspan(2));
-  return {let_size(kernel.builder, "first",
-                   (band.first_image * grid[1] + band.first_row / unit * cells) * line),
-          let_size(kernel.builder, "count", band.images * ceil_div(band.rows, unit) * cells * line)};
+  return {
+      let_size(kernel.builder, "first",
+               (band.first_image * grid[1] + band.first_row / unit * cells) * line),
+      let_size(kernel.builder, "count", band.images * ceil_div(band.rows, unit) * cells * line)};
 }
 
 void for_each_run(Builder& builder, const Shape& shape, const Span& rows,

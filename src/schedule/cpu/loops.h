@@ -32,8 +32,8 @@ Dim largest_share(const Dim& extent, const Dim& parts, int64_t unit = 1);
 void for_each_block(Builder& builder, const Span& whole, const Dim& most, int64_t unit,
                     const std::function<void(const Span&)>& body);
 
-/// The row-major numbers of the cells of `grid` that the kernel computes: all, or those of its band.
-/// The grid's second axis has `cells` for each `unit` rows, and a band starts at such a unit.
+/// The row-major numbers of the cells of `grid` that the kernel computes: all, or those of its
+/// band. The grid's second axis has `cells` for each `unit` rows, and a band starts at such a unit.
 Span own_cells(const Kernel& kernel, const Shape& grid, int64_t unit = 1, int64_t cells = 1);
 
 /// Visits the positions of `shape` whose row-major numbers are in `rows`, in runs along the last

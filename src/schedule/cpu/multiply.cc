@@ -36,7 +36,8 @@ class Dispatcher {
 
   Helper finish(std::string name) {
     by_size(1);
-    Shape scalars{a_stride_, c_stride_, rows_, vectors_, depth_, first_, end_, chunk_, adds_, next_stride_, next_pace_};
+    Shape scalars{a_stride_, c_stride_, rows_, vectors_,     depth_,    first_,
+                  end_,      chunk_,    adds_, next_stride_, next_pace_};
     if (in_.scales) scalars.push_back(block_);
     return std::make_shared<kernel::Function>(
         kernel::Function{std::move(name), in_.all(), scalars, builder_.finish()});
@@ -62,7 +63,8 @@ class Dispatcher {
       helper = format_.run > 0 ? make_rounded_tile(format_, tile) : make_tile(format_, tile);
     const int lanes = format_.lanes();
     std::vector<Pointer> buffers{
-        {in_.a, format_.is_indirect ? 0 : rows.begin * a_stride_ + format_.left_offset(part.chunk.begin)},
+        {in_.a,
+         format_.is_indirect ? 0 : rows.begin * a_stride_ + format_.left_offset(part.chunk.begin)},
         {in_.b, right_offset(part.vector, part.chunk.begin)},
         {in_.c, rows.begin * c_stride_ + part.vector * lanes},
         part.next};
@@ -80,7 +82,8 @@ class Dispatcher {
       if (buffer) buffers.push_back({buffer, block * per_panel_ * lanes});
     }
     if (format_.is_indirect) {
-      buffers.insert(buffers.end(), {{in_.row_offsets, rows.begin}, {in_.step_offsets, part.chunk.begin}});
+      buffers.insert(buffers.end(),
+                     {{in_.row_offsets, rows.begin}, {in_.step_offsets, part.chunk.begin}});
     }
     if (in_.scales) scalars.insert(scalars.end(), {block_, blocks * per_panel_ * lanes});
     builder_.call(helper, buffers, scalars);
@@ -169,9 +172,9 @@ class Dispatcher {
 
   GemmFormat format_;
   int variants_;
-  int width_;   ///< Elements in a step of a panel.
+  int width_;      ///< Elements in a step of a panel.
   int per_panel_;  ///< Vectors.
-  int widest_;  ///< Vectors in the largest tile.
+  int widest_;     ///< Vectors in the largest tile.
   TileOperands in_;
   Dim a_stride_ = Dim::symbol("a_stride");
   Dim c_stride_ = Dim::symbol("c_stride");
@@ -201,7 +204,8 @@ void multiply(Builder& builder, const Options& options, const Matrix& a, const P
   const Helper helper =
       options.helpers->get(name, [&] { return Dispatcher(format, variants).finish(name); });
   const Dim vectors = ceil_div(block.columns, format.lanes());
-  std::vector<Pointer> buffers{a.start, b.weights, c.start, next.start, b.scales, b.zeros, a.row_offsets, {a.step_offsets}};
+  std::vector<Pointer> buffers{a.start,  b.weights, c.start,       next.start,
+                               b.scales, b.zeros,   a.row_offsets, {a.step_offsets}};
   std::erase_if(buffers, [](const Pointer& at) { return !at.buffer; });
   const int64_t per_word = format.group() > 1 ? size_of(DType::I32) / size_of(format.left) : 1;
   Shape scalars{a.stride / per_word,
@@ -209,9 +213,12 @@ void multiply(Builder& builder, const Options& options, const Matrix& a, const P
                 block.rows,
                 vectors,
                 block.steps,
- block.section.begin,
+                block.section.begin,
                 block.section.begin + block.section.count,
-                block.chunk, block.adds, next.panel_stride, next.pace};
+                block.chunk,
+                block.adds,
+                next.panel_stride,
+                next.pace};
   if (format.scales) scalars.emplace_back(format.block_steps());
   builder.call(helper, buffers, scalars);
 }
@@ -234,7 +241,8 @@ SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Di
     // What lies beyond the buffer may not be mapped, and then each prefetch walks the page tables.
     const Pointer next{own.weights.buffer, select(lt(end, size), end, 0)};
     multiply(kernel.builder, kernel.options, a, own, c,
- {rows, columns.count, section, depth.steps, depth.chunk}, {next, panel_size, format.step_elements()});
+             {rows, columns.count, section, depth.steps, depth.chunk},
+             {next, panel_size, format.step_elements()});
   };
 }
 

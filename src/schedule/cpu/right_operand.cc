@@ -1,5 +1,6 @@
 #include "schedule/cpu/right_operand.h"
 
+#include "schedule/cpu/blocking.h"
 #include "schedule/cpu/multiply.h"
 #include "schedule/cpu/vectors.h"
 
@@ -34,7 +35,7 @@ Multiplier RightOperand::multiplier(const Dim& rows, const Span& panels, const D
 
 SectionMultiplier RightOperand::section_multiplier(const Dim& rows, const Span& panels,
                                                    const Dim& most, const Span& steps) const {
-  const Dim is_narrow = runs_along_depth_ ? le(columns_, kMostDotProducts) : Dim(0);
+  const Dim is_narrow = runs_along_depth_ ? le(columns_, kMostDotProducts) : eq(columns_, 1);
   const Dim is_in_place = either(is_narrow, le(rows, runs_along_depth_ ? 1 : 2));
   const Dim panel_size = depth_.steps * format_.width();
   const kernel::Buffer buffer =
@@ -52,10 +53,11 @@ SectionMultiplier RightOperand::section_multiplier(const Dim& rows, const Span& 
       const Store store = [&](const Dim& column, const Expr& sum) {
         builder_.store(c.start.buffer, c.start.offset + row * c.stride + column, sum);
       };
-      if (!runs_along_depth_) return along_rows(left, columns, section, store);
+      const auto in_lanes =
+          runs_along_depth_ ? &RightOperand::by_transposing : &RightOperand::along_rows;
       builder_.when(
           is_narrow, [&] { by_dot_products(left, columns, section, store); },
-          [&] { by_transposing(left, columns, section, store); });
+          [&] { (this->*in_lanes)(left, columns, section, store); });
     };
     builder_.when(
         is_in_place, [&] { builder_.loop("row", count, write_row); },
@@ -120,6 +122,8 @@ void RightOperand::pack(const Span& panels, const Span& steps, const kernel::Buf
 void RightOperand::along_rows(const Left& left, const Span& columns, const Span& section,
                               const Store& store) const {
   const int width = wide_width(kernel_.options.target, columns_);
+  if (!prove(le(columns_, 2 * kMaxLanes)) && !kernel_.stage.attention)
+    return along_long_rows(left, columns, section, store);
   builder_.vector_loop(columns.count, width, [&](const Dim& column) {
     store(column, kernel::reduce(kernel::BinaryOp::Add, depth_.count(section), [&](const Dim& i) {
             const Span chunk = depth_.at(section, i);
@@ -128,6 +132,42 @@ void RightOperand::along_rows(const Left& left, const Span& columns, const Span&
               return left(k) * element_(k, columns.begin + column);
             });
           }));
+  });
+}
+
+void RightOperand::along_long_rows(const Left& left, const Span& columns, const Span& section,
+                                   const Store& store) const {
+  constexpr int64_t kStreams = 8;
+  const Expr zero = kernel::constant(type_, 0);
+  const int width = wide_width(kernel_.options.target, kMaxLanes * 4);
+  const kernel::Buffer sums = builder_.scratch("sums", type_, kLongestStrip);
+  const kernel::Buffer totals = builder_.scratch("totals", type_, kLongestStrip);
+  builder_.loop("strip", ceil_div(columns.count, kLongestStrip), [&](const Dim& strip) {
+    const Dim first = strip * kLongestStrip;
+    const Dim count = let_size(builder_, "count", min(columns.count - first, kLongestStrip));
+    const auto each = [&](const Builder::IndexScope& body) {
+      builder_.vector_loop(count, width, body);
+    };
+    each([&](const Dim& i) { builder_.store(totals, i, zero); });
+    builder_.loop("chunk", depth_.count(section), [&](const Dim& number) {
+      const Span chunk = depth_.at(section, number);
+      each([&](const Dim& i) { builder_.store(sums, i, zero); });
+      builder_.loop("rows", ceil_div(chunk.count, kStreams), [&](const Dim& group) {
+        const Dim rows =
+            let_size(builder_, "rows", min(chunk.count - group * kStreams, kStreams), 1);
+        each([&](const Dim& i) {
+          const kernel::Variable sum = builder_.declare("sum", load(sums, i), width);
+          builder_.loop("row", rows, [&](const Dim& row) {
+            const Dim k = chunk.begin + group * kStreams + row;
+            builder_.assign(sum,
+                            mul_add(left(k), element_(k, columns.begin + first + i), read(sum)));
+          });
+          builder_.store(sums, i, read(sum));
+        });
+      });
+      each([&](const Dim& i) { builder_.store(totals, i, load(totals, i) + load(sums, i)); });
+    });
+    each([&](const Dim& i) { store(first + i, load(totals, i)); });
   });
 }
 

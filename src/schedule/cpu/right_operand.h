@@ -32,6 +32,9 @@ class RightOperand {
   // One row of the product, for each way of reading the operand in place.
   void along_rows(const Left& left, const Span& columns, const Span& section,
                   const Store& store) const;
+  /// A few rows at a time, from end to end, with the sums in scratch.
+  void along_long_rows(const Left& left, const Span& columns, const Span& section,
+                       const Store& store) const;
   void by_transposing(const Left& left, const Span& columns, const Span& section,
                       const Store& store) const;
   void by_dot_products(const Left& left, const Span& columns, const Span& section,

@@ -30,13 +30,20 @@ std::vector<ir::Var> along_rows(const Kernel& kernel, const ir::Var& var) {
   return found;
 }
 
-/// How many vectors of a row to work on at once. Around an integer contraction, converting and
-/// rounding are long chains that would each wait for their own results, and bytes fill few lanes.
-int interleaved_vectors(const Kernel& kernel) {
+/// How many vectors of a row to work on at once, for a formula of `members`. Around an integer
+/// contraction that is always several, since bytes fill few lanes.
+int interleaved_vectors(const Kernel& kernel, const std::vector<ir::Var>& members) {
+  constexpr int kRequantizing = 16;
   const auto packing = ops::packing_of(kernel.stage.anchor);
-  const target::Target& target = kernel.options.target;
-  if (!packing || !packing->is_integer()) return 1;
-  return std::min(target.vector_registers / 8, kMaxLanes / target.lanes(DType::F32));
+  // A lookup takes as long for a few bytes as for a whole vector of them.
+  if (std::ranges::any_of(members,
+                          [](const ir::Var& member) { return as_op(member, ops::kLookup); }))
+    return std::min(kernel.options.target.vector_bytes, kMaxLanes) /
+           kernel.options.target.lanes(DType::F32);
+  int cost = 0;
+  for (const ir::Var& member : members) cost += op_of(member).cost;
+  return interleaving(kernel.options.target,
+                      packing && packing->is_integer() ? kRequantizing : cost);
 }
 
 class RowWriter {
@@ -45,7 +52,7 @@ class RowWriter {
       : kernel_(kernel), builder_(kernel.builder), elements_(elements), sums_(sums) {
     const std::vector<ir::Var> members = along_rows(kernel, var);
     if (std::ranges::none_of(members, std::bind_front(&Kernel::reduces_rows, &kernel))) {
-      interleaved_ = interleaved_vectors(kernel);
+      interleaved_ = interleaved_vectors(kernel, members);
       return;
     }
     std::unordered_map<ir::Var, int> users;
@@ -90,13 +97,9 @@ class RowWriter {
     const auto loop = [&] {
       element = hoist_invariants(builder_, with_totals(sums_, element), {column});
       const auto write = [&](const Dim& at) { sink(at, substitute(element, {{column, at}})); };
-      const int wide = width * interleaved_;
-      const Dim rounds = interleaved_ > 1 && extent.range().max >= wide ? columns.count / wide : 0;
-      builder_.loop("round", rounds, [&](const Dim& round) {
-        builder_.lanes(wide, [&](const Dim& lane) { write(columns.begin + round * wide + lane); });
-      });
-      builder_.vector_loop(columns.count - rounds * wide, width,
-                           [&](const Dim& step) { write(columns.begin + rounds * wide + step); });
+      cpu::sweep(builder_, columns.count, width,
+                 extent.range().max >= int64_t{width} * interleaved_ ? interleaved_ : 1,
+                 [&](const Dim& step) { write(columns.begin + step); });
     };
     builder_.when(gt(columns.count, 0), loop);
   }

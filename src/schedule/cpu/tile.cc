@@ -17,7 +17,11 @@ constexpr int kLongStep = 16;
 class TileWriter {
  public:
   TileWriter(const GemmFormat& format, const Tile& tile)
-      : format_(format), tile_(tile), lanes_(format.lanes()), per_panel_(format.panel_vectors()), in_(format) {}
+      : format_(format),
+        tile_(tile),
+        lanes_(format.lanes()),
+        per_panel_(format.panel_vectors()),
+        in_(format) {}
 
   Helpers::Helper finish() {
     const bool is_residue = tile_.rows < format_.tile_rows;
@@ -74,7 +78,8 @@ class TileWriter {
     for (int r = 0; r < tile_.rows; ++r) {
       const Dim row = at.tile * tile_.rows + r;
       const Dim real = tile_.is_bounded ? min(row, given_.rows - 1) : row;
-      starts.push_back(format_.is_indirect ? looked_up(in_.row_offsets, real) : real * given_.a_stride);
+      starts.push_back(format_.is_indirect ? looked_up(in_.row_offsets, real)
+                                           : real * given_.a_stride);
     }
     return starts;
   }
@@ -83,7 +88,8 @@ class TileWriter {
     return builder_.let("offset", load(table, i), {0, shape::kMaxExtent});
   }
 
-  void step(const Place& at, const Shape& starts, const Dim& k, const Sums& sums, const std::vector<Expr>& zeros) {
+  void step(const Place& at, const Shape& starts, const Dim& k, const Sums& sums,
+            const std::vector<Expr>& zeros) {
     const Dim offset = format_.is_indirect ? looked_up(in_.step_offsets, k) : k;
     std::vector<Expr> left(tile_.rows);
     std::vector<Expr> right(tile_.vectors);
@@ -98,7 +104,8 @@ class TileWriter {
       }
       if (!left[r]) left[r] = in_register("left", load(in_.a, starts[r] + offset));
       const kernel::Variable& sum = sums[r * tile_.vectors + v];
-      builder_.assign(sum, format_.group() > 1 ? dot(format_.left, left[r], right[v], read(sum), format_.packing.format().bits < 8)
+      builder_.assign(sum, format_.group() > 1 ? dot(format_.left, left[r], right[v], read(sum),
+                                                     format_.packing.format().bits < 8)
                                                : mul_add(left[r], right[v], read(sum)));
     }
   }
@@ -128,8 +135,9 @@ class TileWriter {
         step(at, starts, k, sums, zeros);
       }
     });
-    builder_.loop("k", steps.count % unroll,
-                  [&](const Dim& k) { step(at, starts, steps.begin + groups * unroll + k, sums, zeros); });
+    builder_.loop("k", steps.count % unroll, [&](const Dim& k) {
+      step(at, starts, steps.begin + groups * unroll + k, sums, zeros);
+    });
     return sums;
   }
 
@@ -177,7 +185,8 @@ TileOperands::TileOperands(const GemmFormat& format)
       scales(format.scales ? kernel::make_buffer("scales", *format.scales) : nullptr),
       zeros(format.zeros ? kernel::make_buffer("zeros", *format.zeros) : nullptr),
       row_offsets(format.is_indirect ? kernel::make_buffer("row_offsets", DType::I64) : nullptr),
-      step_offsets(format.is_indirect ? kernel::make_buffer("step_offsets", DType::I64) : nullptr) {}
+      step_offsets(format.is_indirect ? kernel::make_buffer("step_offsets", DType::I64) : nullptr) {
+}
 
 std::vector<kernel::Buffer> TileOperands::all() const {
   std::vector<kernel::Buffer> buffers{a, b, c, next, scales, zeros, row_offsets, step_offsets};

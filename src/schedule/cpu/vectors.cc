@@ -93,6 +93,84 @@ void transpose(Builder& builder, std::vector<kernel::Variable>& vectors) {
   }
 }
 
+int interleaving(const target::Target& target, int cost) {
+  // A longer chain has enough beside it, and would take long to compile.
+  constexpr int kLeastCost = 12;
+  constexpr int kMostCost = 64;
+  if (cost < kLeastCost || cost > kMostCost) return 1;
+  return std::min(target.vector_registers / 8, kMaxLanes / target.lanes(DType::F32));
+}
+
+void sweep(Builder& builder, const Dim& count, int width, int interleaved,
+           const Builder::IndexScope& body) {
+  const int wide = width * interleaved;
+  const Dim rounds = interleaved > 1 ? count / wide : 0;
+  builder.loop("round", rounds, [&](const Dim& round) {
+    builder.lanes(wide, [&](const Dim& lane) { body(round * wide + lane); });
+  });
+  builder.vector_loop(count - rounds * wide, width,
+                      [&](const Dim& step) { body(rounds * wide + step); });
+}
+
+void copy_transposed(const Kernel& kernel, const Matrix& from, const Matrix& to, const Dim& rows,
+                     const Dim& columns) {
+  const DType type = to.start.buffer->type;
+  const std::string name = str("transpose_", info(type).ir_name);
+  const auto make = [&] {
+    const int side = kernel.options.target.lanes(size_of(type) > 4 ? type : DType::F32);
+    const kernel::Buffer in = kernel::make_buffer("in", type);
+    const kernel::Buffer out = kernel::make_buffer("out", type);
+    const Shape given{Dim::symbol("in_stride"), Dim::symbol("out_stride"), Dim::symbol("rows"),
+                      Dim::symbol("columns")};
+    Builder builder;
+    const auto tile = [&](const Dim& y, const Dim& x, const Dim& height, const Dim& width) {
+      std::vector<kernel::Variable> vectors;
+      builder.lanes(side, [&](const Dim& lane) {
+        for (int i = 0; i < side; ++i)
+          vectors.push_back(builder.declare("row", load(in, (y + i) * given[0] + x + lane), side));
+        transpose(builder, vectors);
+      });
+      builder.lanes(side, height, [&](const Dim& lane) {
+        for (int i = 0; i < side; ++i)
+          builder.when(lt(i, width), [&] {
+            builder.store(out, (x + i) * given[1] + y + lane, read(vectors[i]));
+          });
+      });
+    };
+    builder.loops({ceil_div(given[3], side), ceil_div(given[2], side)}, [&](const Shape& at) {
+      const Dim y = at[1] * side;
+      const Dim x = at[0] * side;
+      builder.when(
+          both(le(y + side, given[2]), le(x + side, given[3])), [&] { tile(y, x, side, side); },
+          [&] { tile(y, x, given[2] - y, given[3] - x); });
+    });
+    return std::make_shared<kernel::Function>(
+        kernel::Function{name, {in, out}, given, builder.finish()});
+  };
+  kernel.builder.call(kernel.options.helpers->get(name, make), {from.start, to.start},
+                      {from.stride, to.stride, rows, columns});
+}
+
+std::vector<kernel::Variable> interleave(Builder& builder,
+                                         const std::vector<kernel::Variable>& parts) {
+  const int width = parts[0]->lanes;
+  const int count = static_cast<int>(parts.size());
+  std::vector<kernel::Variable> mixed(count, parts[0]);
+  for (int number = 0; number < count; ++number) {
+    for (int part = 1; part < count; ++part) {
+      std::vector<int> order(width);
+      for (int lane = 0; lane < width; ++lane) {
+        const int position = number * width + lane;
+        order[lane] = position % count == part ? width + position / count
+                      : part == 1              ? position / count
+                                               : lane;
+      }
+      mixed[number] = builder.declare("mixed", shuffle(mixed[number], parts[part], order), width);
+    }
+  }
+  return mixed;
+}
+
 Expr hoist_invariants(Builder& builder, const Expr& element, const Shape& symbols) {
   return Hoister(builder, symbols).finish(element);
 }

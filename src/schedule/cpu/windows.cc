@@ -49,7 +49,8 @@ class Windows {
   }
 
   Gemm::Rows in_rows(const Dim& most) const {
-    const Dim stride = padded_stride(ceil_div(product(taps_) * channels_, format_.group())) * format_.group();
+    const Dim stride =
+        padded_stride(ceil_div(product(taps_) * channels_, format_.group())) * format_.group();
     const kernel::Buffer buffer = builder_.scratch("windows", format_.left, most * stride);
     return [=, *this](const Span& rows) {
       for_each_position(builder_, pixels_, rows, [&](const Shape& pixel, const Dim& before) {
@@ -64,17 +65,20 @@ class Windows {
     Shape last_tap{0};
     for (size_t axis = 0; axis < taps_.size(); ++axis) {
       last_tap.push_back((taps_[axis] - 1) * conv_.window.dilations[axis]);
-      padded.push_back(max(pixels_[axis + 1] - 1, 0) * conv_.window.strides[axis] + last_tap.back() + 1);
+      padded.push_back(max(pixels_[axis + 1] - 1, 0) * conv_.window.strides[axis] +
+                       last_tap.back() + 1);
     }
     const Dim reach = ops::flatten(last_tap, padded) + 1;
     const Dim capacity = min(kReaches * reach + most_advance(padded, most), product(padded));
     const Dim words = channels_ / format_.group();
-    const kernel::Buffer image = builder_.scratch("image", format_.left, capacity * channels_ + lanes_);
+    const kernel::Buffer image =
+        builder_.scratch("image", format_.left, capacity * channels_ + lanes_);
     const kernel::Buffer starts = builder_.scratch("starts", DType::I64, most);
     const kernel::Buffer steps = builder_.scratch("steps", DType::I64, product(taps_) * words);
     builder_.loops(taps_, [&](const Shape& tap) {
       Shape at{0};
-      for (size_t axis = 0; axis < tap.size(); ++axis) at.push_back(tap[axis] * conv_.window.dilations[axis]);
+      for (size_t axis = 0; axis < tap.size(); ++axis)
+        at.push_back(tap[axis] * conv_.window.dilations[axis]);
       builder_.vector_loop(words, format_.lanes() / 2, [&](const Dim& word) {
         builder_.store(steps, ops::flatten(tap, taps_) * words + word,
                        kernel::index(ops::flatten(at, padded) * words + word));
@@ -124,7 +128,8 @@ class Windows {
         return ops::is_inside(x(tap), shape_[last + 1]);
       };
       const auto copy_taps = [&](const Dim& tap, const Dim& count, const Dim& is_real) {
-        const Pointer to{row.buffer, row.offset + ops::flatten(joined(outer_taps, {tap}), taps_) * channels_};
+        const Pointer to{row.buffer,
+                         row.offset + ops::flatten(joined(outer_taps, {tap}), taps_) * channels_};
         builder_.when(
             is_real, [&] { copy(to, address(line, x(tap)), count * channels_); },
             [&] { copy(to, std::nullopt, count * channels_); });
@@ -185,7 +190,8 @@ class Windows {
     const Shape& before = conv_.window.before;
     for (size_t axis = 1; axis < line.size(); ++axis) line[axis] = line[axis] - before[axis - 1];
     const Dim x = run.begin - before.back();
-    const Dim left = let_size(builder_, "left", select(has_line(line), clamp(-x, 0, run.count), run.count));
+    const Dim left =
+        let_size(builder_, "left", select(has_line(line), clamp(-x, 0, run.count), run.count));
     const Dim right = let_size(builder_, "right", clamp(shape_.end()[-2] - x, left, run.count));
     const auto at = [&](const Dim& i) { return Pointer{to.buffer, to.offset + i * channels_}; };
     copy(to, std::nullopt, left * channels_);
@@ -256,9 +262,11 @@ void copy_window(const Kernel& kernel, const GemmFormat& format, const Pointer& 
   Windows(kernel, format, group).write_row(row, pixel);
 }
 
-Gemm::Rows windows_of(const Kernel& kernel, const GemmFormat& format, const Dim& group, const Dim& most) {
+Gemm::Rows windows_of(const Kernel& kernel, const GemmFormat& format, const Dim& group,
+                      const Dim& most) {
   const Windows windows(kernel, format, group);
-  return windows.overlap() && !getenv("W_IM") ? windows.in_padded_image(most) : windows.in_rows(most);
+  return windows.overlap() && !getenv("W_IM") ? windows.in_padded_image(most)
+                                              : windows.in_rows(most);
 }
 
 }  // namespace supple::schedule::cpu

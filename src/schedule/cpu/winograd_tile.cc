@@ -109,7 +109,10 @@ bool is_central(const Transform& transform, int position) {
 class PatchHelper {
  public:
   PatchHelper(const Form& form, const Patch& patch, int lanes)
-      : form_(form), taps_(patch.taps), lanes_(lanes), patch_(buffer("patch", patch.corner.buffer->type)) {}
+      : form_(form),
+        taps_(patch.taps),
+        lanes_(lanes),
+        patch_(buffer("patch", patch.corner.buffer->type)) {}
 
   void transform_floats() {
     const kernel::Buffer points = buffer("points", DType::F32);
@@ -131,7 +134,8 @@ class PatchHelper {
         return value;
       });
       combine(builder_, BinaryOp::Max, tile, weighted(read(most), load(importance, c)));
-      if (is_full) combine(builder_, BinaryOp::Max, middle, weighted(read(least), load(importance, c)));
+      if (is_full)
+        combine(builder_, BinaryOp::Max, middle, weighted(read(least), load(importance, c)));
     });
     builder_.store(extremes, 0, across_lanes(BinaryOp::Max, tile));
     if (is_full) builder_.store(extremes, 1, across_lanes(BinaryOp::Max, middle));
@@ -143,10 +147,12 @@ class PatchHelper {
     fill_ = cast(kernel::index(scalar("fill")), patch_->type);
     // Weights in words of four are taken apart into their even bytes and their odd ones.
     std::vector<int> order(lanes_);
-    for (int i = 0; i < lanes_; ++i) order[i] = format.group() == 4 ? (i & ~3) + i % 2 * 2 + i / 2 % 2 : i;
+    for (int i = 0; i < lanes_; ++i)
+      order[i] = format.group() == 4 ? (i & ~3) + i % 2 * 2 + i / 2 % 2 : i;
     for_each_channel([&](const Dim& c, bool checks) {
       transform(points, point_stride, c, [&](int y, int x) {
-        const Variable value = builder_.declare("input", format.as_left(element(y, x, c, checks)), lanes_);
+        const Variable value =
+            builder_.declare("input", format.as_left(element(y, x, c, checks)), lanes_);
         return cast(shuffle(value, value, order), DType::I16);
       });
     });
@@ -191,7 +197,8 @@ class PatchHelper {
 
   /// `body` also learns whether it must check for the ends of the image.
   void for_each_channel(const std::function<void(const Dim&, bool)>& body) {
-    const Dim is_inner = both(le(max(top_, left_), 0), both(ge(bottom_, length(0)), ge(right_, length(1))));
+    const Dim is_inner =
+        both(le(max(top_, left_), 0), both(ge(bottom_, length(0)), ge(right_, length(1))));
     const Dim fast = let_size(builder_, "fast", select(is_inner, channels_ / lanes_, 0)) * lanes_;
     builder_.vector_loop(fast, lanes_, [&](const Dim& c) { body(c, false); });
     builder_.vector_loop(let_size(builder_, "rest", channels_ - fast), lanes_,
@@ -228,12 +235,14 @@ class PatchHelper {
 };
 
 void call(const Kernel& kernel, const Form& form, const std::string& stem, const Patch& patch,
-          const std::function<void(PatchHelper&)>& write, const std::vector<kernel::Pointer>& buffers,
-          const Shape& scalars) {
+          const std::function<void(PatchHelper&)>& write,
+          const std::vector<kernel::Pointer>& buffers, const Shape& scalars) {
   const DType type = patch.corner.buffer->type;
-  const std::string name = str(name_of(form), "_", stem, "_", patch.taps[0], "x", patch.taps[1], "_", info(type).ir_name);
+  const std::string name = str(name_of(form), "_", stem, "_", patch.taps[0], "x", patch.taps[1],
+                               "_", info(type).ir_name);
   const auto make = [&] {
-    PatchHelper helper(form, patch, kernel.options.target.lanes(is_float(type) ? DType::F32 : DType::I16));
+    PatchHelper helper(form, patch,
+                       kernel.options.target.lanes(is_float(type) ? DType::F32 : DType::I16));
     write(helper);
     return helper.finish(name);
   };
@@ -245,7 +254,8 @@ void call(const Kernel& kernel, const Form& form, const std::string& stem, const
 
 /// The least, over the windows of `outputs`, of the second largest pixel in each. The largest may
 /// be a lone outlier, whose weight in some filter is nearly zero.
-Expr weakest_window(Builder& builder, const Form& form, const kernel::Buffer& peaks, const Shape& outputs) {
+Expr weakest_window(Builder& builder, const Form& form, const kernel::Buffer& peaks,
+                    const Shape& outputs) {
   std::array<Shape, 2> taps;
   for (const Round& round : form.rounds) {
     for (const int which : {0, 1}) taps[which].emplace_back(round.taps[which]);
@@ -256,7 +266,8 @@ Expr weakest_window(Builder& builder, const Form& form, const kernel::Buffer& pe
     const Variable second = builder.declare("second", none());
     builder.loop("round", std::ssize(form.rounds), [&](const Dim& round) {
       builder.loops({pick(taps[0], round), pick(taps[1], round)}, [&](const Shape& tap) {
-        const Expr peak = load(peaks, round * form.points() + (at[0] + tap[0]) * kPoints + at[1] + tap[1]);
+        const Expr peak =
+            load(peaks, round * form.points() + (at[0] + tap[0]) * kPoints + at[1] + tap[1]);
         combine(builder, BinaryOp::Max, second, binary(BinaryOp::Min, read(first), peak));
         combine(builder, BinaryOp::Max, first, peak);
       });
@@ -266,7 +277,8 @@ Expr weakest_window(Builder& builder, const Form& form, const kernel::Buffer& pe
   return read(weakest);
 }
 
-Helpers::Helper make_output_helper(const std::string& name, const Form& form, DType type, int lanes) {
+Helpers::Helper make_output_helper(const std::string& name, const Form& form, DType type,
+                                   int lanes) {
   const kernel::Buffer points = kernel::make_buffer("points", type);
   const kernel::Buffer pixels = kernel::make_buffer("pixels", type);
   const Dim point_stride = Dim::symbol("point_stride");
@@ -276,7 +288,9 @@ Helpers::Helper make_output_helper(const std::string& name, const Form& form, DT
     transform_patch(
         builder, lanes, form, kPoints,
         [&](int y, int x) { return load(points, (y * kPoints + x) * point_stride + c); },
-        [&](const Line& m, int which) { return transform_output(m, form.transforms[which].outputs()); },
+        [&](const Line& m, int which) {
+          return transform_output(m, form.transforms[which].outputs());
+        },
         [&](int y, int x, const Expr& value) {
           builder.store(pixels, (y * form.transforms[1].outputs() + x) * kGroupColumns + c,
                         is_float(type) ? value : without_denominators(value, form));
@@ -301,7 +315,8 @@ void Guard::transform(const Patch& patch, const Matrix& points) const {
        {points.start, importance_, {extremes_}}, {points.stride});
 }
 
-void Guard::decide(const Rounds& rounds, const Shape& outputs, const kernel::Pointer& is_safe) const {
+void Guard::decide(const Rounds& rounds, const Shape& outputs,
+                   const kernel::Pointer& is_safe) const {
   Builder& builder = kernel_.builder;
   const kernel::Buffer peaks =
       builder.scratch("peaks", DType::I32, form_.points() * std::ssize(form_.rounds));
@@ -323,7 +338,8 @@ void Guard::decide(const Rounds& rounds, const Shape& outputs, const kernel::Poi
 void transform_integers(const Kernel& kernel, const Form& form, const GemmFormat& format,
                         const Patch& patch, const Dim& fill, const Matrix& points) {
   call(kernel, form, "input_for_" + format.name(), patch,
-       [&](PatchHelper& helper) { helper.transform_integers(format); }, {points.start}, {points.stride, fill});
+       [&](PatchHelper& helper) { helper.transform_integers(format); }, {points.start},
+       {points.stride, fill});
 }
 
 void transform_results(const Kernel& kernel, const Form& form, const Matrix& points,

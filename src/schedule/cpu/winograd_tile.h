@@ -12,8 +12,8 @@ using ops::winograd::Form;
 /// The output channels that are transformed back together.
 inline constexpr int64_t kGroupColumns = 64;
 
-/// The input pixels of one round of a tile. Only the rows from `top` to `bottom` and the columns from
-/// `left` to `right`, without those ends, lie inside the image.
+/// The input pixels of one round of a tile. Only the rows from `top` to `bottom` and the columns
+/// from `left` to `right`, without those ends, lie inside the image.
 struct Patch {
   std::array<int, 2> taps;  ///< Of the round.
   kernel::Pointer corner;

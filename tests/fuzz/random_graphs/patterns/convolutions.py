@@ -123,6 +123,37 @@ def many_tiles(g):
     return same_shape(g, conv(g, x, g.choice([16, 17, 32]), [3, 3], strides=[1, 1]), 1)
 
 
+@pattern(1.5)
+def other_windows(g):
+    """Winograd's other forms, on either side of the sizes from which they pay."""
+    kernel = g.choice([[3], [7], [11], [2, 2], [3, 3], [5, 5], [1, 7], [7, 1], [4, 3], [3, 3, 3], [3, 1, 1]])
+    most = {1: 90, 2: 31, 3: 9}[len(kernel)]
+    group = g.choice([1, 1, 1, 2])
+    x = g.input([g.dim(2), fixed(group * g.choice([7, 16, 24, 40])), *(g.dim(most, most // 3) for _ in kernel)])
+    return same_shape(g, conv(g, x, group * g.choice([8, 16, 48, 65]), kernel, group), 1)
+
+
+@pattern(0.5)
+def large_layer(g):
+    """Its weights are transformed as they are used."""
+    x = g.input([fixed(1), fixed(g.choice([250, 290])), g.dim(13, 7), g.dim(17, 9)])
+    return conv(g, x, g.choice([256, 300]), [3, 3], strides=[1, 1])
+
+
+@pattern(1.2)
+def chain(g):
+    """What lies between its layers may outgrow the cache, for a batch or for one image."""
+    sizes = g.choice([[g.dim(3), g.dim(70, 20), g.dim(70, 20)], [g.dim(60), g.dim(9), g.dim(9)], [g.dim(2), g.dim(4000, 9)]])
+    x = g.input([sizes[0], fixed(g.choice([3, 8])), *sizes[1:]])
+    wide, ones = g.choice([72, 96]), [1] * (x.rank - 2)
+    x = g.Relu(conv(g, x, wide, g.choice([ones, [3] * len(ones)])))
+    if g.chance(0.7):
+        x = unary(g, conv(g, x, wide, _kernel(g, x), wide))
+    else:
+        x = g.MaxPool(x, kernel_shape=[3] * len(ones), pads=2 * ones, strides=[2] * len(ones))
+    return conv(g, x, g.size(17), ones)
+
+
 @pattern(1.2)
 def padded_first(g):
     """Only a pad of the spatial axes with zeros may merge into the convolution."""

@@ -104,6 +104,28 @@ def quantized_convolution(g):
     return g.MaxPool(y, kernel_shape=kernel, **window(g, y, kernel, [1] * len(kernel)))
 
 
+@pattern(0.7)
+def quantized_tiles(g):
+    """Large enough for Winograd's algorithm in integers."""
+    x = g.input([fixed(1), fixed(g.choice([32, 34, 64])), g.dim(25, 12), g.dim(25, 12)])
+    a, _, zero = _quantized(g, x)
+    kernel = [g.choice([3, 3, 5])] * 2
+    w, _, _ = _weights(g, [g.choice([48, 64, 70]), x.shape[1][0], *kernel], 0)
+    total = g.ConvInteger(a, w, zero, **window(g, x, kernel, [1, 1]))
+    return g.Mul(g.Cast(total, to=TensorProto.FLOAT), 2.0**-12)
+
+
+@pattern(0.7)
+def quantized_activation(g):
+    """A formula of one byte, which becomes a table."""
+    x = _rows(g)
+    for _ in range(3):
+        result = _result(g, g.choice(_BYTES))
+        x = g.DequantizeLinear(g.QuantizeLinear(x, *result), *result)
+        x = g.Div(g.Div(g.Mul(x, g.Clip(x, -1, 1)), 4), 0.25)
+    return x
+
+
 @pattern()
 def narrow_weights(g):
     """Weights that are widened, and perhaps rearranged, on their way to a float product."""

@@ -14,6 +14,7 @@ from . import rule
 _WINOGRAD_ERROR = 5e-6
 _MOST_UNEVEN = 32
 _FEWEST_LEARNED_VALUES = 100
+_LEAST_WINOGRAD_DEPTH = 64
 
 
 @dataclass
@@ -87,8 +88,7 @@ def conv(node, x, w, bias=None):
         return (filters.reshape(groups, -1, depth) @ patches).reshape(len(image), -1, *counts)
 
     y = contraction(product, x, w.finite(), depth, _per_filter(bias, x))
-    is_wide = groups == 1 and min(w.shape[:2]) >= 16
-    suits_winograd = is_wide and window.kernel == [3, 3] and window.strides == [1, 1]
+    suits_winograd = depth >= _LEAST_WINOGRAD_DEPTH and 1 < w.shape[1] < depth
     if not suits_winograd or len(np.unique(w.mid)) < _FEWEST_LEARNED_VALUES:
         return y
     sizes = (x.size + x.radius).max(1, keepdims=True)
