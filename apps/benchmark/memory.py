@@ -7,7 +7,6 @@ where each has storage of its own, freed after its last use. Over it stand the p
 the arena with the tensors beside it that outlive their region. Each is the worst of three sizes.
 """
 
-
 import re
 import sys
 import tempfile

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <llvm/IR/IntrinsicsX86.h>
 #include "codegen/dims.h"
 #include "kernel/gpu.h"
 
@@ -12,6 +13,8 @@ namespace {
 
 /// Up to this stride, whole vectors and shuffles beat a load for each lane.
 constexpr int64_t kMaxShuffledStride = 4;
+/// In a vector of AVX-512.
+constexpr int kWords = 16;
 
 /// One load or store, of values as memory holds them.
 class Access {
@@ -200,6 +203,51 @@ class Access {
     const Address at = emit_address(e_, buffer_, index_);
     if (!at.offsets) return load_at(at.base, element_, align_);
     if (Value* permuted = load_permuted(at)) return permuted;
+    const bool may_be_near = !e_.device && !mask() && width() == kWords &&
+                             align_ == sizeof(float) && e_.target.has("avx512f");
+    return may_be_near ? gather_near(at, 2) : gather_each(at);
+  }
+
+  /// Lanes that lie between the first and the last, within a few `vectors`, as they do when an
+  /// image is resized, are picked from those. That takes a third of the time of a gather.
+  Value* gather_near(const Address& at, int vectors) {
+    if (vectors > 4) return gather_each(at);
+    Value* first = ir_.CreateExtractElement(at.offsets, uint64_t{0});
+    Value* apart = ir_.CreateSub(at.offsets, e_.varying(first));
+    Value* last = ir_.CreateExtractElement(apart, kWords - 1);
+    Value* is_near = ir_.CreateAnd(
+        ir_.CreateICmpULT(last, llvm::ConstantInt::get(last->getType(), int64_t{vectors} * kWords)),
+        ir_.CreateNot(e_.any(ir_.CreateICmpUGT(apart, e_.varying(last)))));
+    const auto pick = [&] {
+      llvm::Type* words = llvm::FixedVectorType::get(ir_.getInt32Ty(), kWords);
+      Value* picks = ir_.CreateTrunc(apart, words);
+      Value* start = ir_.CreateGEP(element_, at.base.value, first);
+      Value* wanted =
+          ir_.CreateLShr(ir_.getInt64(UINT64_MAX),
+                         ir_.CreateSub(ir_.getInt64(63), ir_.CreateZExt(last, ir_.getInt64Ty())));
+      const auto part = [&](int number) {
+        Value* bits =
+            ir_.CreateTrunc(ir_.CreateLShr(wanted, int64_t{number} * kWords), ir_.getInt16Ty());
+        return ir_.CreateMaskedLoad(
+            words, ir_.CreateConstGEP1_64(words, start, number), align_,
+            ir_.CreateBitCast(bits, llvm::FixedVectorType::get(ir_.getInt1Ty(), kWords)),
+            llvm::Constant::getNullValue(words));
+      };
+      const auto from = [&](int number) {
+        return ir_.CreateIntrinsic(words, llvm::Intrinsic::x86_avx512_vpermi2var_d_512,
+                                   {part(number), picks, part(number + 1)});
+      };
+      Value* found = from(0);
+      if (vectors > 2)
+        found = ir_.CreateSelect(
+            ir_.CreateICmpULT(picks, llvm::ConstantInt::get(words, int64_t{2} * kWords)), found,
+            from(2));
+      return ir_.CreateBitCast(found, vector_type());
+    };
+    return e_.branch(is_near, pick, [&] { return gather_near(at, 2 * vectors); });
+  }
+
+  Value* gather_each(const Address& at) {
     if (e_.device || (e_.target.has("avx512f") && align_ >= sizeof(float))) {
       return ir_.CreateMaskedGather(vector_type(), pointers(at), align_, mask(),
                                     llvm::Constant::getNullValue(vector_type()));

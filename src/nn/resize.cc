@@ -78,17 +78,21 @@ std::optional<Affine> exact_nearest(const ResizeOptions& options, const ResizedA
   return Affine{2 * map.factor, 2 * map.offset + map.divisor - tie, 2 * map.divisor};
 }
 
-/// Whether `map` is x / `times`, which repeats each element.
-bool is_repetition(const Affine& map, const Dim& times) {
-  return map.factor * times == map.divisor && prove(ge(map.offset, 0)) &&
-         prove(lt(map.offset, map.factor));
+/// How many times the nearest input repeats each element, if that is all it does.
+std::optional<int64_t> repetitions(const ResizeOptions& options, const ResizedAxis& each) {
+  const std::optional<Affine> map = exact_nearest(options, each);
+  if (!map) return std::nullopt;
+  const auto& [times, denominator] = each.exact_scale.value();
+  const bool repeats = denominator == 1 && times.constant() > 0 &&
+                       map->factor * times == map->divisor && prove(ge(map->offset, 0)) &&
+                       prove(lt(map->offset, map->factor));
+  return repeats ? times.constant() : std::nullopt;
 }
 
 Tensor nearest_index(const ResizeOptions& options, const ResizedAxis& each, int64_t rank) {
   if (const std::optional<Affine> map = exact_nearest(options, each)) {
     const Tensor x = ops::iota(each.scale.builder(), each.to, each.axis, rank);
-    const auto& [times, denominator] = each.exact_scale.value();
-    if (denominator == 1 && is_repetition(*map, times)) return x / number(x, times);
+
     const Tensor scaled = x * number(x, map->factor) + number(x, map->offset);
     return clamp_index(scaled / number(x, map->divisor), each.from);
   }
@@ -138,7 +142,7 @@ Tensor resample(const ResizeOptions& options, const Tensor& x, std::span<const R
 }
 
 /// Resizes one axis with a filter that is as much wider as the axis shrinks. The number of taps
-/// then depends on the scale, so they are an axis of their own, after the resized one.
+/// then depends on the scale, so they are an axis of their own.
 Tensor resample_antialiased(const ResizeOptions& options, const Tensor& x,
                             const ResizedAxis& each) {
   ir::Builder& builder = x.builder();
@@ -156,23 +160,38 @@ Tensor resample_antialiased(const ResizeOptions& options, const Tensor& x,
   if (options.excludes_outside) weight = where(equal(index, inside), weight, like(weight, 0));
   weight = weight / sum(weight, {each.axis + 1});
 
-  const Shape grid = {each.to, 2 * half};
-  const Tensor neighbours = take(x, each.axis, reshape(inside, grid));
+  // With the taps first, the outputs can fill a vector.
+  const auto by_tap = [&](const Tensor& table) {
+    return transpose(reshape(table, {each.to, 2 * half}), {1, 0});
+  };
+  const Tensor neighbours = take(x, each.axis, by_tap(inside));
   const Shape trailing(x.rank() - each.axis - 1, 1);
-  const Tensor total = sum(neighbours * reshape(weight, joined({grid, trailing})), {each.axis + 1});
-  return squeeze(total, {each.axis + 1});
+  return squeeze(sum(neighbours * reshape(by_tap(weight), joined({{2 * half, each.to}, trailing})),
+                     {each.axis}),
+                 {each.axis});
 }
 
 Tensor filter(const ResizeOptions& options, const Tensor& given,
               std::span<const ResizedAxis> axes) {
-  if (options.filter == Filter::Nearest) return resample(options, given, axes);
+  if (options.filter == Filter::Nearest) {
+    const auto repeats = [&](const ResizedAxis& each) {
+      return repetitions(options, each).has_value();
+    };
+    if (!std::ranges::all_of(axes, repeats)) return resample(options, given, axes);
+    Tensor x = given;
+    for (const ResizedAxis& each : axes)
+      x = repeat(x, each.axis, repetitions(options, each).value(), each.to);
+    return x;
+  }
   Tensor x = is_float(given.dtype()) ? widened(given) : cast(given, DType::F32);
   // The taps of axes that are resized at once multiply, so a pass has at most four.
-  const size_t at_once = options.filter == Filter::Linear && !options.antialias ? 2 : 1;
+  const size_t at_once = options.filter == Filter::Linear ? 2 : 1;
+  // What shrinks does so along whole rows first, which leaves fewer for the last axis to gather.
+  for (; options.antialias && !axes.empty(); axes = axes.subspan(1))
+    x = resample_antialiased(options, x, axes.front());
   while (!axes.empty()) {
     const size_t count = std::min(at_once, axes.size());
-    x = options.antialias ? resample_antialiased(options, x, axes.back())
-                          : resample(options, x, axes.last(count));
+    x = resample(options, x, axes.last(count));
     axes = axes.first(axes.size() - count);
   }
   return cast(is_float(given.dtype()) ? x : round(x), given.dtype());

@@ -51,7 +51,14 @@ def assert_same_bits(nodes, axes, shapes, **options):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("name", CHAINS)
 def test_whole_batches_images_and_bands_agree(name, target):
-    shapes = [(1, 16, 5, 6), (0, 16, 5, 6), (701, 16, 4, 5), (2, 16, 83, 101), (1, 16, 7, 3001), (1, 16, 2999, 3)]
+    shapes = [
+        (1, 16, 5, 6),
+        (0, 16, 5, 6),
+        (701, 16, 4, 5),
+        (2, 16, 83, 101),
+        (1, 16, 7, 3001),
+        (1, 16, 2999, 3),
+    ]
     assert_same_bits(CHAINS[name], "hw", shapes, target=target)
 
 

@@ -10,7 +10,13 @@ from onnx_text import parse
 from test_schedules import TARGETS, normal
 
 SIZES = [1, 3, 16, 17, 63, 64, 65, 130]
-KINDS = {"uint8": np.uint8, "float16": np.float16, "float": np.float32, "int64": np.int64, "bool": bool}
+KINDS = {
+    "uint8": np.uint8,
+    "float16": np.float16,
+    "float": np.float32,
+    "int64": np.int64,
+    "bool": bool,
+}
 
 
 def runner(inputs, nodes, target="cpu", **constants):
@@ -68,7 +74,7 @@ def test_pools_of_planes(taps, stride):
 )
 def test_outer_axes(node, reference):
     run = runner("float[a, b, c] x", f"y = {node}", axes=np.array([1]), axis=np.array(1))
-    for rows, columns in itertools.product([1, 8, 9, 35], [3, 4, 65, 1025, 2049]):
+    for rows, columns in itertools.product([1, 8, 9, 35], [3, 4, 65, 2049, 4097]):
         x = np.round(normal(2, rows, columns) * 99)
         np.testing.assert_array_equal(run(x), reference(x))
 
@@ -82,7 +88,9 @@ def test_a_row_has_the_same_bits_alone():
 
 
 def test_rows_are_scattered_in_order():
-    run = runner("float[n, c] x, int64[k, 1] z, float[k, c] u", 'y = ScatterND<reduction="add">(x, z, u)')
+    run = runner(
+        "float[n, c] x, int64[k, 1] z, float[k, c] u", 'y = ScatterND<reduction="add">(x, z, u)'
+    )
     for width in SIZES:
         x, rows, updates = normal(5, width), np.array([4, -1, 0, 4]), normal(4, width)
         got = run(x, rows[:, None], updates)
@@ -98,7 +106,17 @@ def test_many_values_are_sorted():
     np.testing.assert_array_equal(run(x), np.unique(x, return_index=True)[1])
 
 
-UNITS = {"Tan": 6, "Asin": 3, "Acos": 3, "Atan": 3, "Sinh": 8, "Cosh": 8, "Asinh": 4, "Acosh": 4, "Atanh": 4}
+UNITS = {
+    "Tan": 6,
+    "Asin": 3,
+    "Acos": 3,
+    "Atan": 3,
+    "Sinh": 8,
+    "Cosh": 8,
+    "Asinh": 4,
+    "Acosh": 4,
+    "Atanh": 4,
+}
 
 
 def some_floats(dtype):
@@ -106,7 +124,10 @@ def some_floats(dtype):
     anything = np.frombuffer(np.random.default_rng(0).bytes(200_000 * size), dtype)
     special = np.array([0, 0.5, 1, 40, 88.8, 89.4, 709.7, 740, 2**30, np.inf, np.nan], dtype)
     near = [np.nextafter(special, dtype(side)) for side in (0, np.inf)]
-    x = np.concatenate([anything, special, *near, np.linspace(0, 4, 100_000), np.linspace(0, 750, 100_000)], dtype=dtype)
+    x = np.concatenate(
+        [anything, special, *near, np.linspace(0, 4, 100_000), np.linspace(0, 750, 100_000)],
+        dtype=dtype,
+    )
     return np.concatenate([x, -x])
 
 
@@ -114,7 +135,11 @@ def some_floats(dtype):
 @pytest.mark.parametrize("target", ["cpu", "cpu:x86-64"])
 @pytest.mark.parametrize(
     ("name", "kind", "units"),
-    [*((name, "float", units) for name, units in UNITS.items()), ("Exp", "double", 1), ("Tanh", "double", 4)],
+    [
+        *((name, "float", units) for name, units in UNITS.items()),
+        ("Exp", "double", 1),
+        ("Tanh", "double", 4),
+    ],
 )
 def test_functions_keep_their_digits(target, name, kind, units):
     dtype = np.float32 if kind == "float" else np.float64

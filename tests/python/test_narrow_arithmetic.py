@@ -82,7 +82,9 @@ def test_bfloat16_needs_its_instructions_only_where_it_uses_them():
     made = parse("g (float[n, 32] x) => (y) { y = MatMul(x, w) }", w=normal(32, 32))
 
     def needs_them(target, precision):
-        return "avx512bf16" in supple.compile(made, target=target, precision=precision).disassemble()
+        return (
+            "avx512bf16" in supple.compile(made, target=target, precision=precision).disassemble()
+        )
 
     assert needs_them("cpu:x86-64-v4,avx512bf16", "bfloat16")
     assert not needs_them("cpu:x86-64-v4,avx512bf16", "float32")

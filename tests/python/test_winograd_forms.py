@@ -106,7 +106,9 @@ def test_large_weights_are_transformed_as_they_are_used(target, channels, taps, 
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
-@pytest.mark.parametrize(("form", "most"), [("5x5", 127), ("3x3x3", 64), ("3x3 by 2", 64), ("1x7", 127)])
+@pytest.mark.parametrize(
+    ("form", "most"), [("5x5", 127), ("3x3x3", 64), ("3x3 by 2", 64), ("1x7", 127)]
+)
 def test_integers_stay_exact(target, dtype, form, most):
     image, shape, window = layer(form)
     numbers, limits = np.random.default_rng(0), np.iinfo(dtype)
@@ -119,17 +121,21 @@ def test_integers_stay_exact(target, dtype, form, most):
 @pytest.mark.parametrize("channels", [112, 116])
 def test_the_largest_integer_sums_stay_exact(channels):
     """With more than 114 channels, these outgrow the 26 bits that the transforms leave."""
-    x, k = np.full((1, channels, 24, 24), 255, np.uint8), np.full((64, channels, 3, 3), 127, np.int8)
+    x, k = (
+        np.full((1, channels, 24, 24), 255, np.uint8),
+        np.full((64, channels, 3, 3), 127, np.int8),
+    )
     got = runner(model(x.shape, {"group": 1}, "ConvInteger", "uint8", k=k))(x)
     assert (got == 255 * 127 * 9 * channels).all()
 
 
-def test_a_file_holds_each_weight_once():
+def test_a_file_holds_each_weight_once(tmp_path):
     image, shape, window = layer("5x5")
     k, x = normal(64, 128, *shape[2:]), normal(1, 128, *image[2:])
     made = supple.compile(model(x.shape, window, k=k))
-    saved = made.to_bytes()
-    assert len(saved) < k.nbytes + 200_000
-    loaded = supple.load(saved)
-    assert loaded.to_bytes() == saved
+    made.save(first := tmp_path / "first.supple")
+    assert first.stat().st_size < k.nbytes + 200_000
+    loaded = supple.load(first)
+    loaded.save(second := tmp_path / "second.supple")
+    assert second.read_bytes() == first.read_bytes()
     np.testing.assert_array_equal(*(supple.VM(each).run({"x": x})["y"] for each in (made, loaded)))

@@ -13,7 +13,7 @@ namespace supple::vm {
 namespace {
 
 constexpr auto kRankedBytes = static_cast<int64_t>(sizeof(Ranked));
-constexpr int64_t kFewBest = 8;
+constexpr int64_t kFewBest = 16;
 
 /// Calls `body` with a value of the C++ type for element type `number`.
 template <typename Body>

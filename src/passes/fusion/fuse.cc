@@ -55,7 +55,7 @@ class Fuser {
     const ir::Facts::Scope eventually(facts_);
     assume_checks(facts_, block, 0, true);
     Groups groups = find_groups(block, facts_, merge_);
-    if (merge_ && cpu_ && !getenv("C_N")) join_chains(block, *cpu_, groups);
+    if (merge_ && cpu_) join_chains(block, *cpu_, groups);
     return groups;
   }
 

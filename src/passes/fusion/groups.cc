@@ -222,6 +222,10 @@ class Grouper {
           return Placement{at.group, Reach::Many, Zone::Operand};
         }
         if (ops::is_convolution(user) || (i > 0 && !is_op(user, ops::kMatmul))) return std::nullopt;
+        // A micro-kernel's rows would be gathered, where a kernel of its own transposes in tiles.
+        if (const auto packing = ops::packing_of(user);
+            packing && packing->kernel && is_op(operand, ops::kTranspose) && !is_free(operand))
+          return std::nullopt;
         const auto source = sources_.find(operand.get());
         const bool attends = i == 0 && at.zone == Zone::Body && is_op(user, ops::kMatmul) &&
                              apply_of(user).operands[1]->tensor().shape.size() > 2 &&

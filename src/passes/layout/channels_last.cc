@@ -96,6 +96,10 @@ ir::Attributes attributes_before(const Application& app, const Axes& layout) {
     const auto [before, shape] = app.as(kPad);
     return kPad.encode({back(before), back(shape)});
   }
+  if (app.is(kRepeat)) {
+    const auto [axis, block, length] = app.as(kRepeat);
+    return kRepeat.encode({layout[axis], block, length});
+  }
   if (app.is(kExtend)) {
     const auto [before, shape, mode] = app.as(kExtend);
     return kExtend.encode({back(before), back(shape), mode});
@@ -124,7 +128,8 @@ class Sinker {
     if (app.is(ops::kGather)) return gather(app);
     if (app.is(ops::kPool)) return pool(app);
     if (app.op.fusion != ops::Fusion::Elementwise &&
-        !app.is_any_of({ops::kSlice, ops::kPad, ops::kExtend, ops::kConcat, ops::kReduce})) {
+        !app.is_any_of(
+            {ops::kSlice, ops::kPad, ops::kExtend, ops::kRepeat, ops::kConcat, ops::kReduce})) {
       return std::nullopt;
     }
     const Axes layout = best_layout(app);

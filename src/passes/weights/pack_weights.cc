@@ -21,6 +21,8 @@ using Kind = ops::WeightFormat::Kind;
 
 /// Shorter blocks of quantized weights save no memory.
 constexpr int64_t kMinBlock = 8;
+/// Of a window that is filtered a channel at a time.
+constexpr int64_t kMostTaps = 64;
 
 class Packer {
  public:
@@ -110,6 +112,16 @@ class Packer {
     if (given.is_depthwise) return ops::make(ops::kConv, app.operands, given);
     if (const auto pixels = sampled_pixels(app, x)) {
       return matmul(*pixels, reshape(weights, {shape.end() - 2, shape.end()}));
+    }
+    // One output would fill one lane, so each channel is filtered by itself and they are added up.
+    if (given.groups == 1 && shape.back() == Dim(1) && weights.dtype() == DType::F32 &&
+        shape.end()[-2].constant() >= target_.lanes(DType::F32) &&
+        prove(le(product(ops::leading(shape, 2)), kMostTaps))) {
+      given.groups = *shape.end()[-2].constant();
+      given.is_depthwise = true;
+      const Tensor filters =
+          reshape(weights, ops::joined(ops::leading(shape, 2), {1, given.groups}));
+      return sum(ops::make(ops::kConv, {x, filters}, given), {x.rank() - 1});
     }
     const Dim columns = shape.back() / given.groups;
     ops::Packing packing = plain(weights.dtype(), columns);

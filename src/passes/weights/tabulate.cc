@@ -98,8 +98,8 @@ Tensor tabulated(const Tensor& value) {
     if (formula.cost() < kLeastCost) return value;
     return ops::make(ops::kLookup, {bitcast(x, DType::U8), table});
   }
-  auto moved = defined_by(
-      x, {ops::kConcat, ops::kGather, ops::kSlice, ops::kTranspose, ops::kReshape, ops::kExtend});
+  auto moved = defined_by(x, {ops::kConcat, ops::kGather, ops::kSlice, ops::kTranspose,
+                              ops::kReshape, ops::kExtend, ops::kRepeat});
   if (!moved) return value;
   const std::span parts =
       std::span(moved->operands).first(moved->is(ops::kConcat) ? moved->operands.size() : 1);

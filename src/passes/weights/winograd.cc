@@ -30,7 +30,7 @@ constexpr int64_t kLeastDepth = 64;
 /// The most of the direct algorithm's time that Winograd's may take, on a large image.
 constexpr double kMostTime = 0.9;
 /// Of a layer's weights in Winograd's form, if they are kept so.
-const int64_t kMostDerivedBytes = (getenv("W_D") ? atoi(getenv("W_D")) : 10) * (int64_t{1} << 20);
+constexpr int64_t kMostDerivedBytes = int64_t{10} << 20;
 /// Learned weights take more magnitudes than this in each filter.
 constexpr size_t kFewMagnitudes = 16;
 /// Nor are they all multiples of one power of two that is within this many bits of the largest.

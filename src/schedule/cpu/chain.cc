@@ -20,8 +20,6 @@
 namespace supple::schedule::cpu {
 namespace {
 
-int64_t env(const char* name, int64_t usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
-
 /// Fewer pixels than this in a band do not repay a pass over a link's weights.
 constexpr int64_t kLeastPixels = 48;
 constexpr int64_t kLeastWinogradPixels = 384;
@@ -108,7 +106,7 @@ class Chain {
     const Dim& batch = end.shape[0];
     const Dim& height = end.shape[1];
     const int64_t cache = kernel_.options.target.l2_bytes;
-    const int64_t budget = cache / env("C_B", 4);
+    const int64_t budget = cache / 2;
     Dim image_bytes = 0;
     Dim row_bytes = 0;  // For each row of the result.
     Dim least_rows = 1;
@@ -124,7 +122,7 @@ class Chain {
     }
     const Dim threads = thread_count(builder_);
     image_bytes = let_size(builder_, "image_bytes", max(image_bytes, 1), 1);
-    const Dim is_small = le(batch * image_bytes, threads * cache * env("C_S", 2) / 4);
+    const Dim is_small = le(batch * image_bytes, threads * budget);
     const Dim is_whole = builder_.let("is_whole", either(is_small, le(image_bytes, budget)));
     const Dim images =
         let_size(builder_, "images", select(is_small, batch, max(budget / image_bytes, 1)), 1);

@@ -31,8 +31,7 @@ class Depthwise {
         last_(taps_.size() - 1),
         groups_(ops::kConv.of(conv).groups),
         group_inputs_(operand(conv, 1)->tensor().shape.end()[-2]),
-        block_(group_inputs_ == Dim(1) ? (getenv("W_B") ? atoi(getenv("W_B")) : 4)
-                                       : kDepthwiseBlock),
+        block_(group_inputs_ == Dim(1) ? kDepthwiseBlock / 2 : kDepthwiseBlock),
         width_(vector_width(kernel.options.target, output_.back())) {}
 
   void share_among_threads(const Schedule::Task& run) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include "kernel/free_symbols.h"
 
 namespace supple::schedule::cpu {
 
@@ -20,6 +21,7 @@ Formula::Formula(const Kernel& kernel, Sums sums) {
     index.back() = index.back() + symbols.back();
   }
   element = with_totals(sums, kernel.elements.at(kernel.value, index));
+  for (size_t axis = symbols.size(); axis-- > 0;) try_splitting(axis);
   for (size_t axis = symbols.size(); axis-- > 1;) try_merging(axis, kernel.sink.address(index));
 }
 
@@ -46,6 +48,54 @@ bool Formula::has_steps_up_to(const Dim& symbol, int64_t most) const {
     }
   });
   return is_plain;
+}
+
+int64_t Formula::gathers(size_t axis) const {
+  // What is loaded along the axis may become an index.
+  Shape varying;
+  kernel::FreeSymbols free;
+  kernel::visit(element, [&](const Expr& expr) {
+    const auto* bind = expr.as<kernel::Bind>();
+    if (bind && free.uses(bind->value, symbols[axis])) varying.push_back(bind->symbol);
+  });
+  int64_t count = 0;
+  kernel::visit(element, [&](const Expr& expr) {
+    const auto* load = expr.as<kernel::Load>();
+    if (!load) return;
+    const auto step = coefficient(load->index, symbols[axis]);
+    const auto is_in_index = [&](const Dim& symbol) { return depends_on(load->index, symbol); };
+    if (!step || step->range().min < -1 || step->range().max > kShortAxis ||
+        std::ranges::any_of(varying, is_in_index))
+      ++count;
+  });
+  return count;
+}
+
+void Formula::try_splitting(size_t axis) {
+  constexpr int64_t kWidestVector = 16;
+  int64_t divisor = 0;
+  const std::function<void(const Dim&)> search = [&](const Dim& dim) {
+    const std::span parts = dim.operands();
+    if (dim.kind() == shape::Kind::FloorDiv && parts[0] == symbols[axis])
+      divisor = parts[1].constant().value_or(divisor);
+    if (dim.kind() == shape::Kind::Sum || dim.kind() == shape::Kind::Product)
+      std::ranges::for_each(parts, search);
+  };
+  kernel::visit(element, [&](const Expr& expr) {
+    if (const auto* load = expr.as<kernel::Load>()) search(load->index);
+  });
+  const auto count = divisor > 1 ? exact_quotient(extents[axis], divisor) : std::nullopt;
+  if (!count || count == Dim(1)) return;
+  const Dim outer = Dim::index("i", *count);
+  const Dim inner = Dim::index("i", divisor);
+  Formula split = with({{symbols[axis], outer * divisor + inner}});
+  const bool fills_vectors = axis + 1 < symbols.size() || divisor % kWidestVector == 0 ||
+                             (divisor <= kShortAxis && split.has_steps_up_to(outer, kShortAxis));
+  if (!fills_vectors) return;
+  std::tie(split.symbols[axis], split.extents[axis]) = std::pair(inner, divisor);
+  split.symbols.insert(split.symbols.begin() + static_cast<int64_t>(axis), outer);
+  split.extents.insert(split.extents.begin() + static_cast<int64_t>(axis), *count);
+  *this = split;
 }
 
 int64_t Formula::size() const {

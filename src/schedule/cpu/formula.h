@@ -5,8 +5,11 @@
 
 namespace supple::schedule::cpu {
 
+/// An axis this short leaves most lanes idle, and a step this short is taken by shuffles.
+inline constexpr int64_t kShortAxis = 4;
+
 /// Which element of a kernel's value to store, for each value of the symbols. Neighbouring axes
-/// that it cannot tell apart are merged.
+/// that it cannot tell apart are merged, and one whose positions it divides is split.
 class Formula {
  public:
   Formula(const Kernel& kernel, Sums sums);
@@ -20,6 +23,8 @@ class Formula {
   }
   /// Whether every load moves on by at most `most` elements, and never back, along `symbol`.
   bool has_steps_up_to(const Dim& symbol, int64_t most) const;
+  /// How many loads would take a vector along `axis` lane by lane.
+  int64_t gathers(size_t axis) const;
   /// The nodes of `element`.
   int64_t size() const;
 
@@ -29,6 +34,7 @@ class Formula {
   Shape index;  ///< An axis that others are merged into runs on beyond its end.
 
  private:
+  void try_splitting(size_t axis);
   void try_merging(size_t inner, const Dim& address);
 };
 

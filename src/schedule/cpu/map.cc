@@ -17,8 +17,6 @@ namespace {
 
 /// A longer last axis is cut into pieces, so that threads can share it.
 constexpr int64_t kPiece = 2048;
-/// A last axis this short leaves most lanes idle.
-constexpr int64_t kShortAxis = 4;
 constexpr int64_t kCyclesPerRow = 4;
 /// The side of a block that is transposed.
 constexpr int64_t kBlock = 64;
@@ -90,20 +88,36 @@ void with_blocks(const Kernel& kernel, Formula formula, size_t across, size_t do
     const Dim columns = let_size(builder, "columns", min(sides[0] - left, kBlock));
     const Dim rows = let_size(builder, "rows", min(sides[1] - top, kBlock));
     const kernel::Buffer block = builder.scratch("block", sink.buffer->type, kBlock * kBlock);
-    builder.loop("row", rows, [&](const Dim& row) {
-      const Expr element =
-          hoist_invariants(builder, substitute(plane.element, {{y, top + row}}), {x});
-      builder.vector_loop(columns, vector_width(kernel.options.target, sides[0]),
-                          [&](const Dim& column) {
-                            ops::store_element(builder, block, row * kBlock + column,
-                                               substitute(element, {{x, left + column}}));
-                          });
-    });
-    const Dim address = sink.address(plane.index);
-    copy_transposed(kernel, {{block}, kBlock},
-                    {{sink.buffer, substitute(address, {{x, left}, {y, top}})},
-                     coefficient(address, x).value()},
-                    rows, columns);
+    const auto copy_from = [&](const Matrix& source) {
+      const Dim address = sink.address(plane.index);
+      const kernel::Pointer corner{sink.buffer, substitute(address, {{x, left}, {y, top}})};
+      copy_transposed(kernel, source, {corner, coefficient(address, x).value()}, rows, columns);
+    };
+    // Whole tiles of a plain copy need no scratch.
+    const auto* load = plane.element.as<kernel::Load>();
+    const auto stride =
+        load && load->buffer->type == sink.buffer->type && coefficient(load->index, x) == Dim(1)
+            ? coefficient(load->index, y)
+            : std::nullopt;
+    const int side = kernel.options.target.lanes(DType::F32);
+    const bool is_plain = stride && !depends_on(*stride, x) && prove(ge(*stride, 0));
+    builder.when(
+        is_plain ? both(eq(rows % side, 0), eq(columns % side, 0)) : Dim(0),
+        [&] {
+          copy_from({{load->buffer, substitute(load->index, {{x, left}, {y, top}})}, *stride});
+        },
+        [&] {
+          builder.loop("row", rows, [&](const Dim& row) {
+            const Expr element =
+                hoist_invariants(builder, substitute(plane.element, {{y, top + row}}), {x});
+            builder.vector_loop(columns, vector_width(kernel.options.target, sides[0]),
+                                [&](const Dim& column) {
+                                  ops::store_element(builder, block, row * kBlock + column,
+                                                     substitute(element, {{x, left + column}}));
+                                });
+          });
+          copy_from({{block}, kBlock});
+        });
   };
   with_grid(kernel,
             ops::joined(formula.extents, {ceil_div(sides[0], kBlock), ceil_div(sides[1], kBlock)}),
@@ -272,11 +286,11 @@ void with_formula(const Kernel& kernel, Sums sums, const ScheduleUser& use) {
   }
   size_t loaded = stored;
   for (size_t axis = 0; axis < axes; ++axis) {
-    if (!is_short(axis) && formula.contiguous_loads(axis) > formula.contiguous_loads(loaded))
+    if (!is_short(axis) && formula.contiguous_loads(axis) > 0 &&
+        formula.gathers(axis) < formula.gathers(loaded))
       loaded = axis;
   }
-  if (loaded != stored && !is_short(stored) && step_of(stored) == Dim(1) && step_of(loaded) &&
-      !formula.has_steps_up_to(formula.symbols[stored], kShortAxis)) {
+  if (loaded != stored && !is_short(stored) && step_of(stored) == Dim(1) && step_of(loaded)) {
     return with_blocks(kernel, formula, loaded, stored, use);
   }
 
@@ -293,7 +307,14 @@ void with_formula(const Kernel& kernel, Sums sums, const ScheduleUser& use) {
       interleaves || is_around ? formula.take(stored--) : std::pair(Dim::symbol("none"), Dim(1));
   const auto [column, extent] = formula.take(stored);
   const PieceWriter writer(kernel, formula, column, extent);
-  const auto write = [&](const Shape& at, const Sink& sink) {
+  // Rows come after pieces, which are mostly one, since a step along the last axis needs no
+  // division.
+  const auto rows_last = [](Shape all) {
+    if (all.size() > 1) std::swap(all.back(), all.end()[-2]);
+    return all;
+  };
+  const auto write = [&](const Shape& position, const Sink& sink) {
+    const Shape at = rows_last(position);
     const Span piece = writer.piece(at.back());
     const auto line = [&](const Dim& c) {
       return at_position(formula, at).with({{short_axis.first, c}});
@@ -305,8 +326,8 @@ void with_formula(const Kernel& kernel, Sums sums, const ScheduleUser& use) {
     for (int64_t c = 0; c < *positions; ++c) lines.push_back(line(c));
     writer.write_interleaved(lines, piece, sink);
   };
-  with_grid(kernel, ops::joined(formula.extents, {writer.pieces()}), writer.needs_scratch(), write,
-            use);
+  with_grid(kernel, rows_last(ops::joined(formula.extents, {writer.pieces()})),
+            writer.needs_scratch(), write, use);
 }
 
 void with_rows(const Kernel& kernel, Sums sums, const ScheduleUser& use) {

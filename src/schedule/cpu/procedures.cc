@@ -11,7 +11,7 @@ namespace supple::schedule::cpu {
 namespace {
 
 /// Running totals that are kept side by side.
-constexpr int64_t kPiece = 1024;
+constexpr int64_t kPiece = 4096;
 /// Fewer lines than this are each faster alone, with their total in a register.
 constexpr int64_t kLeastLines = 4;
 

@@ -156,9 +156,14 @@ class RowWriter {
     const kernel::BinaryOp by = ops::kReduce.of(var).by;
     const int width = wide_width(kernel_.options.target, shape.back());
     const DType type = compute_type(var->tensor().dtype);
-    const kernel::Variable partial =
-        builder_.declare("partial", identity(by, total_type(sums_, by, type)), width);
-
+    const Expr none = identity(by, total_type(sums_, by, type));
+    const kernel::Variable partial = builder_.declare("partial", none, width);
+    // A row whose length only the run knows starts with several vectors at once, if it is long.
+    const int wide = wide_width(kernel_.options.target, shape.back().range().max);
+    const bool may_widen = !shape.back().constant() && wide > width && !kernel_.stage.attention;
+    const Dim head = may_widen ? shape.back() / wide * wide : 0;
+    const kernel::Variable wide_partial =
+        may_widen ? builder_.declare("partial", none, wide) : nullptr;
     const std::vector<int64_t> axes = ops::kReduce.of(var).axes;
     Shape others;
     for (const int64_t axis : std::span(axes).first(axes.size() - 1)) others.push_back(shape[axis]);
@@ -171,16 +176,24 @@ class RowWriter {
         return elements_.compute(source, at);
       };
       kernel::Buffer buffer;
-      sweep(
-          keeps ? computed : reader(source), row, shape.back(), {0, shape.back()}, width,
-          [&] { buffer = keeps ? keep(source, row) : nullptr; },
-          [&](const Dim& column, const Expr& element) {
-            const Expr value = read(builder_.declare("value", element, width));
-            if (buffer) builder_.store(buffer, column, value);
-            builder_.assign(partial, binary(by, read(partial), cast(value, partial->type)));
-          });
+      const auto add_up = [&](const Span& columns, const kernel::Variable& total) {
+        sweep(
+            keeps ? computed : reader(source), row, shape.back(), columns, total->lanes,
+            [&] { buffer = keeps && !buffer ? keep(source, row) : buffer; },
+            [&](const Dim& column, const Expr& element) {
+              const Expr value = read(builder_.declare("value", element, total->lanes));
+              if (buffer) builder_.store(buffer, column, value);
+              builder_.assign(total, binary(by, read(total), cast(value, total->type)));
+            });
+      };
+      if (may_widen) add_up({0, head}, wide_partial);
+      add_up({head, shape.back() - head}, partial);
     });
-    return read(builder_.declare("total", cast(across_lanes(by, partial), type)));
+    const kernel::Variable total = builder_.declare("total", across_lanes(by, partial));
+    builder_.when(gt(head, 0), [&] {
+      builder_.assign(total, binary(by, read(total), across_lanes(by, wide_partial)));
+    });
+    return read(builder_.declare("total", cast(read(total), type)));
   }
 
   const Kernel& kernel_;

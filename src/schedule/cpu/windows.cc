@@ -265,8 +265,7 @@ void copy_window(const Kernel& kernel, const GemmFormat& format, const Pointer& 
 Gemm::Rows windows_of(const Kernel& kernel, const GemmFormat& format, const Dim& group,
                       const Dim& most) {
   const Windows windows(kernel, format, group);
-  return windows.overlap() && !getenv("W_IM") ? windows.in_padded_image(most)
-                                              : windows.in_rows(most);
+  return windows.overlap() ? windows.in_padded_image(most) : windows.in_rows(most);
 }
 
 }  // namespace supple::schedule::cpu

@@ -18,19 +18,17 @@ using namespace cpu::winograd;
 using kernel::Pointer;
 using Extra = ops::Packing::Extra;
 
-int64_t env(const char* name, int64_t usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
-
 /// Tiles in a block. Larger weights come from further away, so each must serve more tiles, and more
 /// still if it is transformed for them.
-const int64_t kShortBlock = env("W_S", 24);
-const int64_t kTallBlock = env("W_T", 48);
-const int64_t kTransformingBlock = 96;
+constexpr int64_t kShortBlock = 24;
+constexpr int64_t kTallBlock = 48;
+constexpr int64_t kTransformingBlock = 96;
 constexpr int64_t kSmallWeights = 36 * 64 * 128;
 /// Channels whose weights are transformed together.
-const int64_t kChunk = 64;
+constexpr int64_t kChunk = 64;
 // Fetching weights, and transforming them, take as long as multiplying so many rows by them.
 constexpr int64_t kRowsPerFetch = 12;
-const int64_t kRowsPerTransform = 10;
+constexpr int64_t kRowsPerTransform = 12;
 
 /// [images, tiles along each spatial axis].
 Shape tiles_of(const ir::Var& conv, const Form& form) {
@@ -442,8 +440,12 @@ Dim prefers_winograd(const Kernel& kernel) {
                               : ceil_div(tiles, kTransformingBlock) * kRowsPerTransform;
   const Dim direct =
       max(product(ops::leading(anchor->tensor().shape)), kRowsPerFetch) * costs.pixel;
-  return kernel.tuned(Knob::Winograd,
-                      lt(tiles * costs.tile + for_weights * costs.products, direct));
+  // Where windows hold little but padding, few tiles would pass the guard.
+  const Dim is_filled = ge(4 * product(ops::leading(operand(anchor, 0)->tensor().shape)),
+                           product(ops::leading(anchor->tensor().shape)));
+  return kernel.tuned(
+      Knob::Winograd,
+      both(is_filled, lt(tiles * costs.tile + for_weights * costs.products, direct)));
 }
 
 void with_winograd(const Kernel& kernel, const ScheduleUser& use) {

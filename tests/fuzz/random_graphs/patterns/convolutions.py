@@ -126,10 +126,18 @@ def many_tiles(g):
 @pattern(1.5)
 def other_windows(g):
     """Winograd's other forms, on either side of the sizes from which they pay."""
-    kernel = g.choice([[3], [7], [11], [2, 2], [3, 3], [5, 5], [1, 7], [7, 1], [4, 3], [3, 3, 3], [3, 1, 1]])
+    kernel = g.choice(
+        [[3], [7], [11], [2, 2], [3, 3], [5, 5], [1, 7], [7, 1], [4, 3], [3, 3, 3], [3, 1, 1]]
+    )
     most = {1: 90, 2: 31, 3: 9}[len(kernel)]
     group = g.choice([1, 1, 1, 2])
-    x = g.input([g.dim(2), fixed(group * g.choice([7, 16, 24, 40])), *(g.dim(most, most // 3) for _ in kernel)])
+    x = g.input(
+        [
+            g.dim(2),
+            fixed(group * g.choice([7, 16, 24, 40])),
+            *(g.dim(most, most // 3) for _ in kernel),
+        ]
+    )
     return same_shape(g, conv(g, x, group * g.choice([8, 16, 48, 65]), kernel, group), 1)
 
 
@@ -143,7 +151,13 @@ def large_layer(g):
 @pattern(1.2)
 def chain(g):
     """What lies between its layers may outgrow the cache, for a batch or for one image."""
-    sizes = g.choice([[g.dim(3), g.dim(70, 20), g.dim(70, 20)], [g.dim(60), g.dim(9), g.dim(9)], [g.dim(2), g.dim(4000, 9)]])
+    sizes = g.choice(
+        [
+            [g.dim(3), g.dim(70, 20), g.dim(70, 20)],
+            [g.dim(60), g.dim(9), g.dim(9)],
+            [g.dim(2), g.dim(4000, 9)],
+        ]
+    )
     x = g.input([sizes[0], fixed(g.choice([3, 8])), *sizes[1:]])
     wide, ones = g.choice([72, 96]), [1] * (x.rank - 2)
     x = g.Relu(conv(g, x, wide, g.choice([ones, [3] * len(ones)])))
