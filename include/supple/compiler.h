@@ -36,8 +36,8 @@ struct CompileOptions {
   bool optimize = true;
   /// When false, each tensor has storage of its own, so a checked VM can guard every one.
   bool share_storage = true;
-  /// Whether 3x3 convolutions may use Winograd's algorithm. It is about twice as fast, and stores
-  /// their weights five times over.
+  /// Whether convolutions may use Winograd's algorithm. It is up to three times as fast, rounds
+  /// differently, and keeps a second form of small layers' weights in memory.
   bool winograd = true;
   /// How many residues of a tiled extent get code of their own. The default is all of them. With
   /// 0, one bounds-checked tile serves every size.
@@ -59,8 +59,8 @@ struct CompileOptions {
   bool skip_unsupported = false;
   /// The operators of an ONNX model that the host computes. Each VM must be given them too.
   std::vector<CustomOperator> custom_operators = {};
-  /// What a GPU rounds the operands of float32 products and convolutions to, for its tensor cores:
-  /// "float32" (not at all), "tf32" or "float16". Sums are float32 in each.
+  /// What the operands of float32 products and convolutions may be rounded to: "float32" (not at
+  /// all), "bfloat16" on a CPU, or "tf32" or "float16" on a GPU. Sums are float32 in each.
   std::string precision = "float32";
   /// True ends the compilation with `Cancelled`. It is asked very often and from several threads,
   /// so it should only read an atomic flag, which stays set. It must not throw.

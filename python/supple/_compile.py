@@ -65,13 +65,13 @@ def compile(
         dump: A folder for the IR after each pass, the kernels, the assembly and the bytecode.
         optimize: If False, each operator is a plain kernel of its own. For finding faults.
         share_storage: If False, each tensor has storage of its own, for a checked VM to guard.
-        winograd: If False, 3x3 convolutions are always direct: slower, with smaller weights.
+        winograd: If False, convolutions are always direct: slower, in less memory.
         weights: "float16", "int8" or "int4" rounds the weights of matrix products to that form,
             which loses accuracy and speeds up decoding.
         activations: "int8" rounds what 4-bit and 8-bit weights multiply, which is faster and less
             accurate. "float32" never does. By default each node's `accuracy_level` decides.
-        precision: "tf32" or "float16" lets a GPU round the operands of products and convolutions
-            for its tensor cores. Sums, and all other arithmetic, stay float32.
+        precision: "bfloat16" lets a CPU round the operands of products and convolutions, as "tf32"
+            or "float16" lets a GPU. Sums, and all other arithmetic, stay float32.
         residue_variants: How many residues of a tiled extent get code of their own; by default all.
         custom_operators: Those that functions of yours compute. The result passes them to its VMs.
     """

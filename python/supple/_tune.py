@@ -8,7 +8,6 @@ input; its best few candidates then compete at every size, and each range of siz
 import json
 import math
 import platform
-import re
 import tempfile
 import time
 from collections import defaultdict
@@ -120,8 +119,7 @@ def _record(ranges: Ranges, threads: int | None) -> bytes:
 
 def _candidates(workload: str) -> list[Settings]:
     """One setting at a time, the likeliest value of each first."""
-    has_winograd = re.match(r"conv b?f(16|32) 3x3x", workload) and " strides=1,1 " in workload
-    knobs = (_WINOGRAD if has_winograd else {}) | _DIRECT
+    knobs = (_WINOGRAD if workload.startswith("conv ") else {}) | _DIRECT
     ranked = [(i, {name: v}) for name, values in knobs.items() for i, v in enumerate(values)]
     return [settings for _, settings in sorted(ranked, key=lambda entry: entry[0])]
 

@@ -159,6 +159,13 @@ Expr within_one_turn(const Expr& x) {
   return blend(less(x, 0), neg(angle), angle) + cast(x * 0, DType::F64);
 }
 
+/// For a huge float64, from the C library's tangent.
+Expr sine_by_tangent(const Expr& x, UnaryOp op) {
+  const Expr t = unary(UnaryOp::Tan, x * 0.5);
+  const Expr sine = t * 2 / mul_add(t, t, like(x, 1));
+  return op == UnaryOp::Sin ? sine : sine / unary(UnaryOp::Tan, x);
+}
+
 /// Subtracts a multiple of pi (for the cosine, an odd multiple of pi / 2) in float64, where two
 /// parts of pi are enough for arguments up to 2^22.
 Expr sine(const Expr& x, UnaryOp op, bool has_library) {
@@ -175,7 +182,7 @@ Expr sine(const Expr& x, UnaryOp op, bool has_library) {
   const Expr tail = polynomial(z, {-0.166666597, 0.00833306927, -0.000198097681, 2.60605384e-06});
   const Expr size = blend(equal(r, 0), r, clamp(mul_add(r, z * tail, r), -1, 1));
   const Expr value = flip_sign(size, cast(bits(rounded), DType::I32) << 31);
-  return has_library ? select(is_huge, cast(unary(op, wide), DType::F32), value) : value;
+  return has_library ? select(is_huge, cast(sine_by_tangent(wide, op), DType::F32), value) : value;
 }
 
 /// In float64, to about 38 bits, for a float32 that is positive and finite.
@@ -289,14 +296,13 @@ Expr remainder(const Expr& x, const Expr& y) {
   return with_sign_of(x, cast(rest, DType::F32));
 }
 
-/// c[0] + c[1] x + ..., where c[k] is 1 / (first + k)!, up to the term with `last`!.
-Expr taylor(const Expr& x, int first, int last) {
-  double factorial = 1;
-  for (int k = 2; k <= last; ++k) factorial *= k;
-  Expr series = like(x, 1 / factorial);
-  for (int k = last; k > first; --k) {
-    factorial /= k;
-    series = mul_add(series, x, like(x, 1 / factorial));
+/// c[0] + c[1] x + ..., where c[k] is 1 / (first + k step)!, up to the term with `last`!.
+Expr taylor(const Expr& x, int first, int last, int step = 1) {
+  Expr series;
+  for (int n = last; n >= first; n -= step) {
+    double factorial = 1;
+    for (int k = 2; k <= n; ++k) factorial *= k;
+    series = series ? mul_add(series, x, like(x, 1 / factorial)) : like(x, 1 / factorial);
   }
   return series;
 }
@@ -313,6 +319,23 @@ Expr double_exp(const Expr& x) {
     return bitcast(bits(k + (kRounder64 + 1023)) << 52, DType::F64);
   };
   return (mul_add(r * r, taylor(r, 2, 13), r) + 1) * power(half) * power(n - half);
+}
+
+/// As `sine`, with pi in four parts. The first three are so short that their products are exact.
+Expr double_sine(const Expr& x, UnaryOp op) {
+  constexpr std::array kPi = {0x1.921fb544p+1, 0x1.0b4611a4p-33, 0x1.13198a2cp-64,
+                              0x1.01b839a25204ap-95};
+  constexpr int kLastPower = 21;
+  const bool cosine = op == UnaryOp::Cos;
+  const Expr rounded = cosine ? fma(x, 1 / pi, 0.5) + kRounder64 : fma(x, 1 / pi, kRounder64);
+  const Expr turns = cosine ? rounded - kRounder64 - 0.5 : rounded - kRounder64;
+  Expr r = x;
+  for (const double part : kPi) r = fma(turns, -part, r);
+  const Expr z = neg(r * r);
+  const Expr size =
+      blend(equal(r, 0), r, clamp(mul_add(r * z, taylor(z, 3, kLastPower, 2), r), -1, 1));
+  const Expr value = bitcast(binary(BinaryOp::Xor, bits(size), bits(rounded) << 63), DType::F64);
+  return select(greater(abs(x), 0x1p22), sine_by_tangent(x, op), value);
 }
 
 Expr double_tanh(const Expr& x) {
@@ -396,6 +419,7 @@ Expr approximate(const Expr& expr, bool has_library) {
   if (!single) {
     if (node->op == UnaryOp::Exp) return double_exp(x);
     if (node->op == UnaryOp::Tanh) return double_tanh(x);
+    if (node->op == UnaryOp::Sin || node->op == UnaryOp::Cos) return double_sine(x, node->op);
     if (node->op != UnaryOp::Sigmoid) return {};
     const Expr power = unary(UnaryOp::Exp, neg(abs(x)));
     return blend(less(x, 0), power, like(x, 1)) / (power + 1);

@@ -8,7 +8,7 @@
 ///     Exp 3   Log 1   Erf 7   Tanh 4   Sigmoid 4   Sin, Cos 3   Pow 1 (2 for a constant exponent)
 ///     Tan 6   Asin, Acos, Atan 3   Sinh, Cosh 8   Asinh, Acosh, Atanh 4   Rem 0
 ///
-/// Float64 has Exp, to 1 unit, and Tanh, to 4. Its other functions call the C library.
+/// Float64 has Exp, to 1 unit, and Tanh, Sin and Cos, to 4. Its other functions call the C library.
 ///
 /// Exp and Sigmoid give zero in place of results under 2e-38, and so never meet a subnormal number.
 namespace supple::kernel {
@@ -17,8 +17,8 @@ namespace supple::kernel {
 constexpr bool is_transcendental(UnaryOp op) { return op > UnaryOp::Sqrt; }
 
 /// `expr`, a `Unary` or a `Binary`, with its outermost operator expanded; or no expression if there
-/// is no approximation of it. Sin and Cos leave huge arguments to their float64 versions, if
-/// the back end `has_library` for those.
+/// is no approximation of it. Sin and Cos leave huge arguments to the C library, which
+/// for float32 they do only if the back end `has_library`.
 Expr approximate(const Expr& expr, bool has_library = true);
 
 // Functions that are formulas over the others, for float32 and float64. Each keeps the digits that

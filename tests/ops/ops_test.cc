@@ -129,6 +129,7 @@ TEST_F(Ops, EachWeightFormatGivesBackWhatItPacked) {
   for (const MicroKernel& kernel : micro_kernels()) {
     Packing packing{&kernel, 4};
     const WeightFormat& format = kernel.format;
+    if (!format.pack) continue;
     const bool is_scaled = format.kind == WeightFormat::Kind::Scaled || packing.rounds_left();
     const DType type = packing.is_integer() ? DType::I8 : DType::F32;
     const DType stored = format.bits == 16 ? DType::BF16 : type;

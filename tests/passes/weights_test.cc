@@ -79,7 +79,8 @@ TEST(PackIntegers, TakesTheTargetsDotProduct) {
                         str("%sums = matmul_packed(%x, ", packed, ", width=4, columns=4)\n",
                             "(mul(cast(%sums, dtype=f32), f32[1, 1] {8}),)")));
   };
-  expect_packed("cpu:x86-64-v3,lanes=2", "i16[1, 64, 4] {0}, kernel=dot_pairs");
+  expect_packed("cpu:x86-64-v2,lanes=2", "i16[1, 64, 4] {0}, kernel=dot_pairs");
+  expect_packed("cpu:x86-64-v3,lanes=2", "i32[1, 32, 4] {0}, kernel=dot_quads");
   expect_packed("cpu:x86-64-v3,avxvnni,lanes=2", "i32[1, 32, 4] {0}, kernel=vnni_256");
 }
 
@@ -117,7 +118,7 @@ TEST(Winograd, AddsItsFormOnlyToWeightsThatLookLearned) {
   }
   learned += "}";
   expect_pass(then_fold(passes::add_winograd_weights), conv(learned),
-              conv(learned + ", f32[36, 1, 16, 16] {0}, f32[16] {1}, winograd=1"));
+              conv(learned + ", f32[1, 1, 36, 256] {0}, f32[16] {1}, winograd=1, transformed=1"));
   expect_unchanged(passes::add_winograd_weights, conv("f32[1, 1, 144, 16] {1}"));
 }
 

@@ -60,6 +60,12 @@ def test_zoo_check_counts_the_models(zoo):
     assert "1 passed, 0 failed" in run_app("apps.benchmark.check", zoo)
 
 
+def test_operator_benchmark_has_a_row_for_each_case():
+    output = run_app("apps.benchmark.operators", "Pad edge", "Trilu", "--rounds", 1)
+    rows = [line.split("|")[1].strip() for line in output.splitlines() if line.startswith("| ")]
+    assert rows[2:] == ["Pad edge", "Trilu"]
+
+
 def test_dispatch_benchmark_has_a_row_for_each_size():
     output = run_app("apps.benchmark.dispatch", "-m", 1, 7, "-k", 8, "-n", 20, "--rounds", 1)
     assert first_column(output)[:-1] == ["1", "7"]

@@ -16,7 +16,7 @@ CHAINS = {
         e = MaxPool<kernel_shape=[2,1], strides=[3,1], ceil_mode=1>(d) y = Conv(e, narrow)""",
     "pooled": """a = Conv<pads=[1,1,1,1]>(x, square) b = Relu(a)
         c = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(b) y = Conv(c, narrow)""",
-    "far padding": f"""{EXPAND} c = Conv<group=96, pads=[40,0,40,0]>(b, each) y = Conv(c, narrow)""",
+    "far pads": f"""{EXPAND} c = Conv<group=96, pads=[40,0,40,0]>(b, each) y = Conv(c, narrow)""",
 }
 
 

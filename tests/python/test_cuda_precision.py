@@ -133,7 +133,7 @@ def test_an_overflow_at_run_time_is_an_error():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": "cuda", "precision": "half"}, "expected float32, tf32 or float16"),
+        ({"target": "cuda", "precision": "half"}, "expected float32, bfloat16, tf32 or float16"),
         ({"precision": "float16"}, "needs a GPU"),
         ({"target": "cuda", "precision": 16}, "precision"),
     ],

@@ -138,7 +138,7 @@ def some_floats(dtype):
     [
         *((name, "float", units) for name, units in UNITS.items()),
         ("Exp", "double", 1),
-        ("Tanh", "double", 4),
+        *((name, "double", 4) for name in ("Tanh", "Sin", "Cos")),
     ],
 )
 def test_functions_keep_their_digits(target, name, kind, units):

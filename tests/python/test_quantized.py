@@ -96,7 +96,7 @@ def test_integer_convolutions_pad_with_the_zero_point(target, dtype, shape, grou
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
-def test_a_qdq_graph_runs_on_integers(dtype):
+def test_a_qdq_graph_runs_on_integers(dtype, tmp_path):
     """The scales are powers of two, so that the float graph is exact too."""
     made = parse(
         """g (float[n, 24, h, w] x) => (float[n, 24, ?, ?] y) {
@@ -116,11 +116,12 @@ def test_a_qdq_graph_runs_on_integers(dtype):
         w2=integers("int8", 24, 40, 1, 1),
         s2=np.float32(2**-9),
     )
-    exe, run = open_checked(made)
+    _, run = open_checked(made, dump=tmp_path)
     _, plain = open_checked(made, optimize=False)
     for x in (normal(1, 24, 1, 1), normal(2, 24, 9, 14)):
         np.testing.assert_array_equal(run(x=x), plain(x=x))
-    assert [name.split()[1] for name in workloads(exe, x=x)] == ["i32", "i32"]
+    fused = next(tmp_path.glob("*fuse.sir")).read_text()
+    assert re.findall(r"(\w+)\[[^=\n]*\] = (?:conv|matmul)", fused) == ["i32", "i32"]
     fused = [call.nodes for call in kernels(exe, {"x": x}) if call.workload]
     assert all(any("(QuantizeLinear)" in node for node in nodes) for nodes in fused)
 

@@ -138,8 +138,8 @@ def test_bench_profiles_and_traces(capsys):
     assert "node 'second' (MatMul)" in product[0]["nodes"]
 
 
-def test_a_file_without_winograd_is_smaller():
+def test_a_file_without_winograd_lacks_only_its_code():
     assert main(["compile", "model.onnx", "-o", "fast.supple"]) == 0
     assert main(["compile", "model.onnx", "--no-winograd", "-o", "small.supple"]) == 0
     saved = Path("fast.supple").stat().st_size - Path("small.supple").stat().st_size
-    assert saved >= 36 * 16 * 40 * 4
+    assert 0 < saved < 36 * 16 * 40 * 4

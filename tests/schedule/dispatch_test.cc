@@ -108,7 +108,10 @@ TEST_P(Dispatch, CoversTheLastColumnsWithNarrowerTiles) {
   const int lanes = target_.lanes(DType::F32);
   columns_ += lanes;
   build(std::nullopt);
-  EXPECT_EQ(tiles_for(most_), (std::set{tile(most_), str("tile_f32_", most_, "x", lanes)}));
+  const auto of = [&](int vectors) { return str("tile_f32_", most_, "x", vectors * lanes); };
+  // Where the widest tile has four vectors, the last five are two and three.
+  EXPECT_EQ(tiles_for(most_),
+            tile(most_) == of(4) ? (std::set{of(4), of(2), of(3)}) : (std::set{of(2), of(1)}));
 }
 
 TEST_P(Dispatch, FallsBackToABoundedTileBeyondItsVariants) {

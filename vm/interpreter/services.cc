@@ -81,6 +81,11 @@ void Services::run(Task task, void* closure, int64_t count, int64_t scratch_byte
   for (MemoryBlock& block : std::span(blocks, count == 1 ? 1 : thread_count_))
     prepare_scratch(block, scratch_bytes);
   pool_.run(task, closure, count, blocks);
+  if (level_ > 1 || inner_bytes_ == 0) return;
+  // The next time, any thread may get the task whose own loops took the most.
+  const int64_t most = std::exchange(inner_bytes_, 0);
+  for (MemoryBlock& block : std::span(scratch_).subspan(thread_count_))
+    prepare_scratch(block, most);
 }
 
 /// A loop inside a task that runs beside others stays on the task's thread.
@@ -89,6 +94,7 @@ void Services::run_alone(Task task, void* closure, int64_t count, int64_t scratc
   if (memory_.checked() || block.capacity < padded(scratch_bytes)) {
     const std::scoped_lock lock(memory_mutex_);
     prepare_scratch(block, scratch_bytes);
+    inner_bytes_ = std::max(inner_bytes_, scratch_bytes);
   }
   for (int64_t index = 0; index < count; ++index) task(closure, index, block.data);
 }

@@ -72,7 +72,8 @@ class Services : public Context {
   std::vector<MemoryBlock> scratch_;  ///< For each level of loops, and each thread.
   int64_t level_ = 0;                 ///< How many loops `run` is in.
   bool is_shared_ = false;            ///< Whether several threads serve the innermost of them.
-  std::mutex memory_mutex_;           ///< For `memory_`, while they do.
+  std::mutex memory_mutex_;           ///< For `memory_` and the next, while they do.
+  int64_t inner_bytes_ = 0;  ///< The most scratch that a loop in one of their tasks has lacked.
   int64_t check_ = 0;
   std::array<int64_t, 128> values_ = {};
   size_t value_count_ = 0;

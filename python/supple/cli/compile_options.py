@@ -39,15 +39,15 @@ def add_to(command: ArgumentParser, *, takes_record: bool = True) -> None:
         ),
         group.add_argument(
             "--precision",
-            choices=["float32", "tf32", "float16"],
-            help="what a GPU rounds the operands of products to; by default float32",
+            choices=["float32", "bfloat16", "tf32", "float16"],
+            help="what the operands of products may be rounded to; by default float32",
         ),
         group.add_argument(
             "--no-winograd",
             dest="winograd",
             action="store_const",
             const=False,
-            help="a smaller file, with slower 3x3 convolutions",
+            help="slower convolutions, in less memory",
         ),
         group.add_argument(
             "--custom-operators",

@@ -162,6 +162,23 @@ Tensor convolve_transposed(const Node& node, const Tensor& x, const Tensor& weig
       eq(weights.dim(0) % groups, 0),
       message(weights.dim(0), " input channels do not make ", Dim(groups), " groups"));
 
+  if (groups == 1 && dilations == Axes(count, 1) &&
+      product(part(x.shape(), 2, x.rank())) == Dim(1)) {
+    // One pixel, as a generator starts from, meets each tap once.
+    const Shape filters = joined({taps, {weights.dim(1)}});
+    const Tensor matrix =
+        reshape(move_axis(weights, 1, count + 1), {weights.dim(0), product(filters)});
+    const Tensor full =
+        reshape(matmul(reshape(x, part(x.shape(), 0, 2)), matrix), joined({{x.dim(0)}, filters}));
+    Shape before(x.rank(), 0);
+    Shape after = before;
+    for (int64_t i = 0; i < count; ++i) {
+      before[1 + i] = -crop.starts[i];
+      after[1 + i] = crop.starts[i] + crop.lengths[i] - taps[i];
+    }
+    return pad(full, before, after, like(full, 0));
+  }
+
   std::vector<Axis> axes;
   Axes interleaved = {0};
   Shape merged = {x.dim(0)};

@@ -88,14 +88,9 @@ std::optional<Link> as_link(const Group& group) {
     return std::nullopt;
   link.may_continue = !as_op(root, ops::kInsert);
   const Var& value = link.may_continue ? root : ops::operand(root, 1);
-  const auto keeps_rows = [&](const Var& var) {
-    return var == root || op_of(var).fusion == Fusion::Elementwise || var->tensor().shape != shape;
-  };
-  if (value->tensor().shape != shape ||
-      (link.may_continue && root != anchor && op_of(root).fusion != Fusion::Elementwise) ||
-      !std::ranges::all_of(stages[0].epilogue, keeps_rows)) {
-    return std::nullopt;
-  }
+  const bool moves =
+      link.may_continue && root != anchor && op_of(root).fusion != Fusion::Elementwise;
+  if (moves || value->tensor().shape != shape) return std::nullopt;
   link.source = source_of(ops::operand(anchor, 0), members);
   if (!packing) return link;
   link.has_winograd = packing->has_winograd;
@@ -110,7 +105,11 @@ std::optional<Link> as_link(const Group& group) {
 bool gains(const Link& before, const Link& after, int64_t cache) {
   // Winograd's algorithm fills the cache itself, so only an image that a pool shrinks is worth it.
   if (before.has_winograd) return after.kind == Kind::Pool && before.weight_bytes <= 2 * cache;
-  const int64_t most = before.is_light() || after.is_light() ? cache / 4 : cache / 64;
+  // Two products are joined only if both are shallow, and take an image's many pixels.
+  const bool is_image = before.anchor->tensor().shape.size() > 3;
+  const int64_t most = before.is_light() || after.is_light() ? cache / 4
+                       : is_image                            ? cache / 64
+                                                             : 0;
   return !after.has_winograd && std::max(before.weight_bytes, after.weight_bytes) <= most &&
          (before.kind != Kind::Map || after.kind != Kind::Map);
 }

@@ -38,6 +38,14 @@ Quantized in_bytes(Quantized q) {
 std::pair<int, int> range_of(Tensor values) {
   while (const auto moved = defined_by(values, {ops::kTranspose, ops::kReshape, ops::kSlice}))
     values = moved->operands[0];
+  if (const auto joined = defined_by(values, ops::kConcat)) {
+    std::vector<int> ends;
+    for (const Tensor& part : joined->operands) {
+      const auto [least, most] = range_of(part);
+      ends.insert(ends.end(), {least, most});
+    }
+    return {std::ranges::min(ends), std::ranges::max(ends)};
+  }
   const int first = is_signed(values.dtype()) ? INT8_MIN : 0;
   const auto* constant = values.var()->as<ir::Constant>();
   if (!constant || info(values.dtype()).bits != 8 || values.size() == Dim(0))

@@ -9,6 +9,9 @@
 namespace supple::schedule::cpu {
 namespace {
 
+/// How far along its rows a transpose fetches what it will write.
+constexpr int64_t kTilesAhead = 8;
+
 class Hoister {
  public:
   Hoister(Builder& builder, Shape varying) : builder_(builder), varying_(std::move(varying)) {}
@@ -141,7 +144,16 @@ void copy_transposed(const Kernel& kernel, const Matrix& from, const Matrix& to,
       const Dim y = at[1] * side;
       const Dim x = at[0] * side;
       builder.when(
-          both(le(y + side, given[2]), le(x + side, given[3])), [&] { tile(y, x, side, side); },
+          both(le(y + side, given[2]), le(x + side, given[3])),
+          [&] {
+            // The hardware does not follow so many streams.
+            for (int i = 0; i < side; ++i) {
+              builder.add({kernel::Prefetch{out, (x + i) * given[1] + y + kTilesAhead * side}});
+
+              builder.add({kernel::Prefetch{in, (y + i) * given[0] + x + 2 * side}});
+            }
+            tile(y, x, side, side);
+          },
           [&] { tile(y, x, given[2] - y, given[3] - x); });
     });
     return std::make_shared<kernel::Function>(

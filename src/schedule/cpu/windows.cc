@@ -17,6 +17,7 @@ constexpr int64_t kMaxUnrolled = 12;
 /// Beyond this, most of what lies between the taps along an outer axis is of no use to a task.
 constexpr int64_t kMostDilation = 2;
 constexpr int64_t kMostLastDilation = 64;
+constexpr int64_t kFewChannels = 4;
 /// The stretch has room for this many times a window's reach. When it is full, one is copied again.
 constexpr int64_t kReaches = 4;
 
@@ -44,6 +45,8 @@ class Windows {
         return false;
       }
     }
+    // The windows of a volume reach over whole planes, which only a few channels keep small.
+    if (taps_.size() > 2 && taps_[0] != Dim(1) && !prove(le(channels_, kFewChannels))) return false;
     const Dim apart = product(ops::to_shape(window.strides));
     return exact_quotient(channels_, format_.group()) && prove(lt(apart, product(taps_)));
   }
