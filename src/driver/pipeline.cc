@@ -112,6 +112,7 @@ class Pipeline {
     run("common-subexpressions", passes::eliminate_common_subexpressions);
     tidy();
     run("layout", passes::propagate_layout);
+    if (!target_.gpu) run("filter-banks", passes::multiply_filter_banks);
     tidy();
     compute_what_is_read();
     run("reserve-sequences", passes::reserve_sequences);

@@ -110,13 +110,25 @@ Expr tanh(const Expr& x) {
 }
 
 /// A rational function fitted up to 3.9. From there it rises past 1, so the clamp makes it exact.
-Expr erf(const Expr& x) {
-  const Expr bounded = clamp(x, -4.5, 4.5);
+/// A moderate constant that `x` is scaled by, as in GELU, goes into the coefficients.
+Expr erf(Expr x) {
+  double s = 1;
+  const auto* scaled = x.as<Binary>();
+  const bool is_scaled = scaled && (scaled->op == BinaryOp::Mul || scaled->op == BinaryOp::Div);
+  if (const auto* factor = is_scaled ? scaled->b.as<Const>() : nullptr) {
+    if (const double by = std::get<double>(factor->value); by >= 0.5 && by <= 2) {
+      s = scaled->op == BinaryOp::Mul ? by : 1 / by;
+      x = Expr(scaled->a);
+    }
+  }
+  const auto term = [&](double coefficient, int power) { return coefficient * std::pow(s, power); };
+  const Expr bounded = clamp(x, -4.5 / s, 4.5 / s);
   const Expr z = bounded * bounded;
-  const Expr p =
-      polynomial(z, {1.12837911, 0.188660875, 0.0513695069, 0.00354023976, 0.000230004443});
-  const Expr q = polynomial(
-      z, {1, 0.500528812, 0.11237248, 0.0143422792, 0.00104521471, 2.32414259e-05, -1.1346846e-07});
+  const Expr p = polynomial(z, {term(1.12837911, 1), term(0.188660875, 3), term(0.0513695069, 5),
+                                term(0.00354023976, 7), term(0.000230004443, 9)});
+  const Expr q =
+      polynomial(z, {1, term(0.500528812, 2), term(0.11237248, 4), term(0.0143422792, 6),
+                     term(0.00104521471, 8), term(2.32414259e-05, 10), term(-1.1346846e-07, 12)});
   return clamp(bounded * p / q, -1, 1);
 }
 

@@ -5,6 +5,10 @@
 namespace supple::nn {
 namespace {
 
+/// With so small a state, a trip of a loop takes as long as a step does, so each makes several.
+constexpr int64_t kMostUnrolledState = 32;
+constexpr int64_t kUnrolledSteps = 8;
+
 /// `count` gates of `x`, from number `first` on.
 Tensor gates(const RecurrentLayer& w, const Tensor& x, int64_t first, int64_t count = 1) {
   const Dim hidden = w.recurrent.dim(0);
@@ -82,21 +86,40 @@ State recurrence(const RecurrentLayer& layer, const Tensor& x, const State& init
   ir::Builder& builder = inputs.builder();
   const Dim steps = inputs.dim(0);
   const Tensor zero = like(inputs, 0);
-  const auto step = [&](const Dim& trip, const Values& carried) {
-    const Dim time = options.is_reverse ? steps - 1 - trip : trip;
-    State state;
-    for (const ir::Var& value : carried) state.emplace_back(builder, value);
+  const auto step = [&](const Dim& number, State& state) {
+    const Dim time = options.is_reverse ? steps - 1 - number : number;
     State next = next_state(layer, row(inputs, time), state);
     Tensor output = next[0];
     if (lengths) {
-      const Tensor is_active = number(*lengths, time) < *lengths;
+      const Tensor is_active = nn::number(*lengths, time) < *lengths;
       output = where(is_active, output, zero);
       for (size_t i = 0; i < next.size(); ++i) next[i] = where(is_active, next[i], state[i]);
     }
-    return Trip{values_of(next), options.keeps_all ? Values{output.var()} : Values{}};
+    state = next;
+    return output;
   };
-  const LoopResult result =
-      run_loop(builder, {.limit = steps, .initial = values_of(initial)}, step);
+  LoopResult result{values_of(initial), {}};
+  std::vector<Tensor> parts;
+  const auto run = [&](const Dim& first, const Dim& trips, int64_t unrolled) {
+    const auto trip = [&](const Dim& number, const Values& carried) {
+      State state;
+      for (const ir::Var& value : carried) state.emplace_back(builder, value);
+      std::vector<Tensor> rows;
+      rows.reserve(unrolled);
+      for (int64_t i = 0; i < unrolled; ++i)
+        rows.push_back(step(first + number * unrolled + i, state));
+      return Trip{values_of(state),
+                  options.keeps_all ? Values{ops::concat(rows, 0).var()} : Values{}};
+    };
+    result = run_loop(builder, {.limit = trips, .initial = result.carried}, trip);
+    if (options.keeps_all)
+      parts.push_back(ops::reshape({builder, result.stacked.front()},
+                                   ops::joined({trips * unrolled}, initial[0].shape())));
+  };
+  const int64_t unrolled =
+      prove(le(layer.recurrent.dim(0), kMostUnrolledState)) ? kUnrolledSteps : 1;
+  run(0, steps / unrolled, unrolled);
+  if (steps % unrolled != Dim(0)) run(steps - steps % unrolled, steps % unrolled, 1);
 
   State outputs;
   for (const ir::Var& value : result.carried) {
@@ -105,7 +128,7 @@ State recurrence(const RecurrentLayer& layer, const Tensor& x, const State& init
     outputs.push_back(lengths ? where(*lengths > 0, last, zero) : last);
   }
   if (options.keeps_all) {
-    const Tensor all(builder, result.stacked.front());
+    const Tensor all = ops::concat(parts, 0);
     outputs.push_back(options.is_reverse ? flipped(all, 0) : all);
   }
   return outputs;

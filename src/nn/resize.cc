@@ -190,7 +190,10 @@ Tensor filter(const ResizeOptions& options, const Tensor& given,
   for (; options.antialias && !axes.empty(); axes = axes.subspan(1))
     x = resample_antialiased(options, x, axes.front());
   while (!axes.empty()) {
-    const size_t count = std::min(at_once, axes.size());
+    // Where rows become several each, they are resized first, while they are few.
+    const bool multiplies_rows =
+        axes.size() > 1 && prove(ge(axes.end()[-2].to, 2 * axes.end()[-2].from));
+    const size_t count = multiplies_rows ? 1 : std::min(at_once, axes.size());
     x = resample(options, x, axes.last(count));
     axes = axes.first(axes.size() - count);
   }

@@ -2,12 +2,25 @@
 
 #include <algorithm>
 
+#include "kernel/free_symbols.h"
 #include "ops/family.h"
 #include "ops/procedures.h"
 #include "ops/statistics.h"
 
 namespace supple::ops {
 namespace {
+
+/// `term`, which gathers nothing where a mask hides its whole row.
+Expr skipping_gathers(const Expr& term, const Dim& column) {
+  const auto* choice = term.as<kernel::Select>();
+  if (!choice || !choice->no.as<kernel::Const>() || !column.is_symbol() ||
+      kernel::FreeSymbols().uses(choice->condition, column))
+    return term;
+  bool gathers = false;
+  kernel::visit(choice->yes,
+                [&](const Expr& expr) { gathers = gathers || expr.as<kernel::Bind>(); });
+  return gathers ? select(choice->condition, choice->yes, choice->no) : term;
+}
 
 Definition define_reduce() {
   Definition op =
@@ -34,7 +47,9 @@ Definition define_reduce() {
     const Axes& axes = given.axes;
     Shape source = index;
     const std::function<Expr(size_t)> from = [&](size_t i) {
-      if (i == axes.size()) return cast(use.read(0, source), compute_type(use.result.dtype));
+      if (i == axes.size())
+        return cast(skipping_gathers(use.read(0, source), index.back()),
+                    compute_type(use.result.dtype));
       return kernel::reduce(given.by, use.shape(0)[axes[i]], [&](const Dim& position) {
         source[axes[i]] = position;
         return from(i + 1);

@@ -23,6 +23,7 @@ ir::Module simplify(const ir::Module& module);
 ir::Module eliminate_common_subexpressions(const ir::Module& module);
 ir::Module eliminate_dead_code(const ir::Module& module);
 ir::Module propagate_layout(const ir::Module& module);
+ir::Module multiply_filter_banks(const ir::Module& module);
 ir::Module sink_slices(const ir::Module& module);
 ir::Module write_caches_in_place(const ir::Module& module);
 ir::Module merge_sibling_products(const ir::Module& module);

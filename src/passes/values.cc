@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <numeric>
 #include "ir/traverse.h"
 #include "ir/value_map.h"
 #include "ops/family.h"
@@ -63,6 +64,15 @@ bool Constants::contains(const Var& root) {
     pending.pop_back();
   }
   return known_.at(root);
+}
+
+bool changes_layout(const Var& var, bool to_last) {
+  const auto moved = ops::kTranspose.match(var);
+  if (!moved) return false;
+  ops::Axes order(moved->permutation.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, to_last ? order.begin() + 2 : order.end() - 1, order.end());
+  return moved->permutation == order;
 }
 
 }  // namespace supple::passes

@@ -37,4 +37,7 @@ inline bool ends_region(const Var& var) {
   return var->as<ir::MatchShape>() || var->as<ir::MatchValues>();
 }
 
+/// Whether `var` moves the channels of an image from the second axis to the last, or back.
+bool changes_layout(const Var& var, bool to_last);
+
 }  // namespace supple::passes

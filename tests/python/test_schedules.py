@@ -1,5 +1,6 @@
 """Kernels at sizes that reach each of their variants, on each kind of target."""
 
+import itertools
 import re
 
 import numpy as np
@@ -283,3 +284,94 @@ def test_positions_beyond_32_bits_in_a_tensor_that_is_never_stored(dims, far):
     x = normal(2, 37)
     want = np.pad(x, [(0, 0), (9, 9)]), np.pad(x[:, 1:2], [(0, 0), (1, 2)])
     assert_gives(made, [({"x": x}, *want)])
+
+
+@pytest.mark.parametrize("target", TARGETS[:2])
+def test_few_rows_pack_a_large_operand_in_pieces(target):
+    made = parse("""
+      g (float[m, k] x, float[k, n] w, float[n, k] t) => (float[m, n] y, float[m, n] z) {
+        y = MatMul(x, w)  z = Gemm<transB=1>(x, t) }""")
+
+    def case(m, k, n):
+        x, w = whole(m, k), whole(k, n)
+        return {"x": x, "w": w, "t": np.ascontiguousarray(w.T)}, x @ w, x @ w
+
+    sizes = [(1, 1031, 1001), (3, 1031, 1001), (144, 513, 2050), (145, 513, 2050), (7, 9, 150_001)]
+    assert_gives(made, (case(*size) for size in sizes), target=target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_shallow_product_stores_only_its_own_columns(target):
+    made = parse("""
+      g (float[m, k] x, float[k, n] w) => (float[m, ?] y) {
+        p = MatMul(x, w)  y = Concat<axis=1>(x, p, x) }""")
+
+    def case(m, k, n):
+        x, w = whole(m, k), whole(k, n)
+        return {"x": x, "w": w}, np.hstack([x, x @ w, x])
+
+    sizes = itertools.product([1, 2, 7, 50], [0, 1, 16, 17], [1, 8, 24, 63, 64, 1000])
+    assert_gives(made, (case(*size) for size in sizes), target=target)
+
+
+@pytest.mark.parametrize(
+    ("weights", "window"),
+    [
+        ([40, 1, 10], "strides=[5]"),
+        ([64, 2, 8], "dilations=[3], pads=[30, 1]"),
+        ([50, 3, 2, 2], "strides=[3, 1], pads=[0, 1, 4, 0]"),
+    ],
+)
+def test_a_filter_bank_stays_channels_first(weights, window):
+    made = parse(
+        f"""g (float[n, {weights[1]}{", ?" * (len(weights) - 2)}] x) => (float[] y) {{
+          c = Conv<{window}>(x, w, b)  y = Relu(c) }}""",
+        w=normal(*weights),
+        b=normal(weights[0]),
+    )
+    sets = [{"x": normal(2, weights[1], *[n] * (len(weights) - 2))} for n in (10, 14, 131)]
+    names = [call.kernel for call in kernels(assert_agrees(made, sets), sets[0])]
+    assert not any(name.startswith("conv") for name in names)
+
+
+@pytest.mark.parametrize("hidden", [32, 33])
+@pytest.mark.parametrize("cell", ["LSTM", "GRU"])
+def test_a_small_recurrence_takes_several_steps_in_a_trip(cell, hidden):
+    rows = hidden * (4 if cell == "LSTM" else 3)
+    made = parse(
+        f"""g (float[t, n, 5] x, int32[n] lengths) => (float[] y, float[] last) {{
+          y, last = {cell}<hidden_size={hidden}, direction="bidirectional">(
+            x, w, r, "", lengths) }}""",
+        w=normal(2, rows, 5) / 3,
+        r=normal(2, rows, hidden) / 9,
+    )
+    sets = [{"x": normal(t, 3, 5), "lengths": np.int32([t, 1, t // 2])} for t in (1, 7, 8, 9, 27)]
+    assert_agrees(made, sets)
+
+
+def test_an_instance_norm_does_not_store_its_centered_input():
+    made = parse(
+        "g (float[n, 3, h, w] x) => (float[] y) { y = InstanceNormalization(x, s, s) }", s=normal(3)
+    )
+    inputs = {"x": normal(2, 3, 40, 50) + 9}
+    vm = supple.VM(assert_agrees(made, [inputs]), profile=True)
+    vm.run(inputs)
+    assert vm.profile().peak_bytes < 1.5 * inputs["x"].nbytes
+
+
+def test_regions_of_different_sizes_take_only_their_own_samples():
+    made = parse("""
+      g (float[n, 19, h, w] x, float[k, 4] boxes, int64[k] images) => (float[] y) {
+        y = RoiAlign<output_height=2, output_width=3>(x, boxes, images) }""")
+    boxes = np.float32([[0, 0, 29, 29], [3, 4, 5, 6], [10, 2, 12, 25]])
+    assert_agrees(
+        made, [{"x": normal(2, 19, 30, 30), "boxes": boxes, "images": np.int64([0, 1, 1])}]
+    )
+
+
+@pytest.mark.parametrize("image", [(1, 1), (2, 5), (9, 4)])
+def test_a_transposed_convolution_grows_a_few_pixels(image):
+    made = parse(
+        "g (float[n, 7, ?, ?] x) => (float[] y) { y = ConvTranspose(x, w) }", w=normal(7, 19, 4, 4)
+    )
+    assert_agrees(made, [{"x": normal(3, 7, *image)}])

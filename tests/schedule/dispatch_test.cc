@@ -91,8 +91,14 @@ class Dispatch : public ::testing::TestWithParam<const char*> {
 TEST_P(Dispatch, ReachesTheCodeOfEachResidue) {
   build(std::nullopt);
   EXPECT_EQ(tiles_for(most_), std::set{tile(most_)});
+  const int vectors = target_.vector_registers / 8;
   for (int residue = 1; residue < most_; ++residue) {
-    EXPECT_EQ(tiles_for(most_ + residue), (std::set{tile(most_), tile(residue)}));
+    // With fewer than eight sums, it shares the rows of the last full tile.
+    const int rows = most_ + residue;
+    EXPECT_EQ(tiles_for(rows),
+              (residue * vectors < 8 ? std::set{tile(rows / 2), tile((rows + 1) / 2)}
+                                     : std::set{tile(most_), tile(residue)}));
+    EXPECT_TRUE(tiles_for(most_ + rows).contains(tile(most_)));
   }
 }
 

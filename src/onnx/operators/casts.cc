@@ -41,8 +41,7 @@ Tensor to_exponent(const Tensor& given, const std::string& mode, bool saturates)
 /// the lowest value.
 Tensor truncated(const Tensor& x, DType type) {
   const double limit = std::ldexp(1.0, info(type).bits - 1);
-  const Tensor saturated = cast(x, type);
-  return where(x < limit, saturated, like(saturated, -limit));
+  return cast(where(x < limit, x, like(x, -limit)), type);
 }
 
 /// ONNX leaves floats that are out of range open, and models rely on what ONNX Runtime gives on

@@ -8,29 +8,6 @@
 namespace supple::importer {
 namespace {
 
-/// With strides of 1, the image is the sum of each tap's plane of `patches`, moved by that tap.
-Tensor overlaid(const Tensor& patches, const Shape& taps, const ops::Window& window,
-                const Shape& image) {
-  const int64_t count = std::ssize(taps);
-  const Shape outer = part(patches.shape(), 0, 2);
-  const Shape plane = joined({outer, Shape(count, 1), window.output});
-  Tensor total = like(patches, 0);
-  for (int64_t number = 0; number < *product(taps).constant(); ++number) {
-    const Shape tap = ops::unflatten(number, taps);
-    Shape before(count + 2, 0);
-    Shape after = before;
-    for (int64_t axis = 0; axis < count; ++axis) {
-      before[axis + 2] = tap[axis] * window.dilations[axis] - window.before[axis];
-      after[axis + 2] = image[axis] - before[axis + 2] - window.output[axis];
-    }
-    const Tensor own =
-        slice(patches, joined({{0, 0}, tap, Shape(count, 0)}), Shape(plane.size(), 1), plane);
-    total =
-        total + pad(reshape(own, joined({outer, window.output})), before, after, like(patches, 0));
-  }
-  return total;
-}
-
 Results import_col2im(const Node& node) {
   ir::Builder& builder = node.builder();
   const Tensor given = node.input(0, 3);
@@ -54,11 +31,15 @@ Results import_col2im(const Node& node) {
     subscripts.emplace_back(step * number(step, window.strides[axis]) +
                             tap * number(tap, window.dilations[axis]));
   }
-  constexpr int64_t kMostOverlaid = 16;
-  if (const auto area = product(taps).constant(); area > 0 && area <= kMostOverlaid &&
-                                                  window.strides == Axes(count, 1) &&
-                                                  given.dtype() != DType::Bool)
-    return cast(overlaid(patches, taps, window, image), given.dtype());
+  if (can_overlay(taps, window) && given.dtype() != DType::Bool) {
+    const Shape plane = joined({part(padded, 0, 2), Shape(count, 1), window.output});
+    const auto plane_of = [&](const Shape& tap) {
+      const Tensor own =
+          slice(patches, joined({{0, 0}, tap, Shape(count, 0)}), Shape(plane.size(), 1), plane);
+      return reshape(own, joined({part(padded, 0, 2), window.output}));
+    };
+    return cast(overlaid(plane_of, 2, taps, window, image), given.dtype());
+  }
   const Tensor whole = scatter(broadcast_to(like(patches, 0), padded), subscripts, patches,
                                given.dtype() == DType::Bool ? BinaryOp::Or : BinaryOp::Add);
   return cast(slice(whole, joined({{0, 0}, window.before}), Shape(count + 2, 1),

@@ -75,23 +75,25 @@ Results import_average_pool(const Node& node) {
 
 /// Where in its channel's image each of `largest` is first found, counted in row-major order.
 Tensor find_largest(const Pool& pool, const Tensor& largest) {
-  // The candidates are [batch, output..., channel, taps...].
+  // The candidates are [batch, output..., taps..., channel].
   const int64_t count = std::ssize(pool.taps);
   const int64_t rank = 2 * count + 2;
   std::vector<ops::Subscript> subscripts = {int64_t{0}};
   Tensor offset = ops::from_dim(largest.builder(), 0);
   Tensor is_inside = ops::from_dim(largest.builder(), 1, DType::Bool);
   for (int64_t axis = 0; axis < count; ++axis) {
-    const Tensor tap = ops::iota(largest.builder(), pool.taps[axis], count + 2 + axis, rank);
+    const Tensor tap = ops::iota(largest.builder(), pool.taps[axis], count + 1 + axis, rank);
     const Tensor at = first_taps(pool, axis, rank) + tap * number(tap, pool.window.dilations[axis]);
     const Tensor nearest = clamp(at, 0, number(at, pool.image[axis] - 1));
     subscripts.emplace_back(nearest);
     is_inside = is_inside & equal(at, nearest);
     offset = offset * number(at, pool.image[axis]) + at;
   }
-  subscripts.emplace_back(count + 1);
-  const Tensor candidates = gather(pool.x, subscripts, joined({largest.shape(), pool.taps}));
-  const Axes tap_axes = axis_range(count + 2, rank);
+  subscripts.emplace_back(rank - 1);
+  const Tensor candidates =
+      gather(pool.x, subscripts,
+             joined({ops::leading(largest.shape()), pool.taps, {largest.shape().back()}}));
+  const Axes tap_axes = axis_range(count + 1, rank - 1);
   const Tensor is_largest =
       equal(candidates, unsqueeze(largest, tap_axes)) | !equal(candidates, candidates);
   const Tensor found = where(is_inside & is_largest, offset, number(offset, shape::kMaxExtent));

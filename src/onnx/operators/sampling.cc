@@ -129,9 +129,14 @@ Results import_roi_align(const Node& node) {
       {count, rows.bins, columns.bins, rows.most_samples, columns.most_samples, x.dim(3)}, op);
   const Tensor in_bin = rows.samples * columns.samples;
   const auto pooled = [&] {
-    if (op == BinaryOp::Add) return sum(samples, {3, 4}) / max(in_bin, 1);
+    const Tensor is_sample = rows.is_sample & columns.is_sample;
+    if (op == BinaryOp::Add) {
+      const bool has_all = node.integer("sampling_ratio", 0) > 0;
+      return sum(has_all ? samples : where(is_sample, samples, like(x, 0)), {3, 4}) /
+             max(in_bin, 1);
+    }
     const Tensor lowest = like(x, -std::numeric_limits<double>::infinity());
-    const Tensor own = where(rows.is_sample & columns.is_sample, samples, lowest);
+    const Tensor own = where(is_sample, samples, lowest);
     return where(in_bin > 0, reduce(op, own, {3, 4}), like(x, 0));
   };
   return channels_first(cast(squeeze(pooled(), {3, 4}), given.dtype()));

@@ -15,6 +15,7 @@
 #include "onnx/operators/common.h"
 #include "onnx/operators/products.h"
 #include "onnx/operators/window.h"
+#include "ops/indexing.h"
 
 namespace supple::importer {
 namespace {
@@ -162,21 +163,24 @@ Tensor convolve_transposed(const Node& node, const Tensor& x, const Tensor& weig
       eq(weights.dim(0) % groups, 0),
       message(weights.dim(0), " input channels do not make ", Dim(groups), " groups"));
 
-  if (groups == 1 && dilations == Axes(count, 1) &&
-      product(part(x.shape(), 2, x.rank())) == Dim(1)) {
-    // One pixel, as a generator starts from, meets each tap once.
-    const Shape filters = joined({taps, {weights.dim(1)}});
-    const Tensor matrix =
-        reshape(move_axis(weights, 1, count + 1), {weights.dim(0), product(filters)});
-    const Tensor full =
-        reshape(matmul(reshape(x, part(x.shape(), 0, 2)), matrix), joined({{x.dim(0)}, filters}));
-    Shape before(x.rank(), 0);
-    Shape after = before;
-    for (int64_t i = 0; i < count; ++i) {
-      before[1 + i] = -crop.starts[i];
-      after[1 + i] = crop.starts[i] + crop.lengths[i] - taps[i];
-    }
-    return pad(full, before, after, like(full, 0));
+  const Shape image = part(x.shape(), 2, x.rank());
+  const ops::Window window{strides, dilations, crop.starts, image};
+  // A layer that only its taps make much larger is there to grow a few pixels, as a generator
+  // starts from. Its windows would hold mostly padding, so each pixel is multiplied by each tap
+  // instead.
+  constexpr int64_t kLeastGrowth = 3;
+  bool grows = groups == 1 && count > 1 && can_overlay(taps, window) && !is_half(x.dtype());
+  for (int64_t i = 0; i < count; ++i)
+    grows = grows && prove(ge(crop.lengths[i], image[i] + kLeastGrowth));
+  if (grows) {
+    const Dim outputs = weights.dim(1);
+    const Tensor products = matmul(
+        channels_last(x),
+        reshape(move_axis(weights, 1, count + 1), {weights.dim(0), product(taps) * outputs}));
+    const auto plane_of = [&](const Shape& tap) {
+      return slice(products, count + 1, ops::flatten(tap, taps) * outputs, outputs);
+    };
+    return overlaid(plane_of, 1, taps, window, crop.lengths);
   }
 
   std::vector<Axis> axes;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/operators/common.h"
+#include "ops/indexing.h"
 
 namespace supple::importer {
 
@@ -78,6 +79,30 @@ Shape taps_of(const Node& node, const Tensor& weights) {
     node.builder().require(gt(length, 0), message("the weights have shape ", weights.shape()));
   }
   return node.builder().simplify(taps);
+}
+
+bool can_overlay(const Shape& taps, const ops::Window& window) {
+  constexpr int64_t kMostTaps = 16;
+  const auto area = product(taps).constant();
+  return area > 0 && area <= kMostTaps && window.strides == Axes(taps.size(), 1);
+}
+
+Tensor overlaid(const std::function<Tensor(const Shape& tap)>& plane_of, int64_t first_axis,
+                const Shape& taps, const ops::Window& window, const Shape& image) {
+  std::optional<Tensor> total;
+  for (int64_t number = 0; number < *product(taps).constant(); ++number) {
+    const Shape tap = ops::unflatten(number, taps);
+    const Tensor plane = plane_of(tap);
+    Shape before(plane.rank(), 0);
+    Shape after = before;
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      const size_t at = first_axis + axis;
+      before[at] = tap[axis] * window.dilations[axis] - window.before[axis];
+      after[at] = image[axis] - before[at] - window.output[axis];
+    }
+    total = total.value_or(like(plane, 0)) + pad(plane, before, after, like(plane, 0));
+  }
+  return total.value();
 }
 
 }  // namespace supple::importer

@@ -30,4 +30,11 @@ PaddedWindow read_window(const Node& node, const Shape& image, const Shape& taps
 /// The spatial dims of weights [outputs, inputs, taps...], which kernel_shape may repeat.
 Shape taps_of(const Node& node, const Tensor& weights);
 
+bool can_overlay(const Shape& taps, const ops::Window& window);
+
+/// The reverse of sliding `window` over `image`: the sum of a plane for each of a few taps, moved
+/// by that tap. The planes' spatial axes start at `first_axis`.
+Tensor overlaid(const std::function<Tensor(const Shape& tap)>& plane_of, int64_t first_axis,
+                const Shape& taps, const ops::Window& window, const Shape& image);
+
 }  // namespace supple::importer

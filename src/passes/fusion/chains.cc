@@ -6,12 +6,12 @@
 #include "passes/fusion/chains.h"
 
 #include <algorithm>
-#include <numeric>
 #include <unordered_set>
 
 #include "ir/traverse.h"
 #include "ops/windows.h"
 #include "passes/fusion/stages.h"
+#include "passes/values.h"
 
 namespace supple::passes {
 namespace {
@@ -36,16 +36,6 @@ struct Link {
 
 bool may_fail(const Var& var) {
   return !op_of(var).failure.empty() && !(as_op(var, ops::kDiv) && is_float(var->tensor().dtype));
-}
-
-/// Whether `var` moves the channels of an image from the second axis to the last, or back.
-bool changes_layout(const Var& var, bool to_last) {
-  const auto moved = ops::kTranspose.match(var);
-  if (!moved) return false;
-  ops::Axes order(moved->permutation.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin() + 1, to_last ? order.begin() + 2 : order.end() - 1, order.end());
-  return moved->permutation == order;
 }
 
 /// The value outside `members` that `var` comes from element for element, if there is one path to
@@ -107,9 +97,7 @@ bool gains(const Link& before, const Link& after, int64_t cache) {
   if (before.has_winograd) return after.kind == Kind::Pool && before.weight_bytes <= 2 * cache;
   // Two products are joined only if both are shallow, and take an image's many pixels.
   const bool is_image = before.anchor->tensor().shape.size() > 3;
-  const int64_t most = before.is_light() || after.is_light() ? cache / 4
-                       : is_image                            ? cache / 64
-                                                             : 0;
+  const int64_t most = before.is_light() || after.is_light() ? cache / 4 : is_image ? cache / 8 : 0;
   return !after.has_winograd && std::max(before.weight_bytes, after.weight_bytes) <= most &&
          (before.kind != Kind::Map || after.kind != Kind::Map);
 }

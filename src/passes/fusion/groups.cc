@@ -96,8 +96,6 @@ bool is_mask_formula(const Var& var, int steps = 4) {
   });
 }
 
-bool is_repeated(const Var& var) { return is_free(var) || only_widens(var); }
-
 class Grouper {
  public:
   Grouper(const ir::Block& block, const ir::Facts& facts, bool merge)
@@ -138,6 +136,22 @@ class Grouper {
   Dim last_dim(const Var& var) const {
     const Shape& shape = var->tensor().shape;
     return shape.empty() ? Dim(1) : facts_.simplify(shape.back());
+  }
+
+  /// Whether `var` takes statistics from a tensor that is in memory anyway, since they are its own
+  /// and span more than a row.
+  bool only_centers(const Var& var) const {
+    if (!is_op(var, ops::kSub) || shape_of(ops::operand(var, 1)) == shape_of(var)) return false;
+    const Var& x = ops::operand(var, 0);
+    const auto is_statistic = [](const auto& use) {
+      return is_op(use.first, ops::kReduce) && !reduces_one_row(use.first);
+    };
+    return users_.at(x.get()).size() == 1 ? is_op(x, ops::kSub) && only_centers(x)
+                                          : std::ranges::any_of(users_.at(x.get()), is_statistic);
+  }
+
+  bool is_repeated(const Var& var) const {
+    return is_free(var) || only_widens(var) || only_centers(var);
   }
 
   /// Whether only the run knows if `var` repeats an operand along some axis.

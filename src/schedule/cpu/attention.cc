@@ -261,7 +261,8 @@ class AttentionTask {
 
   /// Few rows wait for memory, which delivers several plain streams fastest. So one element of each
   /// cache line is loaded first, from both halves of the keys and of the values side by side.
-  /// Prefetch instructions bring only half as much.
+  /// Prefetch instructions bring less. A single row makes do with them, since it reads each key
+  /// only once.
   void fetch(const Span& keys) {
     constexpr int64_t kLine = 16;
     const Dim half = let_size(builder_, "half", keys.count / 2);
@@ -283,7 +284,8 @@ class AttentionTask {
     const auto value = [&](const Dim& k, const Dim& column) {
       return all_.value(group_, start + k, column);
     };
-    builder_.when(le(all_.rows(), kBlockRows), [&] { fetch({start + keys.begin, keys.count}); });
+    builder_.when(both(gt(all_.rows(), 1), le(all_.rows(), kBlockRows)),
+                  [&] { fetch({start + keys.begin, keys.count}); });
     const Multiplier by_keys =
         RightOperand(kernel_, key, all_.depth(), all_.keys(), format_)
             .multiplier(all_.rows(), {(start + keys.begin) / width_, ceil_div(keys.count, width_)},

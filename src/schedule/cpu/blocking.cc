@@ -1,5 +1,6 @@
-// If all the panels fit in the second-level cache, blocks are short and wide, so the input and the
-// output stream. Otherwise they are tall, so that each panel that comes from afar serves many rows.
+// If all the panels fit in the second-level cache, or are shallow, blocks are short and wide, so
+// the input and the output stream. Otherwise they are tall, so that each panel that comes from afar
+// serves many rows.
 
 #include "schedule/cpu/blocking.h"
 
@@ -26,8 +27,10 @@ Blocking::Blocking(Builder& builder, const GemmSize& size, const GemmFormat& for
     : panels(let_size(builder, "panels", ceil_div(size.columns, format.width()), 1)) {
   const int width = format.width();
   // The panels get half of the cache. The left operand and the results pass through the other.
-  const Dim is_small = le(size.depth * panels * width + size.extra_row_elements * kShortBlock,
-                          l2_bytes / 2 / size_of(format.sums));
+  const Dim is_small =
+      either(le(size.depth, kShallow),
+             le(size.depth * panels * width + size.extra_row_elements * kShortBlock,
+                l2_bytes / 2 / size_of(format.sums)));
   const Dim is_in_place = size.computes_right ? le(size.rows, 2) : Dim(0);
   const Dim widest = tuned(Knob::GroupColumns, select(is_in_place, kLongestStrip,
                                                       select(is_small, kWideGroup, kNarrowGroup)));

@@ -7,6 +7,9 @@
 /// Sizes are formulas, so these rules run with the kernel; given numbers, they give numbers.
 namespace supple::schedule::cpu {
 
+/// A product of no more depth spends its time on writing the results.
+inline constexpr int64_t kShallow = 16;
+
 /// The columns that a row or two read at once of a right operand that is not packed.
 inline constexpr int64_t kLongestStrip = 2048;
 

@@ -1,5 +1,4 @@
 // Convolution by the direct algorithm: a GEMM for each group, whose rows are windows of the image.
-#include "schedule/cpu/rows.h"
 #include "schedule/cpu/windows.h"
 
 namespace supple::schedule::cpu {
@@ -23,13 +22,7 @@ void with_direct(const Kernel& kernel, const ScheduleUser& use) {
   gemm.right = [&](const Shape& group, const Span&, const Dim&) {
     return by_weights(kernel, anchor, group);
   };
-  gemm.finish = [&](const Shape& group, const Span& rows, const Span& columns, const auto& result,
-                    const Sink& sink) {
-    const Dim skipped = group[0] * size.columns;
-    write_epilogue(
-        kernel, rows, {skipped + columns.begin, columns.count},
-        [&](const Dim& row, const Dim& channel) { return result(row, channel - skipped); }, sink);
-  };
+  gemm.corner = [&](const Shape& group) { return std::array<Dim, 2>{0, group[0] * size.columns}; };
   with_gemm(kernel, gemm, use);
 }
 

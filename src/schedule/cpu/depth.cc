@@ -17,10 +17,11 @@ constexpr int64_t kTotalColumns = 256;
 
 }  // namespace
 
-Matrix Matrix::from(const Dim& row) const {
+Matrix Matrix::from(const Dim& row, const Dim& column) const {
   Matrix rest = *this;
-  rest.start.offset = start.offset + row * stride;
+  rest.start.offset = start.offset + row * stride + column;
   rest.row_offsets.offset = row_offsets.offset + row;
+  for (Matrix& other : rest.wanted) other = other.from(row, column);
   return rest;
 }
 
@@ -69,7 +70,7 @@ Multiplier in_sections(const Kernel& kernel, const Depth& depth, SectionMultipli
         const Dim corner = c.start.offset + down.begin * c.stride + across.begin;
         in_parts(depth.steps, depth.chunk * kChunksPerSection, [&](const Span& section) {
           multiply(a.from(down.begin), down.count, {columns.begin + across.begin, across.count},
-                   {{c.start.buffer, corner}, c.stride}, section);
+                   c.from(down.begin, across.begin), section);
           // Each section leaves the total so far in `c`.
           builder.loop("row", select(depth.is_deep, down.count, 0), [&](const Dim& row) {
             builder.vector_loop(round_up(across.count, lanes), lanes, [&](const Dim& column) {

@@ -12,8 +12,8 @@ namespace supple::schedule::cpu {
 
 /// Rows of elements, `stride` apart.
 struct Matrix {
-  /// The matrix from `row` on.
-  Matrix from(const Dim& row) const;
+  /// The matrix from `row` and `column` on.
+  Matrix from(const Dim& row, const Dim& column = 0) const;
 
   kernel::Pointer start;
   Dim stride;
@@ -21,6 +21,10 @@ struct Matrix {
   /// row_offsets[r] + step_offsets[k], counted in the words that a micro-kernel reads.
   kernel::Pointer row_offsets = {};
   kernel::Buffer step_offsets = {};
+  /// What to fetch while a product works on this matrix. For its results, that is what the epilogue
+  /// reads or writes at the same positions. For its left operand, it is the source of the next
+  /// rows.
+  std::vector<Matrix> wanted = {};
 };
 
 /// The most steps in a chunk, unless it is tuned.

@@ -5,8 +5,16 @@
 // while they are still in the cache. blocking.cc has the sizes of all these.
 
 #include "schedule/cpu/gemm.h"
+#include "schedule/cpu/matrices.h"
+#include "schedule/cpu/rows.h"
 
 namespace supple::schedule::cpu {
+namespace {
+
+/// How far ahead a tile fetches results that it stores itself.
+constexpr int64_t kColumnsAhead = 64;
+
+}  // namespace
 
 Span columns_of(Builder& builder, const Span& panels, int width, const Dim& columns) {
   const Dim begin = panels.begin * width;
@@ -47,15 +55,38 @@ void with_gemm(const Kernel& kernel, const Gemm& gemm, const ScheduleUser& use) 
     const kernel::Buffer results =
         builder.scratch("results", format.sums, blocking.block_rows * stride);
 
+    const auto [first_row, first_column] = gemm.corner(own.batch);
+    const std::vector<Matrix> wanted =
+        kernel.stage.attention ? std::vector<Matrix>() : matrices_of_epilogue(kernel, sink);
+    // Without an epilogue, a shallow product would spend much of its time copying from scratch.
+
+    const bool may_store =
+        kernel.value == kernel.stage.anchor && !wanted.empty() && sink.buffer->type == format.sums;
     for_each_block(builder, own.rows, blocking.block_rows, format.tile_rows, [&](const Span& rows) {
       const Matrix a = left(rows);
       const auto multiply_group = [&](const Span& group) {
         const Span columns = columns_of(builder, group, format.width(), size.columns);
-        multiply_by_right(a, rows.count, columns, {{results}, stride});
+        Matrix c{{results}, stride};
+        for (const Matrix& whole : wanted)
+          c.wanted.push_back(whole.from(first_row + rows.begin, first_column + columns.begin));
         const auto result = [&](const Dim& row, const Dim& column) {
-          return load(results, row * stride + column - columns.begin);
+          return load(results, row * stride + column - first_column - columns.begin);
         };
-        gemm.finish(own.batch, rows, columns, result, sink);
+        const Dim is_direct =
+            may_store ? both(le(size.depth, kShallow), eq(columns.count % format.lanes(), 0))
+                      : Dim(0);
+        builder.when(
+            is_direct,
+            [&] {
+              Matrix direct = c.wanted[0];
+              direct.wanted = {direct.from(0, kColumnsAhead)};
+              multiply_by_right(a, rows.count, columns, direct);
+            },
+            [&] {
+              multiply_by_right(a, rows.count, columns, c);
+              write_epilogue(kernel, {first_row + rows.begin, rows.count},
+                             {first_column + columns.begin, columns.count}, result, sink);
+            });
       };
       for_each_block(builder, own.panels, blocking.group_panels, format.tile_panels,
                      multiply_group);

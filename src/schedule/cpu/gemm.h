@@ -19,10 +19,8 @@ struct Gemm {
   std::function<Rows(const Shape& batch, const Dim& most)> left = {};
   std::function<Multiplier(const Shape& batch, const Span& panels, const Dim& most)> right = {};
 
-  /// Takes a block of results. `result` gives one from its row in the block and its column.
-  std::function<void(const Shape& batch, const Span& rows, const Span& columns,
-                     const std::function<Expr(const Dim&, const Dim&)>& result, const Sink& sink)>
-      finish = {};
+  /// The row and the column of the kernel's value at which the results of one product start.
+  std::function<std::array<Dim, 2>(const Shape& batch)> corner = {};
 };
 
 /// Splits the products among threads, and each thread's share into blocks that suit the caches.

@@ -9,6 +9,8 @@ namespace supple::schedule::cpu {
 
 using kernel::Builder;
 
+inline constexpr int64_t kCacheLine = 64;
+
 /// Consecutive positions.
 struct Span {
   Dim begin;

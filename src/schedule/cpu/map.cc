@@ -22,6 +22,7 @@ constexpr int64_t kCyclesPerRow = 4;
 constexpr int64_t kBlock = 64;
 /// A formula is written several times over only if it has at most this many nodes.
 constexpr int64_t kSmallFormula = 128;
+constexpr int kShortCost = 11;
 /// Rows that a long reduction reads side by side.
 constexpr int64_t kStreams = 8;
 
@@ -81,6 +82,17 @@ void with_blocks(const Kernel& kernel, Formula formula, size_t across, size_t do
   const Shape sides{formula.extents[across], formula.extents[down]};
   formula.take(std::max(across, down));
   formula.take(std::min(across, down));
+  // Blocks follow each other as they lie in the result, if its strides are known.
+  for (size_t last = formula.symbols.size(), axis = 0; axis + 1 < last; ++axis) {
+    const auto step = [&](size_t i) {
+      return coefficient(kernel.sink.address(formula.index), formula.symbols[i]);
+    };
+    if (const auto own = step(axis), inner = step(last - 1);
+        own && inner && prove(lt(*own, *inner))) {
+      std::swap(formula.symbols[axis], formula.symbols[last - 1]);
+      std::swap(formula.extents[axis], formula.extents[last - 1]);
+    }
+  }
   const auto write = [&](const Shape& at, const Sink& sink) {
     const Formula plane = at_position(formula, at);
     const Dim left = at.end()[-2] * kBlock;
@@ -141,7 +153,12 @@ class PieceWriter {
     streams_ = is_plain && is_long && kernel.stage.kind == StageKind::Reduce;
     int cost = 0;
     for (const ir::Var& var : kernel.function.body.bindings) cost += op_of(var).cost;
-    if (!reduces && is_plain && is_long) interleaved_ = interleaving(target, cost);
+    if (reduces || !is_plain || !is_long) return;
+    // Narrow results fill a vector. A short formula runs at the pace of memory, and with less
+    // counting between its loads more of them are in flight.
+    const int filling =
+        std::min(target.lanes(kernel.sink.buffer->type), kMaxLanes) / target.lanes(DType::F32);
+    interleaved_ = cost <= kShortCost ? std::max(filling, 2) : interleaving(target, cost);
   }
 
   bool needs_scratch() const { return streams_; }

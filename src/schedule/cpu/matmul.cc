@@ -5,6 +5,7 @@
 // probabilities do from its scores, that product's block is computed just before, also in scratch.
 
 #include "schedule/cpu/gemm.h"
+#include "schedule/cpu/matrices.h"
 #include "schedule/cpu/right_operand.h"
 #include "schedule/cpu/rounded.h"
 #include "schedule/cpu/rows.h"
@@ -52,32 +53,20 @@ class Product {
       if (buffer->type != format_.left) return std::nullopt;
       return Matrix{{buffer, first * shape.back()}, shape.back()};
     }
-    const Shape axes = row_axes();
-    Shape row;
-    for (const Dim& extent : axes)
-      row.push_back(extent == Dim(1) ? Dim(0) : Dim::index("row", extent));
-    const Dim k = Dim::index("k", shape.back());
-    const Expr element =
-        format_.as_left(kernel_.elements.at(a_, joined(left_index(batch, row), {k})));
+    const AnyPosition any(row_axes(), shape.back());
+    const Expr element = format_.as_left(left_at(batch, any));
     const auto* load = element.as<kernel::Load>();
-    if (!load || coefficient(load->index, k) != Dim(1)) return std::nullopt;
+    const auto matrix = load ? any.matrix_at({load->buffer, load->index}) : std::nullopt;
+    if (!matrix || !exact_quotient(matrix->stride, group())) return std::nullopt;
+    return matrix->from(first);
+  }
 
-    // The rows must be evenly spaced across all the axes that number them.
-    shape::Substitution origin{{k, 0}};
-    std::optional<Dim> stride;
-    for (size_t i = row.size(); i-- > 0;) {
-      if (!row[i].is_symbol()) continue;
-      origin.emplace(row[i], 0);
-      if (!stride) stride = coefficient(load->index, row[i]);
-      if (!stride) return std::nullopt;
-    }
-    const Dim start = substitute(load->index, origin);
-    const Dim step = substitute(stride.value_or(0), origin);
-    if (load->index != start + ops::flatten(row, axes) * step + k || !prove(ge(step, 0)) ||
-        !exact_quotient(step, group())) {
-      return std::nullopt;
-    }
-    return Matrix{{load->buffer, start + first * step}, step};
+  /// What the left operand is made from, from row `first` on.
+  std::vector<Matrix> sources_of_left(const Shape& batch, const Dim& first) const {
+    const AnyPosition any(row_axes(), a_->tensor().shape.back());
+    std::vector<Matrix> sources = any.matrices_in(left_at(batch, any));
+    for (Matrix& source : sources) source = source.from(first);
+    return sources;
   }
 
   Matrix left(const Elements& elements, const Shape& batch, const Span& rows,
@@ -129,6 +118,10 @@ class Product {
       round_row(kernel_, format_, {floats}, {rounded, before * stride}, length);
     });
     return {{rounded}, stride};
+  }
+
+  Expr left_at(const Shape& batch, const AnyPosition& any) const {
+    return kernel_.elements.at(a_, joined(left_index(batch, any.row), {any.column}));
   }
 
   Shape right_batch() const { return leading(b_->tensor().shape, is_packed_ ? 3 : 2); }
@@ -189,16 +182,16 @@ void with_matmul(const Kernel& kernel, const ScheduleUser& use) {
   gemm.left = [&](const Shape& batch, const Dim& most) -> Gemm::Rows {
     if (scores) return attend(kernel, product, scores, batch, most);
     return [=, &kernel, &product](const Span& rows) {
-      return product.left(kernel.elements, batch, rows, most);
+      Matrix left = product.left(kernel.elements, batch, rows, most);
+      left.wanted = product.sources_of_left(batch, rows.begin + rows.count);
+      return left;
     };
   };
   gemm.right = [&](const Shape& batch, const Span& panels, const Dim& most) {
     return product.right(batch, panels, most);
   };
-  gemm.finish = [&](const Shape& batch, const Span& rows, const Span& columns, const auto& result,
-                    const Sink& sink) {
-    const Span numbered{ops::flatten(batch, size.batch) * size.rows + rows.begin, rows.count};
-    write_epilogue(kernel, numbered, columns, result, sink);
+  gemm.corner = [&](const Shape& batch) {
+    return std::array<Dim, 2>{ops::flatten(batch, size.batch) * size.rows, 0};
   };
   with_gemm(kernel, gemm, use);
 }

@@ -3,7 +3,7 @@
 // With T rows in the largest tile, m rows are T * k + r: the full tile runs k times and then the
 // tile made for residue r, so no hot loop checks a bound. The columns are dispatched likewise, to
 // the widest tiles that they fill. A few rows in all would leave the multiply-add units waiting on
-// their own results, so they get wider tiles.
+// their own results, so they get wider tiles, and a short residue shares the rows of a full tile.
 //
 // These are helpers: a whole model shares one copy, whatever its producers and epilogues are.
 
@@ -22,7 +22,6 @@ using kernel::Pointer;
 
 /// Independent sums that keep two multiply-add units with a latency of four busy.
 constexpr int kSumsInFlight = 8;
-constexpr int64_t kCacheLine = 64;
 
 class Dispatcher {
  public:
@@ -39,6 +38,7 @@ class Dispatcher {
     Shape scalars{a_stride_, c_stride_, rows_, vectors_,     depth_,    first_,
                   end_,      chunk_,    adds_, next_stride_, next_pace_};
     if (in_.scales) scalars.push_back(block_);
+    scalars = ops::joined(scalars, wanted_strides_);
     return std::make_shared<kernel::Function>(
         kernel::Function{std::move(name), in_.all(), scalars, builder_.finish()});
   }
@@ -86,6 +86,10 @@ class Dispatcher {
                      {{in_.row_offsets, rows.begin}, {in_.step_offsets, part.chunk.begin}});
     }
     if (in_.scales) scalars.insert(scalars.end(), {block_, blocks * per_panel_ * lanes});
+    for (int i = 0; i < kWantedMatrices; ++i) {
+      buffers.push_back({in_.wanted[i], rows.begin * wanted_strides_[i] + part.vector * lanes});
+      scalars.push_back(select(ge(part.chunk.begin + chunk_, end_), wanted_strides_[i], 0));
+    }
     builder_.call(helper, buffers, scalars);
   }
 
@@ -135,7 +139,12 @@ class Dispatcher {
   /// The depth goes in chunks, so that a chunk of a strip stays in the cache while all the rows
   /// pass it. Meanwhile the tiles, each doing its share, prefetch the chunk that is next.
   void many_rows() {
-    const Dim full = let_size(builder_, "full", rows_ / format_.tile_rows);
+    const int most = format_.tile_rows;
+    const Dim residue = rows_ % most;
+    const Dim is_short = both(gt(residue, 0), lt(residue * widest_, kSumsInFlight));
+    const Dim splits =
+        variants_ == most - 1 && most >= 6 ? both(is_short, gt(rows_, most)) : Dim(0);
+    const Dim full = let_size(builder_, "full", rows_ / most - select(splits, 1, 0));
     const auto pace_for = [&](const Dim& elements) {
       return let_size(builder_, "pace",
                       min(ceil_div(elements, max(full, 1)),
@@ -161,13 +170,19 @@ class Dispatcher {
     const Tile bounded{most, vectors, true};
     if (variants_ == 0) return run(bounded, {0, rows_}, part);
     builder_.when(gt(full, 0), [&] { run({most, vectors}, {0, full * most}, part); });
-    const Span residue{full * most, rows_ - full * most};
-    part.pace = select(eq(full, 0), part.pace, 0);
-    for (int r = 1; r <= variants_; ++r) {
-      builder_.when(eq(residue.count, r), [&] { run({r, vectors}, residue, part); });
-    }
-    if (variants_ == most - 1) return;
-    builder_.when(gt(residue.count, variants_), [&] { run(bounded, residue, part); });
+    const Dim rest = let_size(builder_, "rest", rows_ - full * most);
+    const Dim pace = part.pace;
+    builder_.loop("half", select(gt(rest, most), 2, 1), [&](const Dim& half) {
+      const Dim first = half * (rest / 2);
+      const Dim count =
+          let_size(builder_, "count", select(gt(rest, most), (rest + half) / 2, rest));
+      part.pace = select(both(eq(full, 0), eq(half, 0)), pace, 0);
+      for (int r = 1; r <= variants_; ++r) {
+        builder_.when(eq(count, r), [&] { run({r, vectors}, {full * most + first, count}, part); });
+      }
+      if (variants_ == most - 1) return;
+      builder_.when(gt(count, variants_), [&] { run(bounded, {full * most, count}, part); });
+    });
   }
 
   GemmFormat format_;
@@ -188,6 +203,7 @@ class Dispatcher {
   Dim next_stride_ = Dim::symbol("next_stride");
   Dim next_pace_ = Dim::symbol("next_pace");
   Dim block_ = Dim::symbol("block", {1, shape::kMaxExtent});
+  Shape wanted_strides_ = TileScalars().wanted_strides;
   Builder builder_;
   std::map<Tile, Helper> tiles_;
 };
@@ -220,6 +236,13 @@ void multiply(Builder& builder, const Options& options, const Matrix& a, const P
                 next.panel_stride,
                 next.pace};
   if (format.scales) scalars.emplace_back(format.block_steps());
+  std::vector<Matrix> wanted = c.wanted;
+  std::erase_if(wanted, [&](const Matrix& one) { return one.start.buffer->type != format.sums; });
+  wanted.resize(kWantedMatrices, {c.start, 0});
+  for (const Matrix& one : wanted) {
+    buffers.push_back(one.start);
+    scalars.push_back(one.stride);
+  }
   builder.call(helper, buffers, scalars);
 }
 
@@ -240,9 +263,18 @@ SectionMultiplier by_panels(const Kernel& kernel, const Panels& panels, const Di
     const Dim end = own.weights.offset + ceil_div(columns.count, width) * panel_size;
     // What lies beyond the buffer may not be mapped, and then each prefetch walks the page tables.
     const Pointer next{own.weights.buffer, select(lt(end, size), end, 0)};
-    multiply(kernel.builder, kernel.options, a, own, c,
-             {rows, columns.count, section, depth.steps, depth.chunk},
-             {next, panel_size, format.step_elements()});
+    const auto run = [&](const Ahead& ahead) {
+      multiply(kernel.builder, kernel.options, a, own, c,
+               {rows, columns.count, section, depth.steps, depth.chunk}, ahead);
+    };
+    // Panels that stay in the cache need no fetching, which leaves time for the next rows.
+    const bool has_next_rows = !a.wanted.empty() && a.wanted[0].start.buffer->type == format.right;
+    kernel.builder.when(
+        has_next_rows ? both(ge(end, size),
+                             le(size * size_of(format.right), kernel.options.target.l2_bytes / 2))
+                      : Dim(0),
+        [&] { run({a.wanted[0].start, 0, ceil_div(rows * a.wanted[0].stride, depth.chunk)}); },
+        [&] { run({next, panel_size, format.step_elements()}); });
   };
 }
 

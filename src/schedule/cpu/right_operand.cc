@@ -1,6 +1,7 @@
 #include "schedule/cpu/right_operand.h"
 
 #include "schedule/cpu/blocking.h"
+#include "schedule/cpu/matrices.h"
 #include "schedule/cpu/multiply.h"
 #include "schedule/cpu/vectors.h"
 
@@ -10,6 +11,19 @@ namespace {
 /// So few columns would leave most lanes idle. Each is a dot product with the depth in the lanes,
 /// whatever the number of rows, since that adds the terms in an order of its own.
 constexpr int64_t kMostDotProducts = 4;
+/// Up to so many rows pass each panel together, so it is packed only just before they do.
+constexpr int64_t kMostPassingRows = 144;
+/// Panels that are packed side by side.
+constexpr int64_t kPackedTogether = 8;
+/// How far ahead of the row being read one is fetched.
+constexpr int64_t kRowsAhead = 8;
+/// The same for the steps of a dot product.
+constexpr int64_t kStepsAhead = 512;
+
+void prefetch(Builder& builder, const Expr& element) {
+  if (const auto* load = element.as<kernel::Load>())
+    builder.add({kernel::Prefetch{load->buffer, load->index}});
+}
 
 }  // namespace
 
@@ -38,9 +52,18 @@ SectionMultiplier RightOperand::section_multiplier(const Dim& rows, const Span& 
   const Dim is_narrow = runs_along_depth_ ? le(columns_, kMostDotProducts) : eq(columns_, 1);
   const Dim is_in_place = either(is_narrow, le(rows, runs_along_depth_ ? 1 : 2));
   const Dim panel_size = depth_.steps * format_.width();
-  const kernel::Buffer buffer =
-      builder_.scratch("right", type_, select(is_in_place, 0, most * panel_size));
-  builder_.when(negate(is_in_place), [&] { pack(panels, steps, buffer); });
+  const Dim is_piecewise =
+      kernel_.stage.attention
+          ? Dim(0)
+          : both(le(rows, kMostPassingRows),
+                 gt(most * panel_size * size_of(type_), kernel_.options.target.l2_bytes / 2));
+  const Dim longest = round_up(
+      kernel_.tuned(Knob::Chunk, longest_chunk(kernel_.options.target, format_)), kMaxLanes);
+  const Dim room =
+      select(is_piecewise, kPackedTogether * longest * format_.width(), most * panel_size);
+  const kernel::Buffer buffer = builder_.scratch("right", type_, select(is_in_place, 0, room));
+  builder_.when(negate(either(is_in_place, is_piecewise)),
+                [&] { pack(panels, steps, {buffer}, depth_.steps); });
   const SectionMultiplier tiled =
       by_panels(kernel_, {format_, {buffer}}, panels.count * panel_size, panels.begin, depth_);
 
@@ -61,77 +84,135 @@ SectionMultiplier RightOperand::section_multiplier(const Dim& rows, const Span& 
     };
     builder_.when(
         is_in_place, [&] { builder_.loop("row", count, write_row); },
-        [&] { tiled(a, count, columns, c, section); });
+        [&] {
+          builder_.when(
+              is_piecewise, [&] { by_pieces(a, count, columns, c, section, buffer); },
+              [&] { tiled(a, count, columns, c, section); });
+        });
   };
 }
 
-void RightOperand::for_each_step(const Dim& first, const Span& steps, const StepBody& body) const {
+void RightOperand::for_each_step(const Dim& first, int count, const Span& steps,
+                                 const StepBody& body) const {
   // Lanes beyond the last column repeat it.
-  const auto column = [&](const Dim& lane) {
-    return exact_quotient(columns_, lanes_) ? first + lane : min(first + lane, columns_ - 1);
+  const auto column = [&](int vector, const Dim& lane) {
+    const Dim at = first + vector * lanes_ + lane;
+    return exact_quotient(columns_, count * lanes_) ? at : min(at, columns_ - 1);
   };
   // Narrower integers have so many lanes that a square of them does not fit the registers.
   const Dim squares = size_of(type_) >= 4 ? steps.count / lanes_ : 0;
   builder_.loop("square", squares, [&](const Dim& square) {
     const Dim k = steps.begin + square * lanes_;
+    // The hardware does not follow so many short streams.
+    for (int i = 0; i < count * lanes_; ++i) fetch(k, first + count * lanes_ + i);
     builder_.lanes(lanes_, [&](const Dim& lane) {
-      std::vector<kernel::Variable> vectors;
-      vectors.reserve(lanes_);
-      for (int i = 0; i < lanes_; ++i)
-        vectors.push_back(builder_.declare("column", element_(k + lane, column(i)), lanes_));
-      transpose(builder_, vectors);
-      for (int i = 0; i < lanes_; ++i) body(k + i, lane, read(vectors[i]));
+      for (int v = 0; v < count; ++v) {
+        std::vector<kernel::Variable> vectors;
+        vectors.reserve(lanes_);
+        for (int i = 0; i < lanes_; ++i)
+          vectors.push_back(builder_.declare("column", element_(k + lane, column(v, i)), lanes_));
+        transpose(builder_, vectors);
+        for (int i = 0; i < lanes_; ++i) body(v, k + i, lane, read(vectors[i]));
+      }
     });
   });
   builder_.loop("k", steps.count - squares * lanes_, [&](const Dim& i) {
     const Dim k = steps.begin + squares * lanes_ + i;
-    builder_.lanes(lanes_, [&](const Dim& lane) { body(k, lane, element_(k, column(lane))); });
+    builder_.lanes(lanes_, [&](const Dim& lane) {
+      for (int v = 0; v < count; ++v) body(v, k, lane, element_(k, column(v, lane)));
+    });
   });
 }
 
-void RightOperand::pack(const Span& panels, const Span& steps, const kernel::Buffer& buffer) const {
+void RightOperand::by_pieces(const Matrix& a, const Dim& rows, const Span& columns, const Matrix& c,
+                             const Span& section, const kernel::Buffer& buffer) const {
   const int width = format_.width();
-  builder_.loop("panel", panels.count, [&](const Dim& panel) {
-    const Dim first = (panels.begin + panel) * width;
-    const auto store = [&](const Dim& k, const Dim& column, const Expr& element) {
-      builder_.store(buffer, (panel * depth_.steps + k) * width + column, element);
-    };
-    if (runs_along_depth_) {
-      const Dim vectors = ceil_div(min(columns_ - first, width), lanes_);
-      return builder_.loop("vector", vectors, [&](const Dim& vector) {
-        for_each_step(first + vector * lanes_, steps,
-                      [&](const Dim& k, const Dim& lane, const Expr& element) {
-                        store(k, vector * lanes_ + lane, element);
-                      });
-      });
-    }
-    const auto copy = [&](bool is_full) {
-      builder_.loop("k", steps.count, [&](const Dim& step) {
-        const Dim k = steps.begin + step;
-        builder_.lanes(width, [&](const Dim& lane) {
-          const Expr is_real = kernel::condition(is_full ? Dim(1) : lt(first + lane, columns_));
-          store(k, lane, select(is_real, element_(k, first + lane), kernel::constant(type_, 0)));
+  const int64_t widest = (runs_along_depth_ ? format_.tile_panels : kPackedTogether) * width;
+  builder_.loops({ceil_div(columns.count, widest), depth_.count(section)}, [&](const Shape& at) {
+    const Dim count = let_size(builder_, "columns", min(columns.count - at[0] * widest, widest));
+    const Span chunk = depth_.at(section, at[1]);
+    const Dim steps = let_size(builder_, "steps", chunk.count, 1);
+    pack({(columns.begin + at[0] * widest) / width, ceil_div(count, width)}, {chunk.begin, steps},
+         {buffer, -chunk.begin * width}, steps);
+    multiply(builder_, kernel_.options, {{a.start.buffer, a.start.offset + chunk.begin}, a.stride},
+             {format_, {buffer}}, c.from(0, at[0] * widest),
+             {rows, count, {0, steps}, steps, steps, gt(at[1], 0)}, {{buffer}, 0, 0});
+  });
+}
+
+void RightOperand::fetch(const Dim& k, const Dim& column) const {
+  const AnyPosition any({depth_.steps}, columns_);
+  const Expr element = element_(any.row[0], any.column);
+  if (!element.as<kernel::Load>()) return;
+  shape::Substitution position{{any.column, column}};
+  if (any.row[0].is_symbol()) position.emplace(any.row[0], k);
+  prefetch(builder_, substitute(element, position));
+}
+
+void RightOperand::pack(const Span& panels, const Span& steps, const kernel::Pointer& to,
+                        const Dim& panel_steps) const {
+  const int width = format_.width();
+  const auto store = [&](const Dim& panel, const Dim& k, const Dim& column, const Expr& element) {
+    builder_.store(to.buffer, to.offset + (panel * panel_steps + k) * width + column, element);
+  };
+  if (runs_along_depth_) {
+    return builder_.loop("panel", panels.count, [&](const Dim& panel) {
+      const Dim first = (panels.begin + panel) * width;
+      builder_.loop("vector", ceil_div(min(columns_ - first, width), lanes_),
+                    [&](const Dim& vector) {
+                      for_each_step(first + vector * lanes_, 1, steps,
+                                    [&](int, const Dim& k, const Dim& lane, const Expr& element) {
+                                      store(panel, k, vector * lanes_ + lane, element);
+                                    });
+                    });
+    });
+  }
+  builder_.loops({ceil_div(panels.count, kPackedTogether), steps.count}, [&](const Shape& at) {
+    const Dim k = steps.begin + at[1];
+    builder_.loop(
+        "panel", min(panels.count - at[0] * kPackedTogether, kPackedTogether), [&](const Dim& i) {
+          const Dim panel = at[0] * kPackedTogether + i;
+          const Dim first = (panels.begin + panel) * width;
+          for (int64_t line = 0; !kernel_.stage.attention && line < width;
+               line += kCacheLine / size_of(type_))
+            fetch(k + kRowsAhead, first + line);
+          const auto copy = [&](bool is_full) {
+            builder_.lanes(width, [&](const Dim& lane) {
+              const Expr is_real = kernel::condition(is_full ? Dim(1) : lt(first + lane, columns_));
+              store(panel, k, lane,
+                    select(is_real, element_(k, first + lane), kernel::constant(type_, 0)));
+            });
+          };
+          const Dim is_full =
+              exact_quotient(columns_, width) ? Dim(1) : le(first + width, columns_);
+          builder_.when(is_full, [&] { copy(true); }, [&] { copy(false); });
         });
-      });
-    };
-    const Dim is_full = exact_quotient(columns_, width) ? Dim(1) : le(first + width, columns_);
-    builder_.when(is_full, [&] { copy(true); }, [&] { copy(false); });
   });
 }
 
 void RightOperand::along_rows(const Left& left, const Span& columns, const Span& section,
                               const Store& store) const {
-  const int width = wide_width(kernel_.options.target, columns_);
+  // Eight sums keep the multiply-add units busy.
+  const int widest = std::min(8 * lanes_, kMaxLanes);
+  const int width =
+      exact_quotient(columns_, widest) ? widest : wide_width(kernel_.options.target, columns_);
   if (!prove(le(columns_, 2 * kMaxLanes)) && !kernel_.stage.attention)
     return along_long_rows(left, columns, section, store);
   builder_.vector_loop(columns.count, width, [&](const Dim& column) {
-    store(column, kernel::reduce(kernel::BinaryOp::Add, depth_.count(section), [&](const Dim& i) {
-            const Span chunk = depth_.at(section, i);
-            return kernel::reduce(kernel::BinaryOp::Add, chunk.count, [&](const Dim& step) {
-              const Dim k = chunk.begin + step;
-              return left(k) * element_(k, columns.begin + column);
-            });
-          }));
+    const Expr zero = kernel::constant(type_, 0);
+    const kernel::Variable total = builder_.declare("total", zero, width);
+    builder_.loop("chunk", depth_.count(section), [&](const Dim& i) {
+      const Span chunk = depth_.at(section, i);
+      const kernel::Variable sum = builder_.declare("sum", zero, width);
+      builder_.loop("k", chunk.count, [&](const Dim& step) {
+        const Dim k = chunk.begin + step;
+        for (int64_t line = 0; line < width; line += kCacheLine / size_of(type_))
+          fetch(k + 2 * kRowsAhead, columns.begin + column + line);
+        builder_.assign(sum, mul_add(left(k), element_(k, columns.begin + column), read(sum)));
+      });
+      builder_.assign(total, read(total) + read(sum));
+    });
+    store(column, read(total));
   });
 }
 
@@ -174,17 +255,33 @@ void RightOperand::along_long_rows(const Left& left, const Span& columns, const 
 void RightOperand::by_transposing(const Left& left, const Span& columns, const Span& section,
                                   const Store& store) const {
   const Expr zero = kernel::constant(type_, 0);
-  builder_.loop("vector", ceil_div(columns.count, lanes_), [&](const Dim& vector) {
-    const kernel::Variable total = builder_.declare("total", zero, lanes_);
+  // Each sum waits for its own last step, so short squares go two at a time.
+  const int count = lanes_ <= 8 ? 2 : 1;
+  const auto zeros = [&](const char* name) {
+    std::vector<kernel::Variable> made;
+    made.reserve(count);
+    for (int v = 0; v < count; ++v) made.push_back(builder_.declare(name, zero, lanes_));
+    return made;
+  };
+  builder_.loop("strip", ceil_div(columns.count, count * lanes_), [&](const Dim& strip) {
+    const Dim first = strip * count * lanes_;
+    const auto totals = zeros("total");
     builder_.loop("chunk", depth_.count(section), [&](const Dim& i) {
-      const kernel::Variable sum = builder_.declare("sum", zero, lanes_);
-      for_each_step(columns.begin + vector * lanes_, depth_.at(section, i),
-                    [&](const Dim& k, const Dim&, const Expr& element) {
-                      builder_.assign(sum, mul_add(left(k), element, read(sum)));
+      const auto sums = zeros("sum");
+      for_each_step(columns.begin + first, count, depth_.at(section, i),
+                    [&](int v, const Dim& k, const Dim&, const Expr& element) {
+                      builder_.assign(sums[v], mul_add(left(k), element, read(sums[v])));
                     });
-      builder_.lanes(lanes_, [&](const Dim&) { builder_.assign(total, read(total) + read(sum)); });
+      builder_.lanes(lanes_, [&](const Dim&) {
+        for (int v = 0; v < count; ++v) builder_.assign(totals[v], read(totals[v]) + read(sums[v]));
+      });
     });
-    builder_.lanes(lanes_, [&](const Dim& lane) { store(vector * lanes_ + lane, read(total)); });
+    for (int v = 0; v < count; ++v) {
+      builder_.when(lt(first + v * lanes_, columns.count), [&] {
+        builder_.lanes(lanes_,
+                       [&](const Dim& lane) { store(first + v * lanes_ + lane, read(totals[v])); });
+      });
+    }
   });
 }
 
@@ -202,6 +299,9 @@ void RightOperand::by_dot_products(const Left& left, const Span& columns, const 
       const kernel::Variable sum = builder_.declare("sum", zero, width);
       builder_.vector_loop(chunk.count, width, [&](const Dim& step) {
         const Dim k = chunk.begin + step;
+        // The hardware stops fetching at the end of each page.
+        for (int64_t line = 0; line < width; line += kCacheLine / size_of(type_))
+          prefetch(builder_, left(k + kStepsAhead + line));
         builder_.assign(sum, mul_add(left(k), element_(k, columns.begin + column), read(sum)));
       });
       builder_.assign(total, read(total) + across_lanes(kernel::BinaryOp::Add, sum));

@@ -21,13 +21,21 @@ class RightOperand {
                                        const Span& steps) const;
 
  private:
-  using StepBody = std::function<void(const Dim& k, const Dim& lane, const Expr& element)>;
+  using StepBody =
+      std::function<void(int vector, const Dim& k, const Dim& lane, const Expr& element)>;
   using Left = std::function<Expr(const Dim& k)>;
   using Store = std::function<void(const Dim& column, const Expr& sum)>;
 
-  /// Gives `body` the steps in order, each as a vector of the columns from `first` on.
-  void for_each_step(const Dim& first, const Span& steps, const StepBody& body) const;
-  void pack(const Span& panels, const Span& steps, const kernel::Buffer& buffer) const;
+  /// Gives `body` the steps in order, for each of `count` vectors of the columns from `first` on.
+  void for_each_step(const Dim& first, int count, const Span& steps, const StepBody& body) const;
+  /// Prefetches an element, which need not exist.
+  void fetch(const Dim& k, const Dim& column) const;
+  /// Step 0 of the first panel would lie at `to`.
+  void pack(const Span& panels, const Span& steps, const kernel::Pointer& to,
+            const Dim& panel_steps) const;
+  /// As a `SectionMultiplier` that packs a chunk of a few panels at a time, into `buffer`.
+  void by_pieces(const Matrix& a, const Dim& rows, const Span& columns, const Matrix& c,
+                 const Span& section, const kernel::Buffer& buffer) const;
 
   // One row of the product, for each way of reading the operand in place.
   void along_rows(const Left& left, const Span& columns, const Span& section,

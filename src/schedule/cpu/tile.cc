@@ -27,6 +27,7 @@ class TileWriter {
     const bool is_residue = tile_.rows < format_.tile_rows;
     builder_.loop(
         "tile", is_residue ? 1 : ceil_div(given_.rows, tile_.rows), [&](const Dim& number) {
+          if (!is_residue) fetch_wanted(number);
           builder_.loop("block", in_.scales ? ceil_div(given_.depth, given_.block) : 1,
                         [&](const Dim& block) {
                           const Dim first = block * given_.block;
@@ -51,6 +52,20 @@ class TileWriter {
 
   Expr in_register(const char* name, const Expr& value) {
     return read(builder_.declare(name, value, lanes_));
+  }
+
+  void fetch_wanted(const Dim& tile) {
+    for (int i = 0; i < kWantedMatrices; ++i) {
+      const Dim& stride = given_.wanted_strides[i];
+      builder_.when(gt(stride, 0), [&] {
+        for (int r = 0; r < tile_.rows; ++r) {
+          for (int64_t column = 0; column < int64_t{tile_.vectors} * lanes_;
+               column += kCacheLine / size_of(format_.sums))
+            builder_.add(
+                {kernel::Prefetch{in_.wanted[i], (tile * tile_.rows + r) * stride + column}});
+        }
+      });
+    }
   }
 
   /// The scales or the zero points of a vector of columns.
@@ -186,18 +201,20 @@ TileOperands::TileOperands(const GemmFormat& format)
       zeros(format.zeros ? kernel::make_buffer("zeros", *format.zeros) : nullptr),
       row_offsets(format.is_indirect ? kernel::make_buffer("row_offsets", DType::I64) : nullptr),
       step_offsets(format.is_indirect ? kernel::make_buffer("step_offsets", DType::I64) : nullptr) {
+  for (int i = 0; i < kWantedMatrices; ++i)
+    wanted.push_back(kernel::make_buffer(str("wanted", i), format.sums));
 }
 
 std::vector<kernel::Buffer> TileOperands::all() const {
   std::vector<kernel::Buffer> buffers{a, b, c, next, scales, zeros, row_offsets, step_offsets};
   std::erase(buffers, nullptr);
-  return buffers;
+  return ops::joined(buffers, wanted);
 }
 
 Shape TileScalars::all(const GemmFormat& format) const {
   Shape scalars{a_stride, panel_stride, c_stride, depth, rows, pace, next_stride, is_first};
   if (format.scales) scalars.insert(scalars.end(), {block, scale_stride});
-  return scalars;
+  return ops::joined(scalars, wanted_strides);
 }
 
 Helpers::Helper tile_function(const GemmFormat& format, const Tile& tile,

@@ -141,6 +141,14 @@ def other_windows(g):
     return same_shape(g, conv(g, x, group * g.choice([8, 16, 48, 65]), kernel, group), 1)
 
 
+@pattern(0.7)
+def filter_bank(g):
+    """It becomes a product if it has four outputs for each term, and at most 16 terms."""
+    kernel = g.choice([[1], [5], [8], [17], [2, 2], [3, 3]])
+    x = g.input([g.dim(2), fixed(g.randint(1, 2)), *(g.dim(60) for _ in kernel)])
+    return unary(g, conv(g, x, g.choice([20, 36, 70]), kernel))
+
+
 @pattern(0.5)
 def large_layer(g):
     """Its weights are transformed as they are used."""

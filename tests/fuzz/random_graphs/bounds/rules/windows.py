@@ -93,7 +93,9 @@ def conv(node, x, w, bias=None):
         return y
     sizes = (x.size + x.radius).max(1, keepdims=True)
     largest = np.minimum(_MOST_UNEVEN * window.pool(np.maximum, sizes, counts, 0), sizes.max())
-    return y.widened(_WINOGRAD_ERROR * largest * w.size.reshape(len(w.size), -1, *[1] * len(counts)).sum(1))
+    return y.widened(
+        _WINOGRAD_ERROR * largest * w.size.reshape(len(w.size), -1, *[1] * len(counts)).sum(1)
+    )
 
 
 @rule("ConvTranspose")
