@@ -107,7 +107,7 @@ State recurrence(const RecurrentLayer& layer, const Tensor& x, const State& init
       std::vector<Tensor> rows;
       rows.reserve(unrolled);
       for (int64_t i = 0; i < unrolled; ++i)
-        rows.push_back(step(first + number * unrolled + i, state));
+        rows.push_back(unsqueeze(step(first + number * unrolled + i, state), {0}));
       return Trip{values_of(state),
                   options.keeps_all ? Values{ops::concat(rows, 0).var()} : Values{}};
     };

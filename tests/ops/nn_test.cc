@@ -53,12 +53,13 @@ TEST_F(Nn, ARecurrenceIsOneLoopForAnyNumberOfSteps) {
   const auto input = [&](const Shape& shape) {
     return Tensor(builder_, ir::make_parameter(ir::TensorType{DType::F32, shape}));
   };
-  const RecurrentLayer layer{Cell::Gru, input({4, 12}), input({5, 12}), {ops::sigmoid, ops::tanh}};
+  const RecurrentLayer layer{
+      Cell::Gru, input({40, 120}), input({5, 120}), {ops::sigmoid, ops::tanh}};
   const State result =
-      recurrence(layer, input({steps, 2, 5}), {input({2, 4})}, {.keeps_all = true});
+      recurrence(layer, input({steps, 2, 5}), {input({2, 40})}, {.keeps_all = true});
   ASSERT_EQ(result.size(), 2U);
-  EXPECT_EQ(result[0].shape(), (Shape{2, 4}));
-  EXPECT_EQ(result[1].shape(), (Shape{steps, 2, 4}));
+  EXPECT_EQ(result[0].shape(), (Shape{2, 40}));
+  EXPECT_EQ(result[1].shape(), (Shape{steps, 2, 40}));
   EXPECT_EQ(module_.functions.size(), 1U);
 }
 

@@ -112,7 +112,8 @@ TEST(MicroKernels, ATargetGetsTheBestThatItCanRun) {
   const auto chosen = [](const char* target, WeightFormat::Kind kind, int bits = 0) {
     return choose_micro_kernel(target::parse(target), kind, bits).name;
   };
-  EXPECT_EQ(chosen("cpu:x86-64-v4", Integer), "dot_pairs");
+  EXPECT_EQ(chosen("cpu:x86-64-v4", Integer, 8), "dot_pairs");
+  EXPECT_EQ(chosen("cpu:x86-64-v4", Integer, 7), "dot_quads");
   EXPECT_EQ(chosen("cpu:x86-64-v4,avx512vnni", Integer), "vnni_512");
   EXPECT_EQ(chosen("cpu:x86-64-v3,avxvnni", Integer), "vnni_256");
   EXPECT_EQ(chosen("cpu:aarch64,dotprod", Integer), "sdot");

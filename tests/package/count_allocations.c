@@ -34,7 +34,7 @@ void* mmap(void* address, size_t size, int protection, int flags, int file, off_
   return (void*)syscall(SYS_mmap, address, counted(size), protection, flags, file, offset);
 }
 
-enum { kLargest = 160, kSizes = 30 };
+enum { kLargest = 640, kSizes = 30 };
 
 int main(int count, char** arguments) {
   if (count != 2) return 2;
@@ -44,7 +44,7 @@ int main(int count, char** arguments) {
   for (int run = 0; run < 4 * kSizes; ++run) {
     // The first round warms up. Each later one takes the sizes in another order.
     const int steps[] = {1, 7, 11, 13};
-    const int side = kLargest - 5 * (run * steps[run / kSizes] % kSizes);
+    const int side = kLargest - 21 * (run * steps[run / kSizes] % kSizes);
     calls = bytes = 0;
     supple_value_free(detect(vm, pixels, side));
     const long made[] = {calls, bytes};

@@ -116,14 +116,15 @@ def test_a_qdq_graph_runs_on_integers(dtype, tmp_path):
         w2=integers("int8", 24, 40, 1, 1),
         s2=np.float32(2**-9),
     )
-    _, run = open_checked(made, dump=tmp_path)
+    exe, run = open_checked(made, dump=tmp_path)
     _, plain = open_checked(made, optimize=False)
     for x in (normal(1, 24, 1, 1), normal(2, 24, 9, 14)):
         np.testing.assert_array_equal(run(x=x), plain(x=x))
     fused = next(tmp_path.glob("*fuse.sir")).read_text()
     assert re.findall(r"(\w+)\[[^=\n]*\] = (?:conv|matmul)", fused) == ["i32", "i32"]
-    fused = [call.nodes for call in kernels(exe, {"x": x}) if call.workload]
-    assert all(any("(QuantizeLinear)" in node for node in nodes) for nodes in fused)
+    calls = [set(call.nodes) for call in kernels(exe, {"x": x})]
+    for conv, then in [("c", "cq"), ("d", "sq")]:
+        assert any({f"node '{conv}' (Conv)", f"node '{then}' (QuantizeLinear)"} <= c for c in calls)
 
 
 @pytest.mark.parametrize(

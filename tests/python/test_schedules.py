@@ -375,3 +375,11 @@ def test_a_transposed_convolution_grows_a_few_pixels(image):
         "g (float[n, 7, ?, ?] x) => (float[] y) { y = ConvTranspose(x, w) }", w=normal(7, 19, 4, 4)
     )
     assert_agrees(made, [{"x": normal(3, 7, *image)}])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("columns", [3, 8, 16, 33, 100])
+def test_every_number_of_rows(target, columns):
+    w = whole(20, columns)
+    made = parse("g (float[m, 20] x) => (float[] y) { y = MatMul(x, w) }", w=w)
+    assert_gives(made, (({"x": whole(m, 20)}, whole(m, 20) @ w) for m in range(42)), target=target)

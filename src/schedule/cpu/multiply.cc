@@ -141,7 +141,9 @@ class Dispatcher {
   void many_rows() {
     const int most = format_.tile_rows;
     const Dim residue = rows_ % most;
-    const Dim is_short = both(gt(residue, 0), lt(residue * widest_, kSumsInFlight));
+    // Both halves must be residues themselves.
+    const Dim is_short =
+        both(gt(residue, 0), lt(residue, std::min(kSumsInFlight / widest_, most - 1)));
     const Dim splits =
         variants_ == most - 1 && most >= 6 ? both(is_short, gt(rows_, most)) : Dim(0);
     const Dim full = let_size(builder_, "full", rows_ / most - select(splits, 1, 0));
