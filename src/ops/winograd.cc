@@ -82,7 +82,8 @@ std::optional<Form> form_of(const Convolution& conv) {
   std::vector<Split> splits;
   for (int64_t axis = std::ssize(taps); axis-- > 0;)
     splits.push_back(best_split(conv.window, axis, *taps[axis].constant()));
-  std::ranges::stable_sort(splits, {}, &Split::share);
+  std::ranges::sort(splits, {},
+                    [](const Split& one) { return std::pair(one.share, -one.transform.axis); });
   if (splits[0].transform.taps == 1) return std::nullopt;
 
   Form form{.rounds = {{Axes(taps.size()), {1, 1}}}};
@@ -102,9 +103,9 @@ std::optional<Form> form_of(const Convolution& conv) {
     form.rounds = std::move(longer);
   }
   if (std::ssize(form.rounds) > kMostRounds) return std::nullopt;
-  std::ranges::stable_sort(form.rounds, {}, [&](const Round& round) {
+  std::ranges::sort(form.rounds, {}, [&](const Round& round) {
     const auto [down, across] = fullness(form, round);
-    return std::pair(across ? (down ? 1 : 0) : (down ? 2 : 3), round.taps);
+    return std::tuple(across ? (down ? 1 : 0) : (down ? 2 : 3), round.taps, round.first);
   });
   return form;
 }

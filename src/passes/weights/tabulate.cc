@@ -88,7 +88,7 @@ class Formula {
 Tensor tabulated(const Tensor& value) {
   const Formula formula(value);
   if (!formula.is_valid() || value.rank() == 0) return value;
-  const Tensor x = formula.input();
+  Tensor x = formula.input();
   if (is_byte(x.dtype())) {
     const Tensor bytes = bitcast(cast(ops::iota(x.builder(), 256), DType::U8), x.dtype());
     const Tensor table = formula.of(bytes);

@@ -35,7 +35,7 @@ Dim cycles_of(const Kernel& kernel) {
     elements = max(elements, product(operand(var, 0)->tensor().shape));
   }
   const Dim rows = kernel.shape().empty() ? Dim(1) : product(ops::leading(kernel.shape()));
-  const Dim all = elements * cost / kernel.options.target.lanes(DType::F32) + rows * kCyclesPerRow;
+  Dim all = elements * cost / kernel.options.target.lanes(DType::F32) + rows * kCyclesPerRow;
   if (!kernel.band) return all;
   return all / max(kernel.shape()[0] * kernel.shape()[1], 1) * kernel.band->images *
          kernel.band->rows;

@@ -57,7 +57,8 @@ Line transform_input(const Line& d, int /*which*/) {
 /// A m. The weights of integers lack their denominators, which are made up for here.
 Line transform_output(const Line& m, int outputs) {
   const auto scaled = [&](const Expr& x, int point) {
-    return is_float(x.type()) ? x : x * (kCommonDenominator / kDenominators[point]);
+    const auto factor = kCommonDenominator / kDenominators[point];
+    return is_float(x.type()) ? x : x * factor;
   };
   const std::array ones{scaled(m[1] + m[2], 1), scaled(m[1] - m[2], 1)};
   const std::array twos{m[3] + m[4], m[3] - m[4]};

@@ -28,6 +28,7 @@ class Interpreter:
         self._trips: dict[Scope, dict] = {}
         """What is known in the current trip of each open loop."""
         self._sources = functools.cache(self._find_sources)
+        self._shaping = functools.cache(self._find_shaping)
 
     def bounds(self, outputs: list[Value]) -> list:
         """A `Ball` for each tensor of floats, and an array for each other one."""
@@ -62,6 +63,13 @@ class Interpreter:
             *map(self._sources, filter(None, itertools.chain(x.inputs, *bodies)))
         )
 
+    def _find_shaping(self, node: Node) -> frozenset[Value]:
+        """The inputs whose elements decide a shape, at `node` or before it."""
+        if node.op in (*_SHAPED_BY_VALUES, "Compress", "If"):
+            return self._sources(node)
+        before = [x.node for x in node.inputs if x and x.node and x not in self._inputs]
+        return frozenset().union(*map(self._shaping, before))
+
     def _wild_in(self, x: Value | Node) -> frozenset[Value]:
         return self._sources(x).intersection(self.wild)
 
@@ -84,8 +92,8 @@ class Interpreter:
         sample, wild = value.samples[self._run], self._wild_in(value)
         is_empty = not any(tensor.size for tensor in tensors_in(sample))
         if is_empty or (value.is_exact and not wild):
-            if wild and value.node.op in (*_SHAPED_BY_VALUES, "Compress", "If"):
-                raise _TooWild(wild)
+            if shaping := self._shaping(value.node).intersection(wild):
+                raise _TooWild(shaping)
             return exact.enclosed(sample)
         try:
             return self._result(value, self._known)
