@@ -43,7 +43,8 @@ def measure(case: Case, threads: int, rounds: int) -> tuple[list[str], float]:
     model, inputs = case.build()
     own, peer = open_supple(model, threads), open_onnxruntime(model, threads)
     got = own(inputs)
-    for name, want in peer(inputs).items():
+    # On several threads, ONNX Runtime's ScatterND loses some updates of a repeated index.
+    for name, want in open_onnxruntime(model, 1)(inputs).items():
         if not (error := _difference(got[name], want)) <= case.tolerance:
             sys.exit(f"{case.name}: the results differ by {error:.1e}")
     turns = {"own": partial(_turn, own, inputs), "peer": partial(_turn, peer, inputs)}
@@ -56,6 +57,7 @@ def measure(case: Case, threads: int, rounds: int) -> tuple[list[str], float]:
 def main() -> int:
     parser = benchmark_parser(__doc__)
     parser.add_argument("words", nargs="*", help="only the cases whose names hold one of these")
+    parser.set_defaults(threads=1)
     args = parser.parse_args()
     chosen = [case for case in CASES if any(word in case.name for word in args.words or [""])]
     if not chosen:

@@ -18,7 +18,9 @@ def positive(text: str) -> int:
 
 def benchmark_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--threads", type=positive, default=2, help="for each engine (default 2)")
+    parser.add_argument(
+        "--threads", type=positive, default=2, help="for each engine (default %(default)s)"
+    )
     parser.add_argument("--rounds", type=positive, default=7, help="turns an engine (default 7)")
     return parser
 
