@@ -59,7 +59,6 @@ void with_gemm(const Kernel& kernel, const Gemm& gemm, const ScheduleUser& use) 
     const std::vector<Matrix> wanted =
         kernel.stage.attention ? std::vector<Matrix>() : matrices_of_epilogue(kernel, sink);
     // Without an epilogue, a shallow product would spend much of its time copying from scratch.
-
     const bool may_store =
         kernel.value == kernel.stage.anchor && !wanted.empty() && sink.buffer->type == format.sums;
     for_each_block(builder, own.rows, blocking.block_rows, format.tile_rows, [&](const Span& rows) {
