@@ -7,9 +7,9 @@
 #include <set>
 #include <sstream>
 
+#include <cmath>
 #include "format/instruction_set.h"
 #include "vm/assembler.h"
-#include <cmath>
 
 namespace supple::vm::test {
 namespace {
@@ -74,9 +74,11 @@ TEST(Released, DerivedConstantsGiveTheirResults) {
 #endif
   constexpr int kSide = 130;
   constexpr int kDepth = 16 * 9;
-  const auto outputs = VM(executable, {.threads = 2})
-                           .run({{"x", tensor<float>({1, 16, kSide, kSide}, Floats(size_t{16} * kSide * kSide, 1), DType::F32)},
-                                 {"signal", tensor<float>({1, 4, 1}, {1, 2, 3, 4}, DType::F32)}});
+  const auto outputs =
+      VM(executable, {.threads = 2})
+          .run({{"x", tensor<float>({1, 16, kSide, kSide}, Floats(size_t{16} * kSide * kSide, 1),
+                                    DType::F32)},
+                {"signal", tensor<float>({1, 4, 1}, {1, 2, 3, 4}, DType::F32)}});
   const Floats y = values_of<float>(outputs[0]);
   ASSERT_EQ(y.size(), 16 * 64 * 64);
   for (size_t i = 0; i < y.size(); i += 61) {
