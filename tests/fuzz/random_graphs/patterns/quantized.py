@@ -117,12 +117,13 @@ def quantized_tiles(g):
 
 @pattern(0.7)
 def quantized_activation(g):
-    """A formula of one byte, which becomes a table."""
+    """A formula of one byte, which becomes a table if it is long enough."""
     x = _rows(g)
     for _ in range(3):
         result = _result(g, g.choice(_BYTES))
         x = g.DequantizeLinear(g.QuantizeLinear(x, *result), *result)
-        x = g.Div(g.Div(g.Mul(x, g.Clip(x, -1, 1)), 4), 0.25)
+        for step in range(g.choice([1, 4, 8])):
+            x = g.Neg(g.Clip(x, step / 8 - 2, 3))
     return x
 
 
