@@ -41,11 +41,14 @@ if(NOT SUPPLE_VM_ONLY)
                                supple_driver)
   supple_share_headers(llvm_headers HEADERS <dmlc/logging.h> <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>
                        USES llvm_libraries TARGETS supple_codegen)
-
-  add_subdirectory(python)
 endif()
 
 include(cmake/package.cmake)
+
+if(NOT SUPPLE_VM_ONLY)
+  add_subdirectory(plugin)
+  add_subdirectory(python)
+endif()
 
 if(SUPPLE_TESTS)
   enable_testing()

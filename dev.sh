@@ -49,6 +49,11 @@ set_up() {
     .venv/bin/pip install --quiet --editable '.[dev]' "${in_place[@]}"
     cp pyproject.toml .venv/pyproject.toml
   fi
+  # The plugin is built with the headers of the oldest ONNX Runtime that it serves, and the tests
+  # load it into that release too. Of the usual sources, only conda-forge has them.
+  if [[ ! -e build-onnxruntime/lib/libonnxruntime.so ]] && command -v micromamba >/dev/null; then
+    micromamba create -y -q -p "$PWD/build-onnxruntime" -c conda-forge 'onnxruntime-cpp=1.24.2=*cpu'
+  fi
 }
 
 # Builds the given targets, or all of them.
@@ -61,6 +66,11 @@ build() {
 # Builds a wheel for the given interpreter, and bundles the shared libraries that it needs.
 build_wheel() {
   set_up
+  if [[ ! -d build-onnxruntime && -z ${ONNXRUNTIME_ROOT:-} ]]; then
+    echo "dev.sh: the wheel's plugin needs ONNX Runtime's headers: install micromamba, or set" \
+      "ONNXRUNTIME_ROOT" >&2
+    exit 1
+  fi
   .venv/bin/pip install --quiet --editable '.[wheel]' "${in_place[@]}"
   rm -rf build-wheel
   # Under the name that CMake gives the compiler in build/, ccache has its results.

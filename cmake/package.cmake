@@ -23,8 +23,10 @@ endfunction()
 function(supple_shared_library target)
   set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
   add_library(${target} SHARED ${ARGN})
-  target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}" LINKER:--no-undefined
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${exports}"
                       LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+  # A sanitizer's functions come from the program.
+  target_link_options(${target} PRIVATE $<$<NOT:$<CONFIG:Sanitized>>:LINKER:--no-undefined>)
   set_target_properties(${target} PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}
                         LINKER_LANGUAGE CXX LINK_DEPENDS "${exports}")
 endfunction()
@@ -53,6 +55,8 @@ if(NOT SUPPLE_VM_ONLY)
   target_link_libraries(supple_compiler PUBLIC supple_vm_shared PRIVATE supple_driver)
   # See src/driver/static_objects.cc.
   target_link_options(supple_compiler PRIVATE LINKER:--wrap=__cxa_atexit)
+  # The cache's keys hold the build ID. Static objects outlive a host's dlclose too.
+  target_link_options(supple_compiler PRIVATE LINKER:--build-id LINKER:-z,nodelete)
   set_target_properties(supple_compiler PROPERTIES INSTALL_RPATH "$ORIGIN")
   supple_public_library(supple_compiler compiler compiler compiler)
   install(EXPORT supple-compiler NAMESPACE supple:: DESTINATION "${package_dir}" COMPONENT compiler)

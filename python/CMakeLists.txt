@@ -11,14 +11,14 @@ find_package(pybind11 REQUIRED CONFIG)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
 if(sources)
   pybind11_add_module(_core NO_EXTRAS ${sources})
-  target_link_libraries(_core PRIVATE supple_driver)
+  target_link_libraries(_core PRIVATE supple_compiler supple_headers supple_compiler_headers)
   supple_share_headers(pybind_headers HEADERS <pybind11/numpy.h> <pybind11/stl.h>
                        USES pybind11::module TARGETS _core)
-  # LLVM's symbols stay private, so that another LLVM can live in the same process.
-  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
   # See src/driver/static_objects.cc.
+  target_sources(_core PRIVATE "${PROJECT_SOURCE_DIR}/src/driver/static_objects.cc")
   target_link_options(_core PRIVATE LINKER:--wrap=__cxa_atexit)
-  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${SUPPLE_MODULE_DIR}")
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${SUPPLE_MODULE_DIR}"
+                        INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
   install(TARGETS _core LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 endif()
 

@@ -12,6 +12,7 @@
 
 #include "supple/custom_operator.h"
 #include "supple/export.h"
+#include "supple/value.h"
 
 namespace supple {
 
@@ -73,7 +74,15 @@ struct CompileOptions {
   /// "int8" rounds what 4-bit and 8-bit weights multiply, which is faster and less accurate.
   /// "float32" never does. Empty leaves it to each node's `accuracy_level`.
   std::string activations = {};
+  /// Values for an ONNX model's initializers of these names, whose own data is then not read. Each
+  /// has its initializer's type and shape. Names that the model lacks are ignored.
+  std::map<std::string, Tensor> initializers = {};
 };
+
+/// Changes `options` by the names of its members and their values as text, such as "dims" and
+/// "batch=1,length=128". docs/plugin.md lists the forms. Throws `Error` if one is wrong.
+SUPPLE_API CompileOptions parse_options(const std::map<std::string, std::string>& texts,
+                                        CompileOptions options = {});
 
 /// Compiles an ONNX file, or a file in the IR's text form if its name ends in ".sir". Like the
 /// functions below, it throws `Error` and may be called from several threads. It needs no
@@ -88,6 +97,31 @@ SUPPLE_API std::shared_ptr<const Executable> compile_onnx(std::string_view bytes
 /// Compiles a module in the IR's text form.
 SUPPLE_API std::shared_ptr<const Executable> compile_text(std::string_view text,
                                                           const CompileOptions& options = {});
+
+enum class CacheEvent : uint8_t {
+  Compiling,  ///< The cache does not have the model.
+  Warning,    ///< The cache cannot be used or written, and the model is compiled all the same.
+};
+using CacheLog = std::function<void(CacheEvent, const std::string& message)>;
+
+/// As `compile`, through the cache on disk that all processes share; docs/onnxruntime.md describes
+/// it. A model that is given `initializers` is not all on a disk, and by default is not cached.
+SUPPLE_API std::shared_ptr<const Executable> compile_cached(const std::filesystem::path& model,
+                                                            const CompileOptions& options = {},
+                                                            const CacheLog& log = {});
+
+/// The same for `compile_onnx`. By default it caches only a model that was made from the file
+/// `origin`, so that one which is on no disk stays off it.
+SUPPLE_API std::shared_ptr<const Executable> compile_onnx_cached(
+    std::string_view bytes, const CompileOptions& options = {}, const CacheLog& log = {},
+    const std::filesystem::path& origin = {});
+
+/// The nodes of a serialized ONNX model's main graph that Supple refuses: the reason for each, by
+/// the name of its first output. The nodes behind a refused one are tried too, if the model
+/// declares the types of its outputs. It compiles nothing, and throws `Error` if the fault lies in
+/// no node.
+SUPPLE_API std::map<std::string, std::string> refused_nodes(std::string_view bytes,
+                                                            const CompileOptions& options = {});
 
 /// The ONNX operators that can be compiled, in alphabetical order. Those outside the default domain
 /// are named as "com.microsoft.Attention".

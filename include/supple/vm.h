@@ -7,6 +7,7 @@
 #include <memory>
 #include <memory_resource>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -122,6 +123,12 @@ struct RunOptions {
   std::function<bool()> should_stop = {};
   /// Gives back the pooled memory that served the run, when that ends. It waits for no other run.
   bool trim = false;
+  /// For a host that can provide an output's memory only once it knows the shape. It is asked on
+  /// the caller's thread, with the output's position, and gives a buffer or nothing. It is not
+  /// asked for an output whose shape the run learns too late, and its buffer is left unused if that
+  /// overlaps what `buffers` may not. So see where the result lies. What it throws ends the run.
+  std::function<std::optional<Tensor>(size_t output, std::span<const int64_t> shape)> buffer_for =
+      {};
 };
 
 /// Where the time of one run went.

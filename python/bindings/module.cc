@@ -93,6 +93,21 @@ void bind_flag(py::module_& module) {
       .def("set", [](const Flag& self, bool value) { *self.value = value; });
 }
 
+/// `log` is called with whether its message is a warning, and that message.
+SharedExecutable compile_through_cache(const py::object& model, const CompileOptions& options,
+                                       const py::function& log) {
+  const CacheLog forward = [&](CacheEvent event, const std::string& message) {
+    const Relocked relocked;
+    call_back(log, py::make_tuple(event == CacheEvent::Warning, to_text(message)));
+  };
+  const bool is_content = py::isinstance<py::bytes>(model);
+  const auto bytes = is_content ? model.cast<std::string_view>() : "";
+  const auto path = is_content ? "" : model.cast<std::filesystem::path>();
+  const Unlocked unlocked;
+  return {is_content ? compile_onnx_cached(bytes, options, forward)
+                     : compile_cached(path, options, forward)};
+}
+
 void bind_compiler(py::module_& module) {
   py::class_<DimBounds>(module, "DimBounds").def(py::init<int64_t, int64_t>());
   py::class_<CompileOptions>(module, "CompileOptions")
@@ -115,6 +130,10 @@ void bind_compiler(py::module_& module) {
       .def_readwrite("weights", &CompileOptions::weights)
       .def_readwrite("precision", &CompileOptions::precision)
       .def_readwrite("residue_variants", &CompileOptions::residue_variants)
+      .def("replace_initializer",
+           [](CompileOptions& self, const py::str& name, const py::object& array) {
+             self.initializers.insert_or_assign(to_bytes(name), to_tensor(array));
+           })
       .def("stop_at", [](CompileOptions& self, const Flag& flag) { self.should_stop = flag; });
 
   const auto bind = [&]<typename Model>(const char* name,
@@ -130,6 +149,8 @@ void bind_compiler(py::module_& module) {
   bind("compile_file", compile);
   bind("compile_onnx", compile_onnx);
   bind("compile_text", compile_text);
+  module.def("parse_options", parse_options);
+  module.def("compile_cached", compile_through_cache);
   module.def("supported_operators", supported_operators);
 }
 
@@ -168,7 +189,7 @@ py::tuple outline(const py::object& model) {
   const auto path = is_content ? "" : model.cast<std::filesystem::path>();
   const importer::Outline found = [&] {
     const Unlocked unlocked;
-    return is_content ? importer::outline_bytes(bytes) : importer::outline_file(path);
+    return is_content ? driver::outline_bytes(bytes) : driver::outline_file(path);
   }();
   py::list files, names;
   for (const std::string& file : found.weight_files) files.append(py::bytes(file));
@@ -178,18 +199,13 @@ py::tuple outline(const py::object& model) {
 
 void bind_tools(py::module_& module) {
   module.def("outline", outline);
-  module.def("host_target", [] { return to_string(target::host()); });
+  module.def("library_folder", driver::library_folder);
   module.def("evaluate_formula", [](std::string_view formula, const py::function& size_of) {
     return report::evaluate_formula(formula, [&](const std::string& name) {
       return size_of(name).cast<std::optional<int64_t>>();
     });
   });
-  module.def(
-      "replace_file",
-      [](const std::filesystem::path& path, std::string_view bytes) {
-        vm::replace_file(path, {&bytes, 1});
-      },
-      py::call_guard<Unlocked>());
+  module.def("replace_file", driver::replace_file, py::call_guard<Unlocked>());
 }
 
 }  // namespace

@@ -1,11 +1,12 @@
 """The compiler's entry point."""
 
+import inspect
 import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from supple import _arguments, _core, _custom, _hints
 from supple._arguments import StrPath
@@ -42,6 +43,7 @@ def compile(
     precision: str = "float32",
     residue_variants: int | None = None,
     custom_operators: Iterable[CustomOperator] = (),
+    initializers: Mapping[str, Any] | None = None,
 ) -> Executable:
     """Compiles a model for every shape of its inputs. Other threads run, and Ctrl-C stops it.
 
@@ -74,45 +76,69 @@ def compile(
             or "float16" lets a GPU. Sums, and all other arithmetic, stay float32.
         residue_variants: How many residues of a tiled extent get code of their own; by default all.
         custom_operators: Those that functions of yours compute. The result passes them to its VMs.
+        initializers: Arrays that replace an ONNX model's initializers of these names, with the same
+            types and shapes. Names that the model lacks are ignored.
     """
-    options = _core.CompileOptions()
-    operators = _custom.checked(custom_operators)
-    options.custom_operators = _custom.borrowed(operators)
-    options.target = _arguments.text("target", target)
-    options.optimize = _arguments.flag("optimize", optimize)
-    options.share_storage = _arguments.flag("share_storage", share_storage)
-    options.winograd = _arguments.flag("winograd", winograd)
-    options.precision = _arguments.text("precision", precision)
-    if weights is not None:
-        options.weights = _arguments.text("weights", weights)
-    if activations is not None:
-        options.activations = _arguments.text("activations", activations)
-    options.skip_padding = _arguments.flag("skip_padding", skip_padding)
-    options.last_position = _arguments.names("last_position", last_position)
-    if dims is not None:
-        options.dims = _hints.sizes("dims", dims)
-    if bounds is not None:
-        options.bounds = _hints.bounds(bounds)
-    if preferred is not None:
-        options.preferred = _hints.preferred(preferred)
-    if dynamic is not None:
-        options.dynamic = _hints.dynamic(dynamic)
-    options.skip_unsupported = _arguments.flag("skip_unsupported", skip_unsupported)
-    if tuning is not None:
-        options.tuning = _arguments.path("tuning", tuning)
-    if dump is not None:
-        options.dump = _arguments.path("dump", dump)
-    if residue_variants is not None:
-        options.residue_variants = _arguments.integer(
-            "residue_variants", residue_variants, 0, 2**31 - 1
-        )
+    options = {name: value for name, value in locals().items() if name != "model"}
+    return compile_with(partial(_compilation, model), options)
 
+
+def compile_with(
+    compilation: Callable[[_core.CompileOptions], Callable[[], _core.Executable]],
+    options: Mapping[str, Any],
+) -> Executable:
+    """As `compile` with the keywords `options`, where `compilation` gives the native work."""
+    operators = _custom.checked(options.get("custom_operators", ()))
+    native = core_options(**{**options, "custom_operators": operators})
     stop = _core.Flag()
-    options.stop_at(stop)
-    made = interruptibly(_compilation(model, options), stop)
-    if dynamic:
+    native.stop_at(stop)
+    made = interruptibly(compilation(native), stop)
+    if native.dynamic:
         _warn_of_unproved_axes(made.report())
     return Executable(made, operators)
+
+
+def core_options(**keywords: Any) -> _core.CompileOptions:
+    """Checks the types of keywords of `compile`. The result borrows their custom operators."""
+    bound = inspect.signature(compile).bind(None, **keywords)
+    bound.apply_defaults()
+    given = bound.kwargs
+    options = _core.CompileOptions()
+    options.custom_operators = _custom.borrowed(_custom.checked(given["custom_operators"]))
+    for name in ("optimize", "share_storage", "winograd", "skip_padding", "skip_unsupported"):
+        setattr(options, name, _arguments.flag(name, given[name]))
+    for name in ("target", "precision"):
+        setattr(options, name, _arguments.text(name, given[name]))
+    options.last_position = _arguments.names("last_position", given["last_position"])
+    for name, convert in _OPTIONAL.items():
+        if given[name] is not None:
+            setattr(options, name, convert(given[name]))
+    if given["initializers"] is not None:
+        _replace_initializers(options, given["initializers"])
+    return options
+
+
+_OPTIONAL: dict[str, Callable[[Any], object]] = {
+    "weights": partial(_arguments.text, "weights"),
+    "activations": partial(_arguments.text, "activations"),
+    "dims": partial(_hints.sizes, "dims"),
+    "bounds": _hints.bounds,
+    "preferred": _hints.preferred,
+    "dynamic": _hints.dynamic,
+    "tuning": partial(_arguments.path, "tuning"),
+    "dump": partial(_arguments.path, "dump"),
+    "residue_variants": lambda count: _arguments.integer("residue_variants", count, 0, 2**31 - 1),
+}
+
+
+def _replace_initializers(options: _core.CompileOptions, arrays: object) -> None:
+    if not isinstance(arrays, Mapping) or not all(isinstance(name, str) for name in arrays):
+        raise _arguments.refusal("initializers", "a mapping from names to arrays", arrays)
+    for name, array in arrays.items():
+        try:
+            options.replace_initializer(name, array)
+        except _core.Error as error:
+            raise _core.Error(f"initializer {name!r}: expected an array, got {error}") from None
 
 
 def _compilation(model: object, options: _core.CompileOptions) -> Callable[[], _core.Executable]:
@@ -130,7 +156,7 @@ def _warn_of_unproved_axes(report: str) -> None:
             f"axis {axis} of input {name!r} is no longer as exported, but the model may hold "
             f"numbers that suit only the size {size}: verify it once against an export at "
             "another size",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

@@ -22,6 +22,9 @@ struct Settings {
   passes::AxisRanges ranges = {};  ///< From `dims` and `bounds`.
 };
 
+/// Without `ranges`, which depend on the model. Throws `Error` for an option that is wrong.
+Settings settings_for(const CompileOptions& options);
+
 /// Everything from an imported module to an executable.
 std::shared_ptr<const Executable> build(ir::Module module, Settings settings,
                                         importer::Remarks remarks = {});

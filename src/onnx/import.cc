@@ -106,11 +106,12 @@ void remove_unused_functions(ir::Module& module) {
   std::erase_if(module.functions, [&](const auto& entry) { return !used.contains(entry.first); });
 }
 
-ir::Module import_model(Model model, const CompileOptions& options, Remarks& remarks,
-                        const RangeQuery& ranges) {
-  Budget budget(check_size(model));
-  declare_custom_operators(model, options.custom_operators);
-  if (!options.skip_unsupported || !model.unsupported_values.empty()) check_support(model);
+/// Imports the nodes of a model's graph into `main`, and gives its outputs.
+using Body = std::function<Values(const Scope&, ir::Function& main, const Values& arguments)>;
+
+ir::Module import_around(const Body& body, Model& model, Budget& budget,
+                         const CompileOptions& options, Remarks& remarks,
+                         const RangeQuery& ranges) {
   Graph& graph = model.graph;
   // Before version 4, every initializer had to be listed as an input.
   if (model.ir_version < 4) {
@@ -140,9 +141,7 @@ ir::Module import_model(Model model, const CompileOptions& options, Remarks& rem
                       .budget = budget,
                       .opsets = model.opsets,
                       .freed = freed.empty() ? nullptr : &freed};
-    const Values outputs = options.skip_unsupported
-                               ? import_supported(scope, graph, arguments, remarks)
-                               : import_graph(scope, graph, arguments);
+    const Values outputs = body(scope, main, arguments);
     for (size_t i = 0; i < outputs.size(); ++i) {
       module.outputs.push_back(output_port(graph.outputs[i], outputs[i]));
     }
@@ -157,25 +156,69 @@ ir::Module import_model(Model model, const CompileOptions& options, Remarks& rem
   return module;
 }
 
-Model read_file(const std::filesystem::path& path) {
+ir::Module import_model(Model model, const CompileOptions& options, Remarks& remarks,
+                        const RangeQuery& ranges) {
+  Budget budget(check_size(model));
+  declare_custom_operators(model, options.custom_operators);
+  if (!options.skip_unsupported || !model.unsupported_values.empty()) check_support(model);
+  const auto body = [&](const Scope& scope, ir::Function&, const Values& arguments) {
+    return options.skip_unsupported ? import_supported(scope, model.graph, arguments, remarks)
+                                    : import_graph(scope, model.graph, arguments);
+  };
+  return import_around(body, model, budget, options, remarks, ranges);
+}
+
+Model read_file(const std::filesystem::path& path, const CompileOptions& options) {
   InputFile file(path);
-  ExternalData external(path);
+  ExternalData external(path, options.initializers);
   return read_model(file.read(0, file.size()), "'" + path.string() + "'", external);
+}
+
+Model read_bytes(std::string_view bytes, const CompileOptions& options, bool borrows) {
+  const std::string what = "the data given";
+  refuse_lfs_pointer(bytes, what);
+  ExternalData external(std::nullopt, options.initializers);
+  external.lends = borrows;
+  return read_model(bytes, what, external);
 }
 
 }  // namespace
 
 ir::Module import_file(const std::filesystem::path& path, const CompileOptions& options,
                        Remarks& remarks, const RangeQuery& ranges) {
-  return import_model(read_file(path), options, remarks, ranges);
+  return import_model(read_file(path, options), options, remarks, ranges);
 }
 
 ir::Module import_bytes(std::string_view bytes, const CompileOptions& options, Remarks& remarks,
                         const RangeQuery& ranges) {
-  const std::string what = "the data given";
-  refuse_lfs_pointer(bytes, what);
-  ExternalData none;
-  return import_model(read_model(bytes, what, none), options, remarks, ranges);
+  return import_model(read_bytes(bytes, options, false), options, remarks, ranges);
+}
+
+std::map<std::string, std::string> refused_nodes(std::string_view bytes,
+                                                 const CompileOptions& options,
+                                                 const RangeQuery& ranges) {
+  Model model = read_bytes(bytes, options, true);
+  Budget budget(check_size(model));
+  declare_custom_operators(model, options.custom_operators);
+  if (!model.unsupported_values.empty()) check_support(model);
+  std::map<std::string, ValueType> types;
+  for (const auto* values : {&model.annotations, &model.graph.outputs}) {
+    for (const ValueInfo& value : *values) {
+      if (value.type) types.emplace(value.name, *value.type);
+    }
+  }
+  std::map<std::string, std::string> reasons;
+  const auto body = [&](const Scope& scope, ir::Function& main, const Values& arguments) {
+    reasons = try_nodes(scope, model.graph, arguments, [&](const std::string& name) -> ir::Var {
+      if (!types.contains(name)) return nullptr;
+      main.parameters.push_back(ir::make_parameter(parameter_type(types.at(name)), name));
+      return scope.builder.match_shape(main.parameters.back());
+    });
+    return Values();
+  };
+  Remarks remarks;
+  import_around(body, model, budget, options, remarks, ranges);
+  return reasons;
 }
 
 }  // namespace supple::importer

@@ -43,6 +43,11 @@ ir::Module import_file(const std::filesystem::path& path, const CompileOptions& 
 ir::Module import_bytes(std::string_view bytes, const CompileOptions& options, Remarks& remarks,
                         const RangeQuery& ranges = {});
 
+/// As `supple::refused_nodes`.
+std::map<std::string, std::string> refused_nodes(std::string_view bytes,
+                                                 const CompileOptions& options,
+                                                 const RangeQuery& ranges);
+
 /// The operators that have an importer or a function body in ONNX, in alphabetical order. Those
 /// outside the default domain are named as "com.microsoft.Attention".
 std::vector<std::string> supported_operators();

@@ -69,6 +69,7 @@ struct Model {
   Graph graph;
   std::map<std::string, FunctionDefinition> functions;  ///< By `function_key`.
   std::map<std::string, std::string> metadata;
+  std::vector<ValueInfo> annotations;  ///< What it declares of the values within its graph.
   /// Values of types that Supple lacks, in words. The model cannot be imported if there are any.
   std::vector<std::string> unsupported_values;
   /// The signatures of the operators that the host computes, by `qualified_name`.

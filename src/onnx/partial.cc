@@ -3,22 +3,42 @@
 #include <algorithm>
 #include <set>
 
+#include <utility>
 #include "onnx/support.h"
 
 namespace supple::importer {
 
-Values import_supported(const Scope& outer, Graph& graph, const Values& arguments,
-                        Remarks& remarks) {
+namespace {
+
+Scope scope_of(const Scope& outer, const Graph& graph, const Values& arguments) {
   Scope scope = outer;
   scope.values = {graph.initializers.begin(), graph.initializers.end()};
   for (size_t i = 0; i < arguments.size(); ++i) scope.values[graph.inputs[i].name] = arguments[i];
+  return scope;
+}
 
+Graph graph_of(const NodeDefinition& node) {
+  Graph alone{.nodes = {node}};
+  for (const std::string& name : node.outputs) alone.outputs.push_back({name, {}});
+  return alone;
+}
+
+/// Imports the one node of `alone`, and adds its outputs to `scope`.
+void import_into(Scope& scope, const Graph& alone) {
+  const Values values = import_graph(scope, alone, {});
+  for (size_t i = 0; i < values.size(); ++i) scope.values[alone.outputs[i].name] = values[i];
+}
+
+}  // namespace
+
+Values import_supported(const Scope& outer, Graph& graph, const Values& arguments,
+                        Remarks& remarks) {
+  Scope scope = scope_of(outer, graph, arguments);
   std::set<std::string> lost;
   std::set<std::string> computed;
   std::vector<ValueInfo> cut;
   for (const NodeDefinition& node : graph.nodes) {
-    Graph alone{.nodes = {node}};
-    for (const std::string& name : node.outputs) alone.outputs.push_back({name, {}});
+    const Graph alone = graph_of(node);
     const std::vector<std::string> reads = names_used_by(node);
     const auto missing = unsupported_operators(outer.model, alone);
     for (const auto& [what, nodes] : missing)
@@ -26,8 +46,7 @@ Values import_supported(const Scope& outer, Graph& graph, const Values& argument
     try {
       if (missing.empty() &&
           std::ranges::none_of(reads, [&](auto& name) { return lost.contains(name); })) {
-        const Values values = import_graph(scope, alone, {});
-        for (size_t i = 0; i < values.size(); ++i) scope.values[node.outputs[i]] = values[i];
+        import_into(scope, alone);
         computed.insert(node.outputs.begin(), node.outputs.end());
         continue;
       }
@@ -49,6 +68,35 @@ Values import_supported(const Scope& outer, Graph& graph, const Values& argument
       graph.outputs.push_back(value);
   }
   return import_graph(scope, {.outputs = graph.outputs}, {});
+}
+
+std::map<std::string, std::string> try_nodes(
+    const Scope& outer, const Graph& graph, const Values& arguments,
+    const std::function<ir::Var(const std::string&)>& stand_in) {
+  Scope scope = scope_of(outer, graph, arguments);
+  std::map<std::string, std::string> reasons;
+  for (const NodeDefinition& node : graph.nodes) {
+    const Graph alone = graph_of(node);
+    const auto missing = unsupported_operators(outer.model, alone);
+    const auto is_known = [&](auto& name) { return name.empty() || scope.values.contains(name); };
+    std::string reason;
+    if (!missing.empty()) {
+      reason = str(describe(node), ": the operator ", missing.begin()->first, " is not supported");
+    } else if (std::ranges::all_of(names_used_by(node), is_known)) {
+      try {
+        import_into(scope, alone);
+        continue;
+      } catch (const Error& error) {
+        reason = error.what();
+      }
+    }
+    for (const std::string& name : node.outputs) {
+      if (name.empty()) continue;
+      if (!reason.empty()) reasons[name] = std::exchange(reason, "");
+      if (const ir::Var value = stand_in(name)) scope.values[name] = value;
+    }
+  }
+  return reasons;
 }
 
 }  // namespace supple::importer

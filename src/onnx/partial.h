@@ -10,4 +10,10 @@ namespace supple::importer {
 Values import_supported(const Scope& outer, Graph& graph, const Values& arguments,
                         Remarks& remarks);
 
+/// Tries each node of `graph`, and gives the reason for each that fails, by its first output.
+/// `stand_in` makes a value in place of an output of such a node, or gives null.
+std::map<std::string, std::string> try_nodes(
+    const Scope& outer, const Graph& graph, const Values& arguments,
+    const std::function<ir::Var(const std::string&)>& stand_in);
+
 }  // namespace supple::importer

@@ -1,7 +1,9 @@
 """The cache on disk behind `supple.ort.InferenceSession`."""
 
+import logging
 import os
 import resource
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +16,7 @@ from onnx import external_data_helper, helper, numpy_helper
 import supple
 import supple.ort
 from supple import _core
-from supple.ort import _cache_key
+from supple.ort._cache import compile_cached
 
 
 @pytest.fixture(autouse=True)
@@ -26,16 +28,28 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+class Compilations(logging.Handler):
+    """Counts them by the cache's log, and calls `before` as each starts."""
+
+    count = 0
+    before = staticmethod(lambda: None)
+
+    def emit(self, record):
+        if "compiling" in record.getMessage():
+            self.count += 1
+            self.before()
+
+    def __len__(self):
+        return self.count
+
+
 @pytest.fixture
-def compilations(monkeypatch):
-    seen, compile = [], supple.compile
-
-    def counting(model, **options):
-        seen.append(model)
-        return compile(model, **options)
-
-    monkeypatch.setattr(supple, "compile", counting)
-    return seen
+def compilations(caplog):
+    caplog.set_level(logging.INFO, "supple")
+    handler, logger = Compilations(), logging.getLogger("supple")
+    logger.addHandler(handler)
+    yield handler
+    logger.removeHandler(handler)
 
 
 def lookup(first, rows=1000):
@@ -92,12 +106,14 @@ def test_a_session_owns_its_entry_unless_asked_to_map_it(cache, monkeypatch):
     assert owning.run(None, {"i": [5]})[0] == 6
 
 
-def test_the_key_covers_every_piece_of_a_large_model():
-    content = bytes(2 * _cache_key._PIECE_BYTES + 1)
-    places = [_cache_key._PIECE_BYTES - 1, _cache_key._PIECE_BYTES, len(content) - 1]
-    variants = [content[:at] + b"x" + content[at + 1 :] for at in places]
-    keys = [_cache_key.cache_key(each, {}) for each in [content, content, *variants]]
-    assert keys[0] == keys[1] and len(set(keys)) == 4
+def test_the_key_covers_every_piece_of_a_large_file(tmp_path):
+    path, weights, rows = tmp_path / "model.onnx", tmp_path / "weights.bin", 2**17 + 1
+    onnx.save(lookup(0, rows), path, save_as_external_data=True, location=weights.name)
+    table = np.fromfile(weights, np.float32)
+    for row in (2**16 - 1, 2**16, rows - 1, 0):
+        table[row] = -1
+        table.tofile(weights)
+        assert supple.ort.InferenceSession(path).run(None, {"i": [row]})[0] == -1
 
 
 def test_external_data_counts(tmp_path, compilations):
@@ -161,28 +177,84 @@ def test_dims_count_and_threads_do_not(compilations):
     assert len(compilations) == 2
 
 
-@pytest.mark.parametrize(("name", "other"), [("BUILD", b"newer"), ("host_target", lambda: "older")])
-def test_the_build_and_the_processor_count(monkeypatch, compilations, name, other):
-    answer(lookup(1))
-    monkeypatch.setattr(_cache_key, name, other)
-    answer(lookup(1))
-    assert len(compilations) == 2
+def test_every_option_counts_in_either_spelling(tmp_path, compilations):
+    content = lookup(1).SerializeToString()
+    spellings = [
+        ({}, {"skip_padding": "False"}),
+        ({"target": "cpu:aarch64"}, {"target": "cpu:aarch64"}),
+        ({"dims": {"n": 2}}, {"dims": " n = 2, "}),
+        ({"bounds": {"n": (1, 8)}}, {"bounds": "n=1..8"}),
+        ({"bounds": {"i:0": (None, 8)}}, {"bounds": "i:0=..8"}),
+        ({"preferred": [{"n": 2}, {"n": 3}]}, {"preferred": "n=2;n=3"}),
+        ({"skip_padding": True}, {"skip_padding": "1"}),
+        ({"weights": "int8"}, {"weights": "int8"}),
+        ({"activations": "int8"}, {"activations": "int8"}),
+        ({"winograd": False, "optimize": False}, {"winograd": "0", "optimize": "false"}),
+        ({"residue_variants": 0}, {"residue_variants": "0"}),
+    ]
+    for count, (keywords, texts) in enumerate(spellings, 1):
+        compile_cached(content, keywords)
+        compile_cached(content, {}, texts)
+        assert len(compilations) == count, texts
+    compile_cached(content, {"dump": tmp_path / "dump"})
+    assert list((tmp_path / "dump").iterdir())
 
 
-def test_the_first_page_of_the_library_holds_a_build_id():
-    assert b"\x03\0\0\0GNU\0" in _cache_key.BUILD
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("skip_pading", "1", "unknown option 'skip_pading': the compiler has .*skip_padding"),
+        ("skip_padding", "yes", "option 'skip_padding': expected 0 or 1, got 'yes'"),
+        ("dims", "n", "option 'dims': expected NAME=VALUE, got 'n'"),
+        ("dims", "n=-1", "option 'dims': expected a whole number, got '-1'"),
+        ("bounds", "n=4", r"option 'bounds': expected MIN\.\.MAX, got '4'"),
+        ("weights", "int3", "unknown form of weights 'int3'"),
+    ],
+)
+def test_a_wrong_text_is_refused(name, text, message):
+    with pytest.raises(supple.Error, match=message):
+        compile_cached(lookup(1).SerializeToString(), {}, {name: text})
 
 
-def test_a_model_that_changes_while_it_compiles_is_not_kept(tmp_path, cache, monkeypatch):
-    path, compile = tmp_path / "model.onnx", supple.compile
+def test_given_initializers_count_and_reach_the_disk_only_if_asked(tmp_path, cache, monkeypatch):
+    path = tmp_path / "model.onnx"
+    onnx.save(lookup(1), path, save_as_external_data=True, location="weights.bin")
+    (tmp_path / "weights.bin").unlink()
+
+    def first(table):
+        exe = compile_cached(path, {"initializers": {"table": table, "absent": table}})
+        return supple.VM(exe).run({"i": np.zeros(1, np.int64)})["y"].item()
+
+    with pytest.raises(supple.Error, match=r"'table': it is float32\[1000\], and cannot be repl"):
+        first(np.zeros(999, np.float32))
     onnx.save(lookup(1), path)
+    assert [first(np.full(1000, value, np.float32)) for value in (5, 6, 5)] == [5, 6, 5]
+    assert len(list(cache.iterdir())) == 2
+    monkeypatch.delenv("SUPPLE_CACHE_FROM_MEMORY")
+    assert (first(np.full(1000, 7, np.float32)), len(list(cache.iterdir()))) == (7, 2)
 
-    def overtaken(model, **options):
-        onnx.save(lookup(2), path)
-        return compile(model, **options)
 
-    monkeypatch.setattr(supple, "compile", overtaken)
-    answer(path)
+def test_the_build_counts(tmp_path, cache):
+    """A copy of the compiler differs only in its build ID."""
+    (library,) = _core.library_folder().glob("libsupple_compiler.so.*")
+    with open(shutil.copy(library, tmp_path), "r+b") as copy:
+        start = copy.read(4096).index(b"\x03\0\0\0GNU\0") + 8
+        copy.seek(start)
+        copy.write(b"other")
+    onnx.save(lookup(1), tmp_path / "model.onnx")
+    client = "import supple.ort; supple.ort.InferenceSession('model.onnx')"
+    for variables, entries in [({}, 1), ({}, 1), ({"LD_LIBRARY_PATH": str(tmp_path)}, 2)]:
+        subprocess.run(
+            [sys.executable, "-c", client], cwd=tmp_path, env=os.environ | variables, check=True
+        )
+        assert len(list(cache.iterdir())) == entries
+
+
+def test_a_model_that_changes_while_it_compiles_is_not_kept(tmp_path, cache, compilations):
+    path = tmp_path / "model.onnx"
+    onnx.save(lookup(1), path)
+    compilations.before = lambda: onnx.save(lookup(2), path)
+    assert answer(path) == 2
     assert not list(cache.iterdir())
 
 
@@ -206,9 +278,11 @@ def test_a_folder_that_cannot_be_made_draws_a_warning(cache, caplog):
 
 def test_an_entry_that_cannot_be_written_draws_a_warning(cache, caplog):
     # Permissions would not stop root, so folders stand in the way of the files.
-    key = _cache_key.cache_key(lookup(1).SerializeToString(), {})
-    for suffix in ("supple", "lock"):
-        (cache / f"{key}.{suffix}").mkdir(parents=True)
+    answer(lookup(1))
+    (entry,) = cache.iterdir()
+    entry.unlink()
+    for suffix in (".supple", ".lock"):
+        entry.with_suffix(suffix).mkdir()
     assert answer(lookup(1)) == 1
     assert "not cached" in caplog.text
 
@@ -260,9 +334,8 @@ def test_a_limit_of_zero_turns_the_cache_off(cache, monkeypatch):
 
 def test_processes_that_start_together_compile_once(tmp_path, cache):
     client = """
-import sys, supple, supple.ort
-compile = supple.compile
-supple.compile = lambda *arguments, **options: print("compiles") or compile(*arguments, **options)
+import logging, sys, supple.ort
+logging.basicConfig(level=logging.INFO, stream=sys.stdout, format="%(message)s")
 print("ready", flush=True)
 sys.stdin.read()
 assert supple.ort.InferenceSession(sys.argv[1]).run(None, {"i": [0]})[0] == 1
@@ -276,5 +349,7 @@ assert supple.ort.InferenceSession(sys.argv[1]).run(None, {"i": [0]})[0] == 1
     for process in processes:
         process.stdin.close()
     assert [process.wait() for process in processes] == [0, 0, 0]
-    assert "".join(process.stdout.read() for process in processes) == "compiles\n"
+    assert (
+        "".join(process.stdout.read() for process in processes) == "supple: compiling the model\n"
+    )
     assert len(list(cache.iterdir())) == 1

@@ -31,51 +31,75 @@ void check_buffer(const Port& port, const Tensor& buffer) {
   }
 }
 
-/// If `output` is a cache, tells its use of `buffer`, and gives its past if that starts there.
-const Tensor* give_to_cache(const Program& program, size_t output, const Tensor& buffer,
-                            const std::map<std::string, Value>& inputs,
-                            std::span<CacheUse> caches) {
-  const auto cache =
-      std::ranges::find(program.caches, static_cast<int32_t>(output), &Cache::output);
-  if (cache == program.caches.end() || buffer.device()) return nullptr;
-  CacheUse& use = caches[cache - program.caches.begin()];
-  use.buffer = {buffer.data<std::byte>(), static_cast<size_t>(buffer.bytes())};
-  const auto past = inputs.find(program.signature.inputs[cache->input].name);
-  if (past == inputs.end() || past->second.kind() != Value::Kind::Tensor) return nullptr;
-  const Tensor& given = past->second.tensor();
-  use.shares_buffer = given.data() == buffer.data() && given.bytes() <= buffer.bytes();
-  return use.shares_buffer ? &given : nullptr;
+auto cache_of(const Program& program, size_t output) {
+  return std::ranges::find(program.caches, static_cast<int32_t>(output), &Cache::output);
 }
 
 }  // namespace
 
-std::vector<const Tensor*> match_buffers(const Program& program,
-                                         const std::map<std::string, Tensor>& buffers,
-                                         const std::map<std::string, Value>& inputs,
-                                         const CarriedState& state, std::span<CacheUse> caches) {
+OutputBuffers::OutputBuffers(const Program& program, const RunOptions& request,
+                             const std::map<std::string, Value>& inputs, const CarriedState& state,
+                             std::span<CacheUse> caches)
+    : program_(program), request_(request), inputs_(inputs), state_(state), caches_(caches) {
   const Signature& signature = program.signature;
-  std::vector<const Tensor*> matched(buffers.empty() ? 0 : signature.outputs.size());
-  for (const auto& [name, buffer] : buffers) {
+  if (!request.buffers.empty() || request.buffer_for) matched_.resize(signature.outputs.size());
+  for (const auto& [name, buffer] : request.buffers) {
     const size_t output = output_number(signature, name);
-    const Port& port = signature.outputs[output];
-    check_buffer(port, buffer);
+    check_buffer(signature.outputs[output], buffer);
     if (state.keeps(output)) {
       throw Error(str("output '", name, "': it stays in the VM as state, so it takes no buffer"));
     }
-    matched[output] = &buffer;
-    const Tensor* past = give_to_cache(program, output, buffer, inputs, caches);
-
-    const auto keep_apart = [&](const Tensor& other, const char* what, const std::string& whose) {
-      if (&other == matched[output] || &other == past || !overlap(other, *matched[output])) return;
-      throw Error(str("output '", port.name, "': its buffer overlaps ", what, " '", whose, "'"));
-    };
-    for (const auto& other : buffers) keep_apart(other.second, "that of", other.first);
-    for (const auto& input : inputs) {
-      for_each_tensor(input.second,
-                      [&](const Tensor& tensor) { keep_apart(tensor, "input", input.first); });
-    }
+    if (const std::string other = overlapped(output, buffer); !other.empty())
+      throw Error(str("output '", name, "': its buffer overlaps ", other));
+    use(output, buffer);
   }
-  return matched;
+}
+
+void OutputBuffers::learn_shape(size_t output, std::span<const int64_t> shape) {
+  if (output >= matched_.size() || matched_[output] != nullptr || state_.keeps(output)) return;
+  std::optional<Tensor> buffer = request_.buffer_for(output, shape);
+  if (!buffer) return;
+  check_buffer(program_.signature.outputs[output], *buffer);
+  if (overlapped(output, *buffer).empty()) use(output, provided_.emplace_front(std::move(*buffer)));
+}
+
+/// The past of `output`, if that is a cache whose past starts `buffer`.
+const Tensor* OutputBuffers::past_in(size_t output, const Tensor& buffer) const {
+  const auto cache = cache_of(program_, output);
+  if (cache == program_.caches.end() || buffer.device()) return nullptr;
+  const auto past = inputs_.find(program_.signature.inputs[cache->input].name);
+  if (past == inputs_.end() || past->second.kind() != Value::Kind::Tensor) return nullptr;
+  const Tensor& given = past->second.tensor();
+  return given.data() == buffer.data() && given.bytes() <= buffer.bytes() ? &given : nullptr;
+}
+
+/// In words, what `buffer` overlaps and may not; empty if there is nothing.
+std::string OutputBuffers::overlapped(size_t output, const Tensor& buffer) const {
+  for (const auto& [name, other] : request_.buffers) {
+    if (&other != &buffer && overlap(other, buffer)) return str("that of '", name, "'");
+  }
+  for (const Tensor& other : provided_) {
+    if (overlap(other, buffer)) return "that of another output";
+  }
+  const Tensor* past = past_in(output, buffer);
+  for (const auto& [name, input] : inputs_) {
+    bool overlaps = false;
+    for_each_tensor(input, [&](const Tensor& tensor) {
+      overlaps |= &tensor != past && overlap(tensor, buffer);
+    });
+    if (overlaps) return str("input '", name, "'");
+  }
+  return "";
+}
+
+void OutputBuffers::use(size_t output, const Tensor& buffer) {
+  matched_[output] = &buffer;
+  const auto cache = cache_of(program_, output);
+  if (cache == program_.caches.end() || buffer.device()) return;
+  CacheUse& use = caches_[cache - program_.caches.begin()];
+  use.buffer = {buffer.data<std::byte>(), static_cast<size_t>(buffer.bytes())};
+  use.shares_buffer = past_in(output, buffer) != nullptr;
+  if (use.shares_buffer) use.undo = &undo_;
 }
 
 }  // namespace supple::vm

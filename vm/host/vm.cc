@@ -100,25 +100,20 @@ std::vector<Value> VM::State::run(vm::Machine& machine, const std::map<std::stri
 
   const Signature& signature = program.signature;
   std::vector<vm::CacheUse> caches = carried.cache_uses(inputs);
-  const std::vector<const Tensor*> buffers =
-      vm::match_buffers(program, request.buffers, inputs, carried, caches);
-  vm::UndoLog of_buffers;
-  for (vm::CacheUse& use : caches) {
-    if (use.shares_buffer) use.undo = &of_buffers;
-  }
+  vm::OutputBuffers buffers(program, request, inputs, carried, caches);
   std::vector<Value> outputs;
   vm::HeldList held(heap);
   vm::import_inputs(signature, inputs, carried, interpreter.constants(), heap, held);
   const auto work = [&] {
     held.push(interpreter.run(held.values(), buffers, caches, stop));
-    outputs = vm::export_outputs(signature, held.values().back(), buffers, carried, heap);
+    outputs = vm::export_outputs(signature, held.values().back(), buffers.all(), carried, heap);
   };
   try {
     device ? device->run(carried.bytes(true), work) : work();
     if (profiler) profiler->end_run();
     carried.advance(outputs, caches);
   } catch (...) {
-    of_buffers.roll_back();
+    buffers.roll_back();
     throw;
   }
   return outputs;

@@ -59,6 +59,13 @@ Register Builtins::call(Builtin builtin, int32_t site, std::span<const Register>
 Register Builtins::write(int32_t site, std::span<const Register> operands, int64_t cache,
                          int64_t length) {
   if (cache < 0 || cache >= std::ssize(caches_)) fail_internally("a cache is not listed");
+  if (outputs_->wants_shapes()) {
+    const Cache& listed = program_.caches[cache];
+    const std::span<const int64_t> past = as<TensorObject>(operands[0]).shape();
+    shape_.assign(past.begin(), past.end());
+    if (listed.axis < std::ssize(shape_)) shape_[listed.axis] = length;
+    outputs_->learn_shape(listed.output, shape_);
+  }
   try {
     return write_cache(heap_, program_.caches[cache], caches_[cache], operands, length);
   } catch (const Error& error) {

@@ -5,6 +5,7 @@
 
 #include "format/program.h"
 #include "vm/interpreter/caches.h"
+#include "vm/interpreter/output_memory.h"
 #include "vm/memory/heap.h"
 
 namespace supple::vm {
@@ -19,7 +20,10 @@ class Builtins {
                 std::span<const int64_t> scalars);
 
   /// For the run that starts: an entry for each of the program's caches.
-  void use_caches(std::span<CacheUse> caches) { caches_ = caches; }
+  void use_caches(std::span<CacheUse> caches, OutputMemory& outputs) {
+    caches_ = caches;
+    outputs_ = &outputs;
+  }
 
  private:
   Register write(int32_t site, std::span<const Register> operands, int64_t cache, int64_t length);
@@ -33,6 +37,7 @@ class Builtins {
   const Program& program_;
   Heap& heap_;
   std::span<CacheUse> caches_;
+  OutputMemory* outputs_ = nullptr;
   AllocationHint joined_;
   AllocationHint stacked_;
   // Kept between calls, so that they allocate nothing.

@@ -105,10 +105,10 @@ void Interpreter::trim() {
   if (heap_.device() != nullptr) heap_.device()->trim();
 }
 
-Register Interpreter::run(std::span<const Register> inputs, std::span<const Tensor* const> buffers,
+Register Interpreter::run(std::span<const Register> inputs, OutputMemory& outputs,
                           std::span<CacheUse> caches, StopCheck& stop) {
-  buffers_ = buffers;
-  builtins_.use_caches(caches);
+  outputs_ = &outputs;
+  builtins_.use_caches(caches, outputs);
   try {
     const Procedure& entry = code_.procedure(0);
     stack_.push(entry, inputs, {}, nullptr);
@@ -153,11 +153,12 @@ Interpreter::Call Interpreter::closure_call(const Op& op, const Register* r) {
   return {callee, {values_.data(), count}, {scalars_.data(), closure.slot_count}};
 }
 
-inline Register Interpreter::allocate(const Op& op, int64_t bytes) {
-  if (!buffers_.empty()) [[unlikely]] {
-    const int32_t output = code_.allocated_output(op.index);
-    const Tensor* buffer =
-        output >= 0 && output < std::ssize(buffers_) ? buffers_[output] : nullptr;
+inline Register Interpreter::allocate(const Op& op, const int64_t* s) {
+  const int64_t bytes = s[op.operands[0]];
+  if (const auto [output, shaping] = code_.allocated_output(op.index); output >= 0) [[unlikely]] {
+    if (shaping != nullptr && outputs_->wants_shapes())
+      outputs_->learn_shape(output, scalars(*shaping, s));
+    const Tensor* buffer = outputs_->find(output);
     if (buffer != nullptr && !buffer->device() && bytes > 0 && bytes <= buffer->bytes()) {
       return {nullptr, buffer->data<std::byte>()};
     }
@@ -254,7 +255,7 @@ Register Interpreter::execute(const Op* op, StopCheck& stop) {
         define(retain(constants()[op->index]));
         break;
       case Opcode::AllocStorage:
-        define(allocate(*op, s[operands[0]]));
+        define(allocate(*op, s));
         break;
       case Opcode::View: {
         const Register buffer = retain(buffer_of(r[operands[0]]));

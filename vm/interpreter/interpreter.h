@@ -25,10 +25,9 @@ class Interpreter {
               std::span<const CustomOperator> operators, RandomSeries& random);
 
   /// Calls the entry function. The caller owns the result. After an exception, no frame is left.
-  /// `buffers` is empty, or has the caller's memory or null for each output. Kernels write there
-  /// where they can. `caches` has an entry for each of the program's.
-  Register run(std::span<const Register> inputs, std::span<const Tensor* const> buffers,
-               std::span<CacheUse> caches, StopCheck& stop);
+  /// Kernels write to `outputs` where they can. `caches` has an entry for each of the program's.
+  Register run(std::span<const Register> inputs, OutputMemory& outputs, std::span<CacheUse> caches,
+               StopCheck& stop);
 
   /// Sets aside the memory for intermediate tensors, for as long as the interpreter lives.
   void reserve() { reserved_.emplace(program_, heap_); }
@@ -53,7 +52,7 @@ class Interpreter {
   Call direct_call(const Op& op, const Register* r, const int64_t* s);
   Call closure_call(const Op& op, const Register* r);
 
-  Register allocate(const Op& op, int64_t bytes);
+  Register allocate(const Op& op, const int64_t* s);
   /// What an instruction gives that loads, allocates or moves a buffer of the device.
   Register place(const Op& op, const Register* r, const int64_t* s);
   void match_shape(const Op& op, Register tensor, int64_t* s) const;
@@ -65,7 +64,7 @@ class Interpreter {
   const Code& code_;
   Heap& heap_;
   Profiler* profiler_;
-  std::span<const Tensor* const> buffers_;
+  OutputMemory* outputs_ = nullptr;
   std::optional<ReservedMemory> reserved_;
   HeldList constants_;
   Stack stack_;

@@ -37,9 +37,8 @@ Code::Code(const Program& program) {
     for (const Instruction& instruction : function.code) decode(instruction, position++, kernels);
   }
 
-  const std::vector<int32_t> outputs = find_output_allocations(program);
-  for (size_t position = 0; position < outputs.size(); ++position) {
-    if (outputs[position] >= 0) allocated_outputs_[ops_[position].index] = outputs[position];
+  for (const auto& [position, output, shaping] : find_output_allocations(program)) {
+    allocated_outputs_[ops_[position].index] = {output, shaping ? &ops_[*shaping] : nullptr};
   }
 }
 
@@ -61,7 +60,7 @@ void Code::decode(const Instruction& instruction, int32_t position,
   if (kind == Index::Instruction) op.index -= position;
   if (op.opcode == Opcode::AllocStorage || op.opcode == Opcode::AllocDeviceStorage) {
     op.index = allocations();
-    allocated_outputs_.push_back(-1);
+    allocated_outputs_.emplace_back();
   }
   ops_.push_back(op);
 }

@@ -47,8 +47,12 @@ class Code {
   size_t most_operands() const { return most_operands_; }
   /// How many instructions allocate storage.
   int32_t allocations() const { return std::ssize(allocated_outputs_); }
-  /// The output that is sure to start at the storage of an allocation, or -1.
-  int32_t allocated_output(int32_t allocation) const { return allocated_outputs_[allocation]; }
+  /// The output that is sure to start at the storage of an allocation.
+  struct Output {
+    int32_t number = -1;
+    const Op* shaping = nullptr;  ///< Its slots hold the shape, already when that allocates.
+  };
+  Output allocated_output(int32_t allocation) const { return allocated_outputs_[allocation]; }
 
  private:
   void decode(const Instruction& instruction, int32_t position, std::span<const Kernel> kernels);
@@ -58,7 +62,7 @@ class Code {
   std::vector<Op> ops_;
   std::vector<Procedure> procedures_;
   size_t most_operands_ = 0;
-  std::vector<int32_t> allocated_outputs_;
+  std::vector<Output> allocated_outputs_;
 };
 
 }  // namespace supple::vm

@@ -16,34 +16,53 @@ bool is_recursive(const Program& program) {
   });
 }
 
+bool writes_slots(const Instruction& instruction) {
+  return instruction.opcode == Opcode::CallShapes || instruction.opcode == Opcode::MatchShape ||
+         instruction.opcode == Opcode::MatchValues;
+}
+
+/// What made a register's value, behind any moves, and what last gave it a shape.
+struct Origin {
+  const Instruction* maker = nullptr;
+  const Instruction* shaping = nullptr;
+};
+
 }  // namespace
 
 /// Only code that leads straight to a return is searched: once it starts, it runs once and to its
 /// end, or the run fails.
-std::vector<int32_t> find_output_allocations(const Program& program) {
+std::vector<OutputAllocation> find_output_allocations(const Program& program) {
   const std::vector<Instruction>& code = program.functions[0].code;
-  std::vector<int32_t> outputs(code.size(), -1);
-  if (is_recursive(program)) return outputs;
+  std::vector<OutputAllocation> found;
+  if (is_recursive(program)) return found;
 
-  // What made each register's value, behind any moves and instructions that only give it a shape.
-  std::map<int32_t, const Instruction*> makers;
-  std::map<const Instruction*, std::vector<const Instruction*>> field_makers;
+  std::map<int32_t, Origin> origins;
+  std::map<const Instruction*, std::vector<Origin>> fields;
   for (const Instruction& each : code) {
     if (each.opcode == Opcode::MakeData) {
-      for (const int32_t field : each.registers) field_makers[&each].push_back(makers[field]);
+      for (const int32_t field : each.registers) fields[&each].push_back(origins[field]);
     } else if (each.opcode == Opcode::Return) {
       int32_t output = 0;
-      for (const Instruction* maker : field_makers[makers[each.registers[0]]]) {
-        if (maker && maker->opcode == Opcode::AllocStorage) outputs[maker - code.data()] = output;
+      for (const auto [maker, shaping] : fields[origins[each.registers[0]].maker]) {
+        if (maker != nullptr && maker->opcode == Opcode::AllocStorage) {
+          found.push_back({static_cast<size_t>(maker - code.data()), output});
+          if (shaping != nullptr && std::none_of(maker, shaping, writes_slots))
+            found.back().shaping = shaping - code.data();
+        }
         ++output;
       }
     }
     const OpcodeInfo& info = info_of(each.opcode);
-    const bool passes_on = each.opcode == Opcode::Move || each.opcode == Opcode::MakeTensor;
-    if (info.has_result()) makers[each.result] = passes_on ? makers[each.registers[0]] : &each;
-    if (info.index == Index::Instruction || (info.flags & OpcodeInfo::Leaves) != 0) makers.clear();
+    if (each.opcode == Opcode::Move) {
+      origins[each.result] = origins[each.registers[0]];
+    } else if (each.opcode == Opcode::MakeTensor) {
+      origins[each.result] = {origins[each.registers[0]].maker, &each};
+    } else if (info.has_result()) {
+      origins[each.result] = {&each};
+    }
+    if (info.index == Index::Instruction || (info.flags & OpcodeInfo::Leaves) != 0) origins.clear();
   }
-  return outputs;
+  return found;
 }
 
 }  // namespace supple::vm

@@ -1,14 +1,22 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "format/program.h"
 
 namespace supple::vm {
 
-/// For each instruction of the entry function: the number of the output that is sure to start at
-/// the storage which it allocates, or -1. That storage can be the caller's buffer.
-std::vector<int32_t> find_output_allocations(const Program& program);
+/// An instruction of the entry function that allocates storage, at which an output is sure to
+/// start. That storage can be the caller's buffer.
+struct OutputAllocation {
+  size_t position;
+  int32_t output;
+  /// The instruction that gives the output its shape, unless a slot may change between the two.
+  std::optional<size_t> shaping;
+};
+
+std::vector<OutputAllocation> find_output_allocations(const Program& program);
 
 }  // namespace supple::vm

@@ -28,8 +28,8 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
 /// folder that the model itself is a link into, which is how the Hugging Face cache stores files.
 fs::path locate(const fs::path& model, const std::string& location) {
   const Error outside(str("the weights file '", location, "' is outside the model's folder"));
+  if (!stays_in_folder(location)) throw outside;
   const fs::path relative = fs::path(location).lexically_normal();
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") throw outside;
 
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(model).parent_path(), error);
@@ -46,6 +46,11 @@ fs::path locate(const fs::path& model, const std::string& location) {
 }
 
 }  // namespace
+
+bool stays_in_folder(const std::string& location) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  return !relative.empty() && !relative.is_absolute() && *relative.begin() != "..";
+}
 
 InputFile::InputFile(const fs::path& path)
     : what_("'" + path.string() + "'"), file_(nullptr, fclose) {

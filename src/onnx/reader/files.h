@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "supple/value.h"
+
 namespace supple::importer {
 
 /// A file that is open for reading. It is never mapped, since whoever overwrites a mapped file can
@@ -42,12 +44,19 @@ class InputFile {
 /// Throws `Error` if `bytes`, the contents of `what`, are a Git LFS pointer.
 void refuse_lfs_pointer(std::string_view bytes, const std::string& what);
 
-/// The files beside a model that hold its weights.
+/// Whether the location of external data, as it is spelled, lies within the model's folder.
+bool stays_in_folder(const std::string& location);
+
+/// The weights that are not in a model: in files beside it, or in the host's memory.
 class ExternalData {
  public:
   /// A model without a path has no such files.
-  explicit ExternalData(std::optional<std::filesystem::path> model = {})
-      : model_(std::move(model)) {}
+  explicit ExternalData(std::optional<std::filesystem::path> model = {},
+                        std::map<std::string, supple::Tensor> initializers = {})
+      : initializers(std::move(initializers)), model_(std::move(model)) {}
+
+  std::map<std::string, supple::Tensor> initializers;  ///< They replace the model's own.
+  bool lends = false;  ///< They outlive all that is read, so they need not be copied.
 
   /// Valid until the next call. Throws `Error` unless `location` is inside the model's folder and
   /// has that many bytes.

@@ -96,8 +96,13 @@ class Reader {
 
   void add_initializer(Graph& graph, const onnx::TensorProto& tensor,
                        std::optional<std::string_view> raw = {}) {
-    attempt("initializer '" + tensor.name() + "'",
-            [&] { graph.initializers[tensor.name()] = read_tensor(tensor, external_, raw); });
+    attempt("initializer '" + tensor.name() + "'", [&] {
+      const auto given = external_.initializers.find(tensor.name());
+      graph.initializers[tensor.name()] =
+          given == external_.initializers.end()
+              ? read_tensor(tensor, external_, raw)
+              : replace_tensor(tensor, given->second, external_.lends);
+    });
   }
 
   /// `result` may have initializers already.
@@ -275,6 +280,7 @@ Model read_model(std::string_view bytes, const std::string& what, ExternalData& 
     if (model.graph.initializers.contains(input.name())) continue;
     reader.attempt("input '" + input.name() + "'", [&] { read_type(input.type()); });
   }
+  for (const auto& info : graph.value_info()) model.annotations.push_back(read_annotation(info));
   read_called_functions(*proto.mutable_functions(), reader, model);
   model.ir_version = proto.ir_version();
   model.opsets = with_missing_domains(read_opsets(proto.opset_import()));

@@ -137,6 +137,26 @@ ir::Var read_tensor(const onnx::TensorProto& tensor, ExternalData& external,
   return make_constant(type, tensor.dims(), data);
 }
 
+ir::Var replace_tensor(const onnx::TensorProto& tensor, const supple::Tensor& given,
+                       bool may_share) {
+  const DType type = element_type(tensor.data_type());
+  const int64_t count = count_elements(tensor.dims());
+  if (given.dtype() != type || !std::ranges::equal(given.shape(), tensor.dims())) {
+    throw Error(str("it is ", type, Shape(tensor.dims().begin(), tensor.dims().end()),
+                    ", and cannot be replaced by ", given.dtype(),
+                    Shape(given.shape().begin(), given.shape().end())));
+  }
+  if (given.device()) throw Error("its replacement must be in the host's memory");
+  if (may_share && type != DType::Bool && count > 0)
+    return make_constant(type, tensor.dims(), given.memory());
+
+  const std::shared_ptr<std::byte> data = ir::allocate_constant(given.bytes());
+  // A tensor's narrow elements have a byte each already.
+  unpack({given.data<char>(), static_cast<size_t>(given.bytes())},
+         info(type).bits < 8 ? DType::U8 : type, count, data.get());
+  return make_constant(type, tensor.dims(), data);
+}
+
 ir::Var read_tensor(const onnx::SparseTensorProto& tensor, ExternalData& external) {
   const ir::Var values = read_tensor(tensor.values(), external);
   const DType type = values->tensor().dtype;
