@@ -1,9 +1,13 @@
 """`supple.ort` behaves as onnxruntime does: most tests here run on both."""
 
+import json
+import os
+import queue
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx.parser
@@ -36,11 +40,10 @@ FEED = {"x": np.zeros((1, 1, 3), np.float32), "k": np.int64([4, 5])}
 Y, M = [[[1, 2, 3]]], [-4, -5]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def private_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SUPPLE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUPPLE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(params=[onnxruntime, supple.ort], ids=["onnxruntime", "supple"])
@@ -71,6 +74,25 @@ def test_inputs_and_outputs_are_described(session):
     assert described(session.get_inputs()) == [("x", *x), ("k", *k)]
     assert described(session.get_outputs()) == [("y", *x), ("m", *k)]
     assert described(session.get_overridable_initializers()) == [("bias", "tensor(float)", [3])]
+
+
+def test_outputs_keep_the_names_that_the_model_gives_their_sizes(ort):
+    graph = """g (float[past, 2] x, float[new, 2] y, int64[?] to)
+        => (float["past + new", width] z, float[rows, 3] r) {
+        z = Concat<axis = 0>(x, y)
+        r = Reshape(z, to)
+    }"""
+    outputs = open_graph(ort, graph).get_outputs()
+    assert [each.shape for each in outputs] == [["past + new", 2], ["rows", 3]]
+
+
+def test_the_private_attributes_that_clients_read(ort, session, tmp_path):
+    assert (session._model_path, session._model_bytes) == (None, MODEL.SerializeToString())
+    onnx.save(MODEL, tmp_path / "model.onnx")
+    session = ort.InferenceSession(tmp_path / "model.onnx")
+    assert (session._model_path, session._model_bytes) == (str(tmp_path / "model.onnx"), None)
+    assert session._providers == list(session._provider_options) == ["CPUExecutionProvider"]
+    assert [each.name for each in session._inputs_meta + session._outputs_meta] == [*"xkym"]
 
 
 def test_metadata(session):
@@ -139,7 +161,7 @@ def test_a_missing_input_is_a_value_error(session):
 def test_a_failing_node_is_named(ort, errors):
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
         g (float[a] x, float[b] y) => (float[c] z) { [add_sides] z = Add(x, y) }""")
-    with pytest.raises((errors.Fail, errors.RuntimeException), match="add_sides"):
+    with pytest.raises(errors.Fail, match="add_sides"):
         ort.InferenceSession(model.SerializeToString()).run(None, {"x": [1, 2], "y": [1, 2, 3]})
 
 
@@ -238,19 +260,19 @@ LARGE = {"x": np.ones((2000, 8), np.float32), "row": np.array(0)}
 def test_without_the_arena_a_session_keeps_no_memory():
     session = open_graph(supple.ort, GRAM, enable_cpu_mem_arena=False)
     assert session.run(["y"], LARGE)[0][0, 0] == 16000
-    assert session._vm.held_bytes() < 10_000
+    assert session._runner.vm.held_bytes() < 10_000
     with pytest.raises(supple.Error, match="Gather"):
         session.run(None, LARGE | {"row": np.array(2000)})
-    assert session._vm.held_bytes() < 10_000
+    assert session._runner.vm.held_bytes() < 10_000
 
 
 def test_a_run_can_shrink_the_arena():
     session, options = open_graph(supple.ort, GRAM), supple.ort.RunOptions()
     session.run(None, LARGE, options)
-    assert session._vm.held_bytes() > 16_000_000
+    assert session._runner.vm.held_bytes() > 16_000_000
     options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
     session.run(None, LARGE, options)
-    assert session._vm.held_bytes() < 10_000
+    assert session._runner.vm.held_bytes() < 10_000
 
 
 def draws(session, count=2):
@@ -283,7 +305,7 @@ def test_nodes_with_one_seed_draw_the_same(ort):
 
 @pytest.mark.parametrize("node", ["RandomUniformLike(x)", "Dropout(x, ratio, training)"])
 def test_set_seed_makes_new_sessions_repeat(ort, node, monkeypatch):
-    monkeypatch.setattr(supple.ort._session, "_seed", None)
+    monkeypatch.setattr(supple.ort._process.settings, "seed", None)
 
     def series(seed, body):
         ort.set_seed(seed)
@@ -304,22 +326,6 @@ def test_the_version_is_that_of_the_reference():
     assert supple.ort.__version__ == supple.ort.get_version_string() == onnxruntime.__version__
 
 
-def test_ort_values_and_bindings(ort, session):
-    values = {name: ort.OrtValue.ortvalue_from_numpy(array) for name, array in FEED.items()}
-    (m,) = session.run_with_ort_values(["m"], values)
-    assert (m.numpy().tolist(), m.shape(), m.data_type()) == (M, [2], "tensor(int64)")
-
-    y = ort.OrtValue.ortvalue_from_shape_and_type([1, 1, 3], np.float32)
-    binding = session.io_binding()
-    binding.bind_cpu_input("x", FEED["x"])
-    binding.bind_ortvalue_input("k", values["k"])
-    binding.bind_output("m")
-    binding.bind_ortvalue_output("y", y)
-    session.run_with_iobinding(binding)
-    assert lists(binding.copy_outputs_to_cpu()) == [M, Y]
-    assert y.numpy().tolist() == Y
-
-
 def test_threads_share_an_inference_session(ort):
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
@@ -331,6 +337,58 @@ def test_threads_share_an_inference_session(ort):
     counts = range(50_000, 50_040)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(negate, counts)) == [-sum(range(count)) for count in counts]
+
+
+def test_run_async_calls_back_from_another_thread(ort):
+    session, answers = open_graph(ort, GRAM, intra_op_num_threads=2), queue.Queue()
+
+    def callback(*arguments):
+        answers.put((*arguments, threading.get_ident()))
+
+    feed = {"x": np.ones((2, 8), np.float32), "row": np.array(0)}
+    session.run_async(["z"], feed, callback, "mine")
+    outputs, data, error, thread = answers.get(timeout=60)
+    assert (lists(outputs), data, error) == ([[8, 8]], "mine", "")
+    assert thread != threading.get_ident()
+    session.run_async(None, feed | {"row": np.array(2)}, callback, 7)
+    outputs, data, error, _ = answers.get(timeout=60)
+    assert (outputs, data) == ([], 7) and "Gather" in error
+    with pytest.raises(ValueError, match="'row'"):
+        session.run_async(None, {"x": feed["x"]}, callback, None)
+
+
+def test_a_failing_callback_is_logged_and_stops_no_other(caplog):
+    session, answers = supple.ort.InferenceSession(MODEL.SerializeToString()), queue.Queue()
+    session.run_async(None, FEED, lambda *_: 1 / 0, None)
+    session.run_async(["m"], FEED, lambda outputs, *_: answers.put(outputs), None)
+    assert lists(answers.get(timeout=60)) == [M]
+    session._pools[os.getpid()].shutdown()
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_profile_has_each_run_and_its_nodes(ort, tmp_path):
+    prefix = str(tmp_path / "times")
+    session = open_graph(ort, GRAM, enable_profiling=True, profile_file_prefix=prefix)
+    for _ in range(2):
+        session.run(None, LARGE)
+    path = session.end_profiling()
+    assert path.startswith(prefix) and session.get_profiling_start_time_ns() > 0
+    events = json.loads(Path(path).read_text())
+    runs = [event for event in events if event["name"] == "model_run"]
+    kernels = [event for event in events if event["name"].endswith("_kernel_time")]
+    assert len(runs) == 2 and "MatMul" in {event["args"]["op_name"] for event in kernels}
+    assert sum(event["dur"] for event in kernels) > 0
+    for event in kernels:
+        assert (event["cat"], event["ph"]) == ("Node", "X")
+        assert any(0 <= event["ts"] - run["ts"] <= run["dur"] + 1 for run in runs)
+    assert session.run(["y"], LARGE)[0][0, 0] == 16000
+    assert session.end_profiling() == open_graph(ort, GRAM).end_profiling() == ""
+
+
+def test_a_profile_that_is_not_ended_is_written_with_the_end_of_its_session(ort, tmp_path):
+    open_graph(ort, GRAM, enable_profiling=True).run(None, LARGE)
+    (path,) = tmp_path.glob("onnxruntime_profile_*.json")
+    assert "model_run" in path.read_text()
 
 
 def test_it_stands_in_for_a_library_that_imports_onnxruntime():

@@ -1,11 +1,31 @@
 """ONNX Runtime's Python interface, on Supple: `import supple.ort as onnxruntime`.
 
-For a library that imports onnxruntime itself, first set `sys.modules["onnxruntime"] = supple.ort`.
+For a library that imports onnxruntime itself, first call `supple.ort.install()`.
 """
 
-from supple.ort import capi
-from supple.ort._binding import IOBinding, OrtValue
+import importlib
+import sys
+from importlib.util import find_spec
+from types import ModuleType
+
+from supple.ort import _original, capi
+from supple.ort._binding import IOBinding
 from supple.ort._descriptions import ModelMetadata, NodeArg
+from supple.ort._facts import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_build_info,
+    get_device,
+    get_version_string,
+    preload_dlls,
+    register_execution_provider_library,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from supple.ort._install import install
+from supple.ort._memory import OrtAllocatorType, OrtArenaCfg, OrtDevice, OrtMemoryInfo, OrtMemType
 from supple.ort._options import (
     ExecutionMode,
     ExecutionOrder,
@@ -13,10 +33,15 @@ from supple.ort._options import (
     RunOptions,
     SessionOptions,
 )
-from supple.ort._session import PROVIDER, InferenceSession, set_seed
+from supple.ort._process import (
+    create_and_register_allocator,
+    set_global_thread_pool_sizes,
+    set_seed,
+)
+from supple.ort._session import InferenceSession
+from supple.ort._value import OrtValue, copy_tensors
 
-__version__ = "1.32.0"
-"""The release whose interface this follows. Clients compare it with the oldest that they accept."""
+__version__ = get_version_string()
 
 __all__ = [
     "ExecutionMode",
@@ -26,54 +51,37 @@ __all__ = [
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtDevice",
+    "OrtMemType",
+    "OrtMemoryInfo",
     "OrtValue",
     "RunOptions",
     "SessionOptions",
     "capi",
+    "copy_tensors",
+    "create_and_register_allocator",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
     "get_version_string",
+    "install",
     "preload_dlls",
+    "register_execution_provider_library",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
     "set_seed",
 ]
 
 
-def get_available_providers() -> list[str]:
-    return [PROVIDER]
-
-
-def get_all_providers() -> list[str]:
-    return [PROVIDER]
-
-
-def get_device() -> str:
-    return "CPU"
-
-
-def get_version_string() -> str:
-    return __version__
-
-
-def set_default_logger_severity(level: int, /) -> None:
-    """Has no effect: Supple's few warnings go to `logging`."""
-
-
-def set_default_logger_verbosity(level: int, /) -> None:
-    """Has no effect: Supple's few warnings go to `logging`."""
-
-
-def disable_telemetry_events() -> None:
-    """Has no effect: Supple sends nothing."""
-
-
-def enable_telemetry_events() -> None:
-    """Has no effect: Supple sends nothing."""
-
-
-def preload_dlls(*args: object, **kwargs: object) -> None:
-    """Has no effect: Supple needs no other libraries."""
+def __getattr__(name: str) -> ModuleType:
+    """For `from onnxruntime import quantization`, which Python would seek under `supple.ort`."""
+    stands_in = sys.modules.get(_original.PACKAGE) is sys.modules[__name__]
+    if stands_in and name in _original.SUBPACKAGES and find_spec(f"{_original.PACKAGE}.{name}"):
+        return importlib.import_module(f"{_original.PACKAGE}.{name}")
+    raise AttributeError(f"supple.ort, which stands in for ONNX Runtime, has no '{name}'")

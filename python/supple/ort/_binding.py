@@ -1,95 +1,85 @@
-"""`OrtValue` and `IOBinding`, for arrays in the processor's memory."""
+"""`IOBinding`, for tensors in the processor's memory."""
 
 from collections.abc import Container, Mapping, Sequence
-from typing import Any, Self
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from supple.ort._descriptions import onnx_type
-from supple.ort._errors import InvalidArgument
+from supple.ort._errors import RuntimeFault, ValueFault
+from supple.ort._memory import require_cpu
+from supple.ort._value import OrtValue, array_at, described
 
-
-def _require_cpu(device_type: str) -> None:
-    if device_type != "cpu":
-        raise InvalidArgument(f"device_type: expected 'cpu', got {device_type!r}")
-
-
-class OrtValue:
-    """A tensor. It shares the memory of the array that it is made from."""
-
-    def __init__(self, array: NDArray[Any]) -> None:
-        self._array = array
-
-    @classmethod
-    def ortvalue_from_numpy(
-        cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0
-    ) -> Self:
-        _require_cpu(device_type)
-        return cls(numpy_obj)
-
-    @classmethod
-    def ortvalue_from_shape_and_type(
-        cls,
-        shape: Sequence[int],
-        element_type: DTypeLike,
-        device_type: str = "cpu",
-        device_id: int = 0,
-    ) -> Self:
-        _require_cpu(device_type)
-        return cls(np.zeros(shape, element_type))
-
-    def numpy(self) -> NDArray[Any]:
-        return self._array
-
-    def shape(self) -> list[int]:
-        return list(self._array.shape)
-
-    def data_type(self) -> str:
-        return onnx_type(self._array.dtype.name)
-
-    def device_name(self) -> str:
-        return "cpu"
-
-    def is_tensor(self) -> bool:
-        return isinstance(self._array, np.ndarray)
-
-    def update_inplace(self, np_arr: NDArray[Any]) -> None:
-        own = self._array
-        if (np_arr.dtype, np_arr.shape) != (own.dtype, own.shape):
-            raise InvalidArgument(
-                f"cannot write {np_arr.dtype}{list(np_arr.shape)} into {own.dtype}{list(own.shape)}"
-            )
-        own[...] = np_arr
+if TYPE_CHECKING:
+    from supple.ort._session import InferenceSession
 
 
 class IOBinding:
-    """The inputs and outputs of `InferenceSession.run_with_iobinding`."""
+    """The inputs and outputs of `InferenceSession.run_with_iobinding`.
 
-    def __init__(self, session: object) -> None:
+    Memory that is bound by its address must outlive the runs, and the values of `get_outputs`.
+    """
+
+    def __init__(self, session: "InferenceSession") -> None:
+        self._runner = session._runner
         self._inputs: dict[str, Any] = {}
         self._destinations: dict[str, OrtValue | None] = {}
-        self._results: list[OrtValue] = []
+        self._results: dict[str, OrtValue] = {}
 
-    def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
+    def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
+        if name not in self._runner.dtypes:
+            known = ", ".join(map(repr, self._runner.dtypes))
+            raise RuntimeFault(f"unknown input {name!r}: the model takes {known}")
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = ortvalue
+        self.bind_cpu_input(name, ortvalue._value)
 
-    def bind_output(self, name: str, device_type: str = "cpu", device_id: int = 0) -> None:
-        _require_cpu(device_type)
-        self._destinations[name] = None
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: int | DTypeLike,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        require_cpu(device_type)
+        self.bind_cpu_input(name, array_at(buffer_ptr, element_type, shape))
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: int | DTypeLike | None = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """Without an address, each run makes a new tensor."""
+        require_cpu(device_type)
+        if buffer_ptr is None:
+            self._destinations[name] = None
+            self._results[name] = OrtValue(None)
+        elif element_type is None or shape is None:
+            raise ValueFault(f"output '{name}': buffer_ptr needs an element_type and a shape")
+        else:
+            self.bind_ortvalue_output(name, OrtValue(array_at(buffer_ptr, element_type, shape)))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         """Each run copies the output into `ortvalue`, unless that is a cache and its own past."""
-        self._destinations[name] = ortvalue
+        if not ortvalue.numpy().flags.writeable:
+            raise RuntimeFault(f"output '{name}': its tensor is read-only")
+        self._destinations[name] = self._results[name] = ortvalue
 
     def get_outputs(self) -> list[OrtValue]:
-        return list(self._results)
+        return list(self._results.values())
 
-    def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
-        return [result.numpy().copy() for result in self._results]
+    get_outputs_as_ortvaluevector = get_outputs
+
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        return [deepcopy(result._value) for result in self._results.values()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -105,18 +95,29 @@ class IOBinding:
         """There is no device to wait for."""
 
     def _shared_buffers(self, pasts: Mapping[str, str]) -> dict[str, NDArray[Any]]:
-        """The destinations of those caches whose past is the very same array."""
+        """The destinations of those caches whose past is the very same tensor."""
         shared = {}
         for name, past in pasts.items():
             destination, given = self._destinations.get(name), self._inputs.get(past)
-            array = given.numpy() if isinstance(given, OrtValue) else given
-            if destination and destination.numpy() is array and array.flags.carray:
-                shared[name] = array
+            if destination and isinstance(given, np.ndarray):
+                array = destination.numpy()
+                if array.flags.carray and array.__array_interface__ == given.__array_interface__:
+                    shared[name] = array
         return shared
 
-    def _deliver(self, outputs: Sequence[NDArray[Any]], written: Container[str]) -> None:
-        self._results.clear()
-        for (name, destination), output in zip(self._destinations.items(), outputs, strict=False):
-            if destination is not None and name not in written:
-                destination.update_inplace(output)
-            self._results.append(destination or OrtValue(output))
+    def _deliver(self, outputs: Sequence[Any], written: Container[str]) -> None:
+        """If one output does not fit its destination, none is copied."""
+        copies = []
+        for (name, destination), output in zip(self._destinations.items(), outputs, strict=True):
+            if destination is None:
+                self._results[name] = OrtValue(output)
+                continue
+            array, output = destination.numpy(), OrtValue(output).numpy()
+            if (array.dtype, array.shape) != (output.dtype, output.shape):
+                raise RuntimeFault(
+                    f"output '{name}' is {described(output)}, but is bound to {described(array)}"
+                )
+            if name not in written:
+                copies.append((array, output))
+        for array, output in copies:
+            array[...] = output

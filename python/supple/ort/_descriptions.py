@@ -2,18 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from supple import Executable, Port
+from supple.ort import _elements
+from supple.ort._outline import Outline, Shape
 
-_ELEMENT_NAMES = {
-    "float32": "float",
-    "float64": "double",
-    "float4_e2m1fn": "float4e2m1",
-    "float8_e8m0fnu": "float8e8m0",
-}
 _WRAPPERS = {"sequence of ": "seq", "optional ": "optional"}
 # The metadata keys under which the importer keeps the model's own fields.
 _MODEL_FIELDS = ("producer_name", "graph_name", "domain", "description", "version")
@@ -26,7 +23,7 @@ class NodeArg:
     name: str
     type: str
     """Such as "tensor(float)" or "seq(tensor(int64))"."""
-    shape: list[int | str | None]
+    shape: Shape
     """Each axis's size, or if that varies its name or None. Empty unless the rank is fixed."""
 
 
@@ -42,31 +39,51 @@ class ModelMetadata:
 
 
 def node_arg(port: Port) -> NodeArg:
-    return NodeArg(port.name, onnx_type(port.type), list(port.shape or ()))
+    return NodeArg(port.name, _onnx_type(port.type), list(port.shape or ()))
 
 
-def onnx_type(text: str) -> str:
-    """Respells `Port.type`, or the name of a dtype."""
+def output_args(exe: Executable, declared: Outline) -> list[NodeArg]:
+    """Clients compute sizes from the model's own names, such as "past_length + 1"."""
+    # Once an input's axis is made dynamic, what the model says of its outputs is out of date.
+    outdated = any(
+        isinstance(stated, int) and stated != size
+        for port in exe.inputs
+        for stated, size in zip(
+            declared.inputs.get(port.name) or (), port.shape or (), strict=False
+        )
+    )
+    outputs = []
+    for port in exe.outputs:
+        output, stated = node_arg(port), declared.outputs.get(port.name)
+        if stated and not outdated and (port.shape is None or len(port.shape) == len(stated)):
+            output.shape[:] = [
+                inferred if isinstance(inferred, int) or own is None else own
+                for inferred, own in zip_longest(output.shape, stated)
+            ]
+        outputs.append(output)
+    return outputs
+
+
+def has_default(port: Port) -> bool:
+    return not port.required and not port.type.startswith("optional ")
+
+
+def _onnx_type(text: str) -> str:
+    """Respells `Port.type`."""
     for prefix, wrapper in _WRAPPERS.items():
         if text.startswith(prefix):
-            return f"{wrapper}({onnx_type(text.removeprefix(prefix))})"
-    element = text.partition("[")[0]
-    return f"tensor({_ELEMENT_NAMES.get(element, element.replace('_', ''))})"
+            return f"{wrapper}({_onnx_type(text.removeprefix(prefix))})"
+    return _elements.tensor_type(text.partition("[")[0])
 
 
 def tensor_dtype(port: Port) -> np.dtype[Any] | None:
     """The element type of a tensor or of an optional tensor."""
     optional = re.match(r"optional (\w+)\[", port.type)
-    if not optional:
-        return port.dtype
-    if optional[1] not in np.sctypeDict:
-        # It teaches NumPy the narrow types, and takes longer to import than most models to load.
-        import ml_dtypes  # noqa: F401
-    return np.dtype(optional[1])
+    return _elements.named(optional[1]) if optional else port.dtype
 
 
 def model_metadata(exe: Executable, graph_description: str) -> ModelMetadata:
     custom = exe.metadata
-    fields: dict[str, Any] = {name: custom.pop(f"onnx.{name}") for name in _MODEL_FIELDS}
-    fields["version"] = int(fields["version"])
+    fields: dict[str, Any] = {name: custom.pop(f"onnx.{name}", "") for name in _MODEL_FIELDS}
+    fields["version"] = int(fields["version"] or 0)
     return ModelMetadata(**fields, graph_description=graph_description, custom_metadata_map=custom)

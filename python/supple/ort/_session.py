@@ -1,47 +1,41 @@
-"""ONNX Runtime's `InferenceSession`, over an executable and its VM."""
+"""ONNX Runtime's `InferenceSession`."""
 
-import operator
+import concurrent.futures
+import logging
 import os
+import sys
 import warnings
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from supple import VM, Cancelled, Error, Port, _arguments, _core, inspect
+from supple import Error, _arguments
 from supple._arguments import StrPath
-from supple.ort import _descriptions
-from supple.ort._binding import IOBinding, OrtValue
-from supple.ort._cache import compile_cached
+from supple.ort import _descriptions, _loading, _original
+from supple.ort._binding import IOBinding
 from supple.ort._descriptions import ModelMetadata, NodeArg
-from supple.ort._errors import Fail, InvalidArgument, classified
-from supple.ort._options import RunOptions, SessionOptions
-
-PROVIDER = "CPUExecutionProvider"
+from supple.ort._errors import RuntimeFault, TypeFault, ValueFault
+from supple.ort._optimized_file import write_optimized_model
+from supple.ort._options import PROVIDER, RunOptions, SessionOptions
+from supple.ort._process import settings
+from supple.ort._runner import Runner
+from supple.ort._trace import Trace
+from supple.ort._value import OrtValue
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 
-_MOST_CONCURRENT_RUNS = 512
-_SHRINKAGE = "memory.enable_memory_arena_shrinkage"
-
-_seed: int | None = None
-
-
-def set_seed(seed: int, /) -> None:
-    """Seeds the random operators that have no `seed`, in the sessions made from now on."""
-    global _seed
-    if not -(2**63) <= operator.index(seed) < 2**63:
-        raise TypeError(f"seed: expected an integer of 64 bits, got {seed}")
-    _seed = operator.index(seed)
+_log = logging.getLogger("supple")
 
 
 class InferenceSession:
     """Compiles a model, or finds it in the cache on disk. Several threads may run it at once.
 
+    Clients read ONNX Runtime's private attributes, such as `_model_path`, so those keep its names.
+
     Args:
-        path_or_bytes: An ONNX file, or its content.
+        path_or_bytes: An ONNX file or its content, or a saved executable whose name ends in
+            ".supple".
         sess_options: Read once, here.
         providers: The model runs on the processor. Any other provider draws a warning.
     """
@@ -54,39 +48,53 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         **kwargs: Any,
     ) -> None:
-        self._options = sess_options or SessionOptions()
-        self.set_providers(providers)
-        model: Path | bytes = (
-            path_or_bytes
-            if isinstance(path_or_bytes, bytes)
-            else _arguments.path("path_or_bytes", path_or_bytes)
-        )
-        try:
-            _, dim_names, description = _core.outline(model)
-        except Error:  # The compiler says why.
-            dim_names, description = [], b""
-        self._graph_description = description.decode(errors="replace")
-        dims = _fixed_dims(self._options, dim_names)
-        try:
-            self._exe = compile_cached(model, dims)
-        except Error as error:
-            raise classified(error) from None
-        self._dtypes = {port.name: _descriptions.tensor_dtype(port) for port in self._exe.inputs}
-        self._defaults = {port.name for port in self._exe.inputs if _has_default(port)}
-        self._output_names = [port.name for port in self._exe.outputs]
+        if not isinstance(path_or_bytes, str | bytes | os.PathLike):
+            kind = type(path_or_bytes).__name__
+            raise TypeFault(f"path_or_bytes: expected a path or bytes, got {kind}")
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeFault(
+                f"sess_options: expected supple.ort's SessionOptions, got {sess_options}"
+            )
+        _warn_of_other_providers(providers)
+        self._providers = [PROVIDER]
+        self._provider_options: dict[str, dict[str, str]] = {PROVIDER: {}}
+        self._sess_options = sess_options or SessionOptions()
+        self._model_path = self._model_bytes = None
+        if isinstance(path_or_bytes, bytes):
+            self._source: Path | bytes = path_or_bytes
+            self._model_bytes = path_or_bytes
+        else:
+            self._source = _arguments.path("path_or_bytes", path_or_bytes)
+            self._model_path = os.fspath(path_or_bytes)
+        self._pools: dict[int, concurrent.futures.Executor] = {}
+        self._profiling_start_time_ns = 0
+        self._started: Runner | None = None
+        self._write_profile: Callable[[], str | None] | None = None
 
-        processors = len(os.sched_getaffinity(0))
-        threads = self._options.intra_op_num_threads
-        # Runs go side by side while processors are left for them.
-        concurrent_runs = processors // threads if 0 < threads <= processors else 1
-        self._vm = VM(
-            self._exe,
-            threads if threads > 0 else None,
-            concurrent_runs=min(concurrent_runs, _MOST_CONCURRENT_RUNS),
-            seed=_seed,
-            series_per_node=True,
-        )
-        self._keeps_memory = self._options.enable_cpu_mem_arena
+        # The quantizer calibrates on the model as it is, so the process's options are not for it.
+        for_tool = _original.is_tool(sys._getframe(1).f_code.co_filename)
+        self._shared_options = {} if for_tool else settings.compile_options
+        if self._sess_options.optimized_model_filepath:
+            disabled = kwargs.get("disabled_optimizers") or ()
+            write_optimized_model(self._source, self._sess_options, disabled)
+            if for_tool:  # It wants only that file, so nothing is compiled until a run.
+                return
+        self._start()
+
+    @property
+    def _runner(self) -> Runner:
+        return self._started or self._start()
+
+    def _start(self) -> Runner:
+        options = self._sess_options
+        trace = Trace(options.profile_file_prefix) if options.enable_profiling else None
+        exe, declared = _loading.load(self._source, options, self._shared_options)
+        runner = self._started = Runner(exe, declared, options, trace)
+        if trace:
+            trace.note_initialization()
+            self._profiling_start_time_ns = trace.start_ns
+            self._write_profile = weakref.finalize(self, trace.write)
+        return runner
 
     def run(
         self,
@@ -98,37 +106,41 @@ class InferenceSession:
 
         A tensor is an array, an `OrtValue`, or nested lists, which take the input's element type.
         """
-        return self._run(output_names, input_feed, run_options)
+        return self._runner.run(output_names, input_feed, run_options)
 
-    def _run(
+    def run_async(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        run_options: RunOptions | None,
-        buffers: Mapping[str, Any] | None = None,
-    ) -> list[Any]:
-        if isinstance(output_names, str):
-            raise _arguments.refusal("output_names", "a list of names", output_names)
-        should_stop, trim = None, not self._keeps_memory
-        if run_options is not None:
-            should_stop = run_options._terminate
-            trim = trim or bool(run_options._entries.get(_SHRINKAGE))
-        inputs = {
-            name: value if type(value) is np.ndarray else self._converted(name, value)
-            for name, value in input_feed.items()
-            if value is not None or name not in self._defaults
-        }
-        try:
-            outputs = self._vm.run(inputs, buffers=buffers, should_stop=should_stop, trim=trim)
-        except Cancelled:
-            raise Fail("the run was stopped, because the terminate flag is set") from None
-        except Error as error:
-            raise classified(error) from None
-        try:
-            return [outputs[name] for name in output_names or self._output_names]
-        except KeyError as name:
-            known = ", ".join(map(repr, self._output_names))
-            raise InvalidArgument(f"unknown output {name}: the model gives {known}") from None
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Returns at once. Another thread runs, then calls `callback(outputs, user_data, error)`.
+
+        The error is "" after a success. After a failure it is the message, with no outputs.
+        """
+        runner, inputs = self._runner, dict(input_feed)
+        if missing := [name for name in runner.required if name not in inputs]:
+            raise ValueFault(f"input '{missing[0]}' is missing")
+        if not callable(callback):
+            raise TypeFault(f"callback: expected a function, got {type(callback).__name__}")
+
+        def serve() -> None:
+            try:
+                outputs, message = runner.run(output_names, inputs, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error) or repr(error)
+            try:
+                callback(outputs, user_data, message)
+            except Exception:
+                _log.exception("supple: the callback of run_async failed")
+
+        # A forked child has none of its parent's threads. One more than can run is in a callback.
+        if (process := os.getpid()) not in self._pools:
+            pool = concurrent.futures.ThreadPoolExecutor(runner.concurrent_runs + 1, "supple-run")
+            self._pools.setdefault(process, pool)
+        self._pools[process].submit(serve)
 
     def run_with_ort_values(
         self,
@@ -136,7 +148,8 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+        outputs = self._runner.run(output_names, input_dict_ort_values, run_options)
+        return list(map(OrtValue, outputs))
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -144,45 +157,64 @@ class InferenceSession:
     def run_with_iobinding(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
-        names, shared = list(iobinding._destinations), iobinding._shared_buffers(self._caches)
-        iobinding._deliver(self._run(names, iobinding._inputs, run_options, shared), shared)
+        """As in ONNX Runtime, every failure of the run is a `RuntimeError`."""
+        runner = self._runner
+        if iobinding._runner is not runner:
+            raise ValueFault("the IOBinding belongs to another session")
+        if not (names := list(iobinding._destinations)):
+            raise RuntimeFault("no output is bound")
+        shared = iobinding._shared_buffers(runner.caches)
+        try:
+            outputs = runner.run(names, iobinding._inputs, run_options, shared)
+        except Error as error:
+            raise RuntimeFault(str(error)) from None
+        iobinding._deliver(outputs, shared)
 
-    @cached_property
-    def _caches(self) -> dict[str, str]:
-        """The past of each output that the VM can write in place."""
-        caches = inspect(self._exe).to_dict().get("caches", [])
-        return {cache["output"]: cache["input"] for cache in caches}
+    def create_ortvalue_from_shape_and_type(self, *arguments: Any, **keywords: Any) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(*arguments, **keywords)
+
+    def end_profiling(self) -> str:
+        """Writes the profile and returns its path, or "" if the session is not profiling."""
+        self._runner.trace = None
+        return (self._write_profile and self._write_profile()) or ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiling_start_time_ns
 
     def get_inputs(self) -> list[NodeArg]:
         """Those that have no initializer."""
-        return [_descriptions.node_arg(port) for port in self._exe.inputs if not _has_default(port)]
+        return list(self._runner.inputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [_descriptions.node_arg(port) for port in self._exe.inputs if _has_default(port)]
+        return list(self._runner.overridable.values())
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_descriptions.node_arg(port) for port in self._exe.outputs]
+        return list(self._runner.outputs)
+
+    _inputs_meta = property(get_inputs)
+    _outputs_meta = property(get_outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
-        return _descriptions.model_metadata(self._exe, self._graph_description)
+        return _descriptions.model_metadata(self._runner.exe, self._runner.description)
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options
 
     def get_providers(self) -> list[str]:
-        return [PROVIDER]
+        return self._providers
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {PROVIDER: {}}
+        return self._provider_options
 
     def set_providers(
         self,
         providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        for provider in providers or ():
-            if (name := provider if isinstance(provider, str) else provider[0]) != PROVIDER:
-                warnings.warn(f"provider '{name}' is not available; using {PROVIDER}", stacklevel=2)
+        _warn_of_other_providers(providers)
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """The processor has none, as in ONNX Runtime."""
 
     def enable_fallback(self) -> None:
         """There is no other provider to fall back to."""
@@ -190,24 +222,8 @@ class InferenceSession:
     def disable_fallback(self) -> None:
         """There is no other provider to fall back to."""
 
-    def _converted(self, name: str, value: Any) -> Any:
-        if isinstance(value, OrtValue):
-            return value.numpy()
-        dtype = self._dtypes.get(name)
-        if dtype is None or not isinstance(value, list):
-            return value
-        try:
-            return np.array(value, dtype)
-        except (ValueError, TypeError, OverflowError) as error:
-            raise InvalidArgument(f"input '{name}': not a tensor of {dtype}: {error}") from None
 
-
-def _has_default(port: Port) -> bool:
-    return not port.required and not port.type.startswith("optional ")
-
-
-def _fixed_dims(options: SessionOptions, names: Sequence[str]) -> dict[str, int]:
-    return {
-        name: _arguments.integer(f"dim '{name}'", options._dims[name], 0, 2**63 - 1)
-        for name in options._dims.keys() & names
-    }
+def _warn_of_other_providers(providers: Providers | None) -> None:
+    for provider in [providers] if isinstance(providers, str) else providers or ():
+        if (name := provider[0] if isinstance(provider, tuple) else provider) != PROVIDER:
+            warnings.warn(f"provider '{name}' is not available; using {PROVIDER}", stacklevel=3)

@@ -1,5 +1,5 @@
-"""Where ONNX Runtime keeps its exceptions, and so where its clients import them from."""
+"""The modules inside ONNX Runtime's package that its clients import from."""
 
-from . import onnxruntime_pybind11_state
+from . import _pybind_state, onnxruntime_inference_collection, onnxruntime_pybind11_state
 
-__all__ = ["onnxruntime_pybind11_state"]
+__all__ = ["_pybind_state", "onnxruntime_inference_collection", "onnxruntime_pybind11_state"]
