@@ -107,7 +107,7 @@ options = supple.ort.SessionOptions()
 options.add_free_dimension_override_by_name("batch", 5)
 show("product.onnx", options)
 try:
-    supple.ort.install(skip_padding="yes")
+    supple.ort.install(weights="int3")
 except supple.Error as error:
     print(error)
 show("product.onnx")
@@ -119,7 +119,7 @@ show("classifier.onnx")
         "[2, 'length', 64] [2, 1, 64]",
         "['n', 3] ['n', 3]",
         "[5, 'length', 64] [5, 1, 64]",
-        "skip_padding: expected True or False, got 'yes'",
+        "unknown form of weights 'int3': expected float16, int8 or int4",
         "[2, 'length', 64] [2, 1, 64]",
         "['batch', 'length', 64] ['batch', 'length', 64]",
         "['n', 'width'] ['n', None]",

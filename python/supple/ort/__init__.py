@@ -8,75 +8,16 @@ import sys
 from importlib.util import find_spec
 from types import ModuleType
 
-from supple.ort import _original, capi
+from supple.ort import _facts, _interface, _original, capi
 from supple.ort._binding import IOBinding
-from supple.ort._descriptions import ModelMetadata, NodeArg
-from supple.ort._facts import (
-    disable_telemetry_events,
-    enable_telemetry_events,
-    get_all_providers,
-    get_available_providers,
-    get_build_info,
-    get_device,
-    get_version_string,
-    preload_dlls,
-    register_execution_provider_library,
-    set_default_logger_severity,
-    set_default_logger_verbosity,
-)
+from supple.ort._facts import preload_dlls
 from supple.ort._install import install
-from supple.ort._memory import OrtAllocatorType, OrtArenaCfg, OrtDevice, OrtMemoryInfo, OrtMemType
-from supple.ort._options import (
-    ExecutionMode,
-    ExecutionOrder,
-    GraphOptimizationLevel,
-    RunOptions,
-    SessionOptions,
-)
-from supple.ort._process import (
-    create_and_register_allocator,
-    set_global_thread_pool_sizes,
-    set_seed,
-)
-from supple.ort._session import InferenceSession
-from supple.ort._value import OrtValue, copy_tensors
+from supple.ort._interface import *  # noqa: F403
 
-__version__ = get_version_string()
+__version__ = _facts.VERSION
 
-__all__ = [
-    "ExecutionMode",
-    "ExecutionOrder",
-    "GraphOptimizationLevel",
-    "IOBinding",
-    "InferenceSession",
-    "ModelMetadata",
-    "NodeArg",
-    "OrtAllocatorType",
-    "OrtArenaCfg",
-    "OrtDevice",
-    "OrtMemType",
-    "OrtMemoryInfo",
-    "OrtValue",
-    "RunOptions",
-    "SessionOptions",
-    "capi",
-    "copy_tensors",
-    "create_and_register_allocator",
-    "disable_telemetry_events",
-    "enable_telemetry_events",
-    "get_all_providers",
-    "get_available_providers",
-    "get_build_info",
-    "get_device",
-    "get_version_string",
-    "install",
-    "preload_dlls",
-    "register_execution_provider_library",
-    "set_default_logger_severity",
-    "set_default_logger_verbosity",
-    "set_global_thread_pool_sizes",
-    "set_seed",
-]
+__all__ = ["IOBinding", "capi", "install", "preload_dlls"]
+__all__ += _interface.__all__
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -8,6 +8,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from supple import _core
 from supple._compile import core_options
 from supple.ort import _original, capi
 from supple.ort._original import PACKAGE
@@ -31,7 +32,7 @@ def install(**options_of_compile: Any) -> None:
     for name in _LISTS:
         if isinstance(options.get(name), Iterator):
             options[name] = list(options[name])
-    core_options(**options)
+    _core.parse_options({}, core_options(**options))  # Refuses wrong ones now.
     settings.compile_options = {
         name: deepcopy(value) if name in _HINTS else value for name, value in options.items()
     }
