@@ -1,12 +1,17 @@
 """Where the time of a run went."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from supple._text import printable
+from supple._text import COLUMNS, byte_count, counted, printable, shortened
 
-_SHOWN_NODES = 4
+_SHOWN_KINDS = 10
+_SHOWN_KERNELS = 12
+_FIGURES = 40
+"""The columns that a row's numbers take."""
+_INDENT = " " * 11
 
 
 @dataclass(frozen=True)
@@ -50,34 +55,58 @@ class Profile:
 
 
 def _table(profile: Profile) -> Iterator[str]:
-    """A line for each kernel, the costliest first."""
+    """The totals of each kind of operator, and then the costliest kernels."""
     total = max(profile.total, 1e-9)
-    by_kernel: dict[str, list[KernelCall]] = defaultdict(list)
+
+    def rows(calls: Mapping[str, list[KernelCall]], most: int, noun: str) -> Iterator[str]:
+        ordered = sorted(calls.items(), key=lambda entry: -_seconds(entry[1]))
+        for name, group in ordered[:most]:
+            yield _row(group, total, name if noun == "kind" else _kernel(name, group))
+        if rest := [call for _, group in ordered[most:] for call in group]:
+            yield _row(rest, total, counted(len(ordered) - most, f"other {noun}"))
+
+    kinds: dict[str, list[KernelCall]] = defaultdict(list)
+    kernels: dict[str, list[KernelCall]] = defaultdict(list)
     for call in profile.calls:
-        by_kernel[call.kernel].append(call)
-    width = max(map(len, ["kernel", *by_kernel]))
-    yield f"       ms  share  calls  GFLOP/s    GB/s  {'kernel':{width}}  nodes"
-    for kernel, calls in sorted(by_kernel.items(), key=lambda entry: -_seconds(entry[1])):
-        seconds = _seconds(calls)
-        nanoseconds = max(1e9 * seconds, 1)
-        yield (
-            f"{1e3 * seconds:9.3f} {seconds / total:6.1%} {len(calls):6} "
-            f"{sum(call.operations for call in calls) / nanoseconds:8.1f} "
-            f"{sum(call.bytes for call in calls) / nanoseconds:7.1f}  "
-            f"{kernel:{width}}  {_nodes(calls)}"
-        )
+        kinds[_kind(call)].append(call)
+        kernels[call.kernel].append(call)
+    yield "       ms  share  calls GFLOP/s   GB/s"
+    yield "by kind"
+    yield from rows(kinds, _SHOWN_KINDS, "kind")
     outside = profile.total - _seconds(profile.calls)
-    yield f"{1e3 * outside:9.3f} {outside / total:6.1%}  outside kernels"
-    yield f"intermediate tensors took at most {profile.peak_bytes / 2**20:.1f} MiB at once"
+    yield f"{1e3 * outside:9.3f} {outside / total:6.1%}".ljust(_FIGURES) + "outside kernels"
+    yield "by kernel"
+    yield from rows(kernels, _SHOWN_KERNELS, "kernel")
+    yield f"intermediate tensors took at most {byte_count(profile.peak_bytes)} at once"
+
+
+def _row(calls: Sequence[KernelCall], total: float, text: str) -> str:
+    seconds = _seconds(calls)
+    nanoseconds = max(1e9 * seconds, 1)
+    figures = (
+        f"{1e3 * seconds:9.3f} {seconds / total:6.1%} {len(calls):6} "
+        f"{sum(call.operations for call in calls) / nanoseconds:7.1f} "
+        f"{sum(call.bytes for call in calls) / nanoseconds:6.1f}  "
+    )
+    first, *more = text.split("\n")
+    return "\n".join([figures + shortened(first, COLUMNS - len(figures)), *more])
 
 
 def _seconds(calls: Sequence[KernelCall]) -> float:
     return sum(call.duration for call in calls)
 
 
-def _nodes(calls: Sequence[KernelCall]) -> str:
-    """Those of the slowest call, and how many others there are."""
-    shown = max(calls, key=lambda call: call.duration).nodes[:_SHOWN_NODES]
-    others = len({node for call in calls for node in call.nodes}) - len(shown)
-    text = printable(", ".join(node.removeprefix("node ") for node in shown))
-    return f"{text} and {others} more" if others else text
+def _kind(call: KernelCall) -> str:
+    """The operator that takes most of its work."""
+    match = re.search(r"\(([\w.]+)\)$", call.origin)
+    return printable(match[1] if match else re.sub(r"_\d+$", "", call.kernel))
+
+
+def _kernel(name: str, calls: Sequence[KernelCall]) -> str:
+    """Its name, and below it the main node of its slowest call, and how many others there are."""
+    node = max(calls, key=lambda call: call.duration).origin
+    others = len({each for call in calls for each in call.nodes} - {node})
+    more = f" and {others} more" if others else ""
+    room = COLUMNS - len(_INDENT) - len(more)
+    below = shortened(printable(node.removeprefix("node ")), room) + more
+    return f"{printable(name)}\n{_INDENT}{below}" if node else printable(name)

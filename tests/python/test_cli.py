@@ -114,6 +114,8 @@ def test_a_wrong_command_line_exits_with_2():
         ("inspect add.onnx --bound n=4", "expected NAME=MIN..MAX"),
         ("inspect add.onnx --dynamic a", "expected INPUT:AXIS"),
         ("inspect add.onnx --prefer 640x640", "expected sizes such as"),
+        ("bench add.onnx --shapes a:1xN", "expected INPUT:1x3x640x640"),
+        ("run add.onnx --shapes n=99999999999999999999999", "too large"),
         ("inspect add.onnx --minShapes=a:1xN", "expected INPUT:1x3x640x640"),
     ],
 )

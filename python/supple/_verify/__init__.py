@@ -1,22 +1,42 @@
 """Checking a model's results against ONNX Runtime's."""
 
-import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from supple import _arguments
 from supple._arguments import StrPath
 from supple._compile import ModelProto
 from supple._core import Error
+from supple._verify.compare import check_tolerance
 from supple._verify.results import Case, Culprit, Verification
 
-__all__ = ["Case", "Culprit", "Verification", "disable_telemetry", "verify"]
+__all__ = [
+    "Case",
+    "Culprit",
+    "Verification",
+    "disable_telemetry",
+    "importing_the_reference",
+    "verify",
+]
 
 
 def disable_telemetry() -> None:
     """ONNX Runtime reports its use over the network, unless this is set when it is imported."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@contextmanager
+def importing_the_reference(purpose: str) -> Iterator[None]:
+    """For the import of a module that needs ONNX Runtime."""
+    disable_telemetry()
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Error(
+            f"{purpose} needs the package {error.name}: pip install onnx onnxruntime"
+        ) from error
 
 
 def verify(
@@ -33,7 +53,8 @@ def verify(
 
     It needs the packages onnx and onnxruntime, and turns the latter's telemetry off unless it has
     been imported before. NaN against NaN is no agreement: the result is false if an output is
-    nothing else in all cases.
+    nothing else in all cases. It is false too where only rounding, ties or random numbers differ,
+    but then it has no `faults`.
 
     Args:
         model: The path of an ONNX file, its bytes, or an `onnx.ModelProto`.
@@ -47,10 +68,7 @@ def verify(
         progress: Is told of each step.
         options: Those of `compile`.
     """
-    if tolerance is not None and not (
-        isinstance(tolerance, int | float) and 0 <= tolerance < math.inf
-    ):
-        raise _arguments.refusal("tolerance", "a number that is not negative", tolerance)
+    check_tolerance(tolerance)
     if isinstance(input_sets, Sequence):
         input_sets = {f"inputs {number}": each for number, each in enumerate(input_sets)}
     if input_sets is not None and not (
@@ -60,12 +78,7 @@ def verify(
     ):
         raise _arguments.refusal("input_sets", "a list of one or more dicts of inputs", input_sets)
     seed = _arguments.integer("seed", seed, 0, 2**63 - 1)
-    disable_telemetry()
-    try:
+    with importing_the_reference("verify"):
         from supple._verify.session import Session
-    except ModuleNotFoundError as error:
-        raise Error(
-            f"verify needs the package {error.name}: pip install onnx onnxruntime"
-        ) from error
     session = Session(model, reference, options, tolerance, progress or (lambda _: None))
     return session.verify(input_sets, seed)

@@ -1,6 +1,6 @@
 """A reference for a batch that the user has made dynamic: the exported model, piece by piece."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,7 +43,9 @@ class Batching:
         ]
 
     def run(self, reference: Callable[[Values], Values], inputs: Values) -> Values:
-        results = [reference(piece) for piece in self.pieces(inputs)]
+        return self.join([reference(piece) for piece in self.pieces(inputs)])
+
+    def join(self, results: Sequence[Values]) -> Values:
         return {
             name: np.concatenate([result[name] for result in results], self.outputs[name])
             if name in self.outputs

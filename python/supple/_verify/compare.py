@@ -1,11 +1,13 @@
 """Decides whether Supple's values are those of the reference."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from supple import _arguments
 from supple._array_files import flatten
 
 _TOLERANCE = 1e-3
@@ -34,25 +36,41 @@ def compare(got: Mapping[str, Any], want: Mapping[str, Any], tolerance: float | 
     return Comparison(error, next(differences, ""))
 
 
+def check_tolerance(tolerance: object) -> None:
+    if tolerance is not None and not (
+        isinstance(tolerance, int | float) and 0 <= tolerance < math.inf
+    ):
+        raise _arguments.refusal("tolerance", "a number that is not negative", tolerance)
+
+
+def tolerance_for(array: np.ndarray, given: float | None) -> float:
+    if given is not None:
+        return given
+    return _TOLERANCE if array.itemsize >= 4 else _NARROW_TOLERANCE
+
+
+def where_they_differ(got: np.ndarray, want: np.ndarray, wrong: np.ndarray) -> str:
+    """In words. Empty if nothing is `wrong`."""
+    if not wrong.any():
+        return ""
+    place = np.unravel_index(np.argmax(wrong), wrong.shape)
+    return (
+        f"differs in {np.count_nonzero(wrong):,} of {wrong.size:,} values: "
+        f"at {[int(i) for i in place]} it is {got[place]!s}, not {want[place]!s}"
+    )
+
+
 def _compare_arrays(got: np.ndarray, want: np.ndarray, tolerance: float | None) -> Comparison:
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return Comparison(0, f"is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
     wrong = got != want
     error = 0.0
     if want.dtype.kind == "f" and wrong.any():
-        if tolerance is None:
-            tolerance = _TOLERANCE if want.itemsize >= 4 else _NARROW_TOLERANCE
+        tolerance = tolerance_for(want, tolerance)
         finite = np.isfinite(got) & np.isfinite(want)
         with np.errstate(all="ignore"):
             gap = np.where(finite, np.abs(got.astype(np.float64) - want), 0)
         peak = float(np.abs(want[np.isfinite(want)]).max(initial=0)) or 1.0
         error = float(gap.max()) / peak
         wrong = np.where(finite, gap > tolerance * peak, wrong & ~(np.isnan(got) & np.isnan(want)))
-    if not wrong.any():
-        return Comparison(error)
-    place = np.unravel_index(np.argmax(wrong), wrong.shape)
-    return Comparison(
-        error,
-        f"differs in {np.count_nonzero(wrong):,} of {wrong.size:,} values: "
-        f"at {[int(i) for i in place]} it is {got[place]!s}, not {want[place]!s}",
-    )
+    return Comparison(error, where_they_differ(got, want, wrong))

@@ -5,12 +5,9 @@ away, so a fault of fusion then vanishes. Such a fault is found by bisection: th
 short after some node, and only what crosses the cut becomes an output.
 """
 
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -19,49 +16,9 @@ from supple._core import Error
 from supple._verify.compare import compare
 from supple._verify.reference import Reference
 from supple._verify.results import Cause, Culprit
+from supple._verify.variants import Values, Variants, name_of, reads_of, results_of
 
 _MOST_SUSPECTS = 4
-
-Values = Mapping[str, Any]
-
-
-class Variants:
-    """Makes models with some of a model's nodes.
-
-    Those of a file, which may pass protobuf's limit of 2 GB, share a temporary file of weights.
-    Those of a model in memory stay there.
-    """
-
-    def __init__(self, model: Path | bytes, cleanup: ExitStack) -> None:
-        self._path = None
-        if isinstance(model, Path):
-            self._model = onnx.load(model, format="protobuf")
-            self._path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "model.onnx")
-            onnx.save(self._model, self._path, save_as_external_data=True, location="weights")
-        else:
-            self._model = onnx.load_from_string(model)
-        self.nodes = _in_order(self._model.graph.node)
-        self.outputs = [output.name for output in self._model.graph.output]
-        self.values = [name for node in self.nodes for name in _results(node)]
-
-    def write(
-        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], fed: Values
-    ) -> Path | bytes:
-        """`fed` has arrays for the values that become further inputs."""
-        model = onnx.ModelProto()
-        model.CopyFrom(self._model)
-        graph = model.graph
-        del graph.node[:], graph.output[:], graph.value_info[:]
-        graph.node.extend(nodes)
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
-        for name, array in fed.items():
-            element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-            graph.input.append(onnx.helper.make_tensor_value_info(name, element, array.shape))
-        content: bytes = model.SerializeToString()
-        if self._path is None:
-            return content
-        self._path.write_bytes(content)
-        return self._path
 
 
 @dataclass
@@ -97,23 +54,23 @@ class Search:
         return suspects[0] if suspects and difference(self.ours.outputs) else self._bisect(want)
 
     def _differs_alone(self, node: onnx.NodeProto, want: Values, otherwise: str) -> str:
-        reads = _reads(node)
-        constants = [n for n in self.ours.nodes if not _results(n) and reads & {*n.output}]
+        reads = reads_of(node)
+        constants = [n for n in self.ours.nodes if not results_of(n) and reads & {*n.output}]
         fed = {name: want.get(name) for name in self.ours.values if name in reads}
         if not all(isinstance(value, np.ndarray) for value in fed.values()):
             return otherwise
-        self.progress(f"trying node '{_name(node)}' on its own")
+        self.progress(f"trying node '{name_of(node)}' on its own")
         outputs = [name for name in node.output if name in want]
         return self._difference([*constants, node], outputs, fed, want)
 
     def _bisect(self, want: Values) -> Culprit | None:
         nodes = self.ours.nodes
-        reads = [_reads(node) for node in nodes]
+        reads = [reads_of(node) for node in nodes]
 
         def difference_after(count: int) -> str:
             self.progress(f"compiling the first {count} of {len(nodes)} nodes")
             needed = set(self.ours.outputs).union(*reads[count:])
-            made = (name for node in nodes[:count] for name in _results(node))
+            made = (name for node in nodes[:count] for name in results_of(node))
             outputs = [name for name in made if name in needed and name in want]
             return self._difference(nodes[:count], outputs, {}, want) if outputs else ""
 
@@ -136,44 +93,5 @@ class Search:
         return compare(got, want, self.tolerance).difference
 
 
-def _name(node: onnx.NodeProto) -> str:
-    return node.name or next(filter(None, node.output), "")
-
-
 def _culprit(node: onnx.NodeProto, difference: str, cause: Cause) -> Culprit:
-    return Culprit(_name(node), node.op_type, difference, cause)
-
-
-def _results(node: onnx.NodeProto) -> list[str]:
-    """The values worth comparing."""
-    return [name for name in node.output if name and node.op_type != "Constant"]
-
-
-def _reads(node: onnx.NodeProto) -> set[str]:
-    """With what its subgraphs take from around them."""
-    names = set(node.input) - {""}
-    for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
-        own = {name for inner in graph.node for name in inner.output}
-        own |= {value.name for value in (*graph.input, *graph.initializer)}
-        names |= {output.name for output in graph.output}.union(*map(_reads, graph.node)) - own
-    return names
-
-
-def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    """Each after those that it reads. Files do not always have them so."""
-
-    def ready(pending: list[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-        awaited = {name for node in pending for name in node.output}
-        while pending:
-            later = []
-            for node in pending:
-                if _reads(node) & awaited:
-                    later.append(node)
-                else:
-                    awaited -= {*node.output}
-                    yield node
-            if len(later) == len(pending):
-                raise Error(f"node '{_name(later[0])}' depends on a cycle of nodes")
-            pending = later
-
-    return list(ready(list(nodes)))
+    return Culprit(name_of(node), node.op_type, difference, cause)

@@ -1,12 +1,14 @@
 """ONNX Runtime, as the reference."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
-from supple._core import Error
+from supple._core import DeadlineExceeded, Error
 
 _FATAL_ONLY = 4
 
@@ -16,13 +18,20 @@ class Refused(Error):
 
 
 class Reference:
-    """Runs each node as the model has it, since ONNX Runtime's own rewrites can be wrong too."""
+    """Runs each node as the model has it, since ONNX Runtime's own rewrites can be wrong too.
 
-    def __init__(self, model: Path | bytes) -> None:
+    As a peer to be timed it is `optimized`, as it is by default.
+    """
+
+    version: str = onnxruntime.__version__
+
+    def __init__(self, model: Path | bytes, *, optimized: bool = False, threads: int = 0) -> None:
         if onnxruntime.__name__ == "supple.ort":
-            raise Error("verify needs the real ONNX Runtime, but supple.ort stands in for it")
+            raise Error("this needs the real ONNX Runtime, but supple.ort stands in for it")
         options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not optimized:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = threads
         options.log_severity_level = _FATAL_ONLY
         try:
             self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -38,9 +47,25 @@ class Reference:
             if isinstance(size, int)
         }
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, inputs: Mapping[str, Any], timeout: float | None = None) -> dict[str, Any]:
+        """Raises `DeadlineExceeded` at the first node after so many seconds."""
         names = [port.name for port in self._session.get_outputs()]
+        options = onnxruntime.RunOptions()
+        options.log_severity_level = _FATAL_ONLY
+        timer = threading.Timer(timeout or 0, setattr, (options, "terminate", True))
+        timer.daemon = True
+        if timeout is not None:
+            timer.start()
         try:
-            return dict(zip(names, self._session.run(names, dict(inputs)), strict=True))
+            return dict(zip(names, self._session.run(names, dict(inputs), options), strict=True))
         except Exception as error:
+            if options.terminate:
+                raise DeadlineExceeded("ONNX Runtime's run took too long") from error
             raise Refused(f"ONNX Runtime refuses the inputs: {error}".strip()) from error
+        finally:
+            timer.cancel()
+
+    def bare_run(self, inputs: Mapping[str, Any]) -> Callable[[], object]:
+        """A function that does nothing but ONNX Runtime's own call, to be timed."""
+        names = [port.name for port in self._session.get_outputs()]
+        return partial(self._session.run, names, dict(inputs))

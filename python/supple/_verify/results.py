@@ -13,7 +13,8 @@ _CAUSES = {
     "node": "It differs on its own too, with the reference's operands.",
     "fusion": "It is right on its own, and wrong when compiled together with the nodes before it.",
     "rounding": "With the reference's operands it agrees, so it magnifies small differences in "
-    "them, as a threshold or a near tie does.",
+    "them, as a threshold or a near tie does. "
+    "That this explains all of the difference could not be shown.",
 }
 
 
@@ -28,6 +29,12 @@ class Case:
     """In words. Empty if the outputs agree."""
     nan_shares: dict[str, float] = field(default_factory=dict)
     """For each output in which the reference has NaN, the share that could not be compared."""
+    explanation: str = ""
+    """What accounts for all of the difference, such as "near ties". Empty if nothing does."""
+
+    @property
+    def is_fault(self) -> bool:
+        return bool(self.difference and not self.explanation)
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,8 @@ class Verification:
 
     cases: list[Case]
     culprit: Culprit | None
-    """For the first case that differs. None also if Supple failed, since its error has the node."""
+    """For the first fault, or else the first case that differs. None also if Supple failed, since
+    its error has the node."""
     notes: list[str]
     """What could not be tried, and why."""
     never_shown: list[str] = field(default_factory=list)
@@ -58,6 +66,11 @@ class Verification:
     @property
     def ok(self) -> bool:
         return not (self.never_shown or any(case.difference for case in self.cases))
+
+    @property
+    def faults(self) -> list[Case]:
+        """The cases that differ by more than rounding, ties and random numbers explain."""
+        return [case for case in self.cases if case.is_fault]
 
     def __bool__(self) -> bool:
         return self.ok
@@ -73,17 +86,23 @@ class Verification:
         )
 
     def _rows(self) -> list[tuple[str, str]]:
-        return [(case.label, case.difference or _in_words(case)) for case in self.cases]
+        return [(case.label, _in_words(case)) for case in self.cases]
 
     def _conclusion(self) -> list[str]:
-        wrong = sum(1 for case in self.cases if case.difference)
+        wrong = len(self.faults)
+        explained = sum(1 for case in self.cases if case.explanation)
+        tried = counted(len(self.cases), "case")
         if wrong:
-            tried = counted(len(self.cases), "case")
             verdict = f"Supple differs from ONNX Runtime in {wrong} of {tried}."
         elif self.never_shown:
             verdict = (
                 f"This showed nothing about {_quoted(self.never_shown)}: both engines gave NaN in "
                 "every case. Give inputs for which the model has results."
+            )
+        elif explained:
+            verdict = (
+                f"No fault was found. The engines part in {explained} of {tried}, only where "
+                "either result is right. They agree once ONNX Runtime takes over Supple's choices."
             )
         else:
             blank = sum(1 for case in self.cases if 1 in case.nan_shares.values())
@@ -94,12 +113,16 @@ class Verification:
         lines = [*self.notes, verdict]
         if first := self.culprit:
             lines.append(f"The first to differ is node '{first.node}' ({first.op_type}):")
-            lines += [f"  {first.difference}", f"  {_CAUSES[first.cause]}"]
+            lines.append(f"  {first.difference}")
+            lines += [f"  {_CAUSES[first.cause]}"] if wrong else []
         return lines
 
 
 def _in_words(case: Case) -> str:
-    """For a case without a difference."""
+    if case.explanation:
+        return f"differs only by {case.explanation}: {case.difference}"
+    if case.difference:
+        return case.difference
     if blank := [name for name, share in case.nan_shares.items() if share == 1]:
         return f"shows nothing about {_quoted(blank)}: both engines give NaN"
     words = f"agrees, to within {case.error:.1e}"

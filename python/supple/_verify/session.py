@@ -1,29 +1,28 @@
 """One verification, from compiling to the search for the node at fault."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from supple import _arguments
 from supple._array_files import flatten
-from supple._compile import compile, serialized
+from supple._compile import compile
 from supple._core import Error
 from supple._inspect import inspect
-from supple._model_files import is_executable_file
+from supple._made_up.labels import label_of
+from supple._made_up.trial_sizes import related_sizes, sizes_to_try
+from supple._made_up.values import candidates, with_other_floats
 from supple._report.sizes import input_dims
-from supple._text import listed
 from supple._verify.batches import find_batching
 from supple._verify.compare import compare
 from supple._verify.coverage import Coverage, nan_shares
-from supple._verify.inputs import candidates, related_sizes, sizes_to_try, with_other_floats
-from supple._verify.locate import Search, Values, Variants
+from supple._verify.examiner import SEED, Examiner, Finding, as_compiled
 from supple._verify.reference import Reference, Refused
 from supple._verify.results import Case, Culprit, Verification
+from supple._verify.sources import onnx_source
+from supple._verify.variants import Values
 from supple._vm import VM
 
 _MOST_ATTEMPTS = 40
@@ -44,8 +43,10 @@ class Session:
         tolerance: float | None,
         progress: Callable[[str], None],
     ) -> None:
-        self._model = _source("model", model)
-        self._their_model = self._model if reference is None else _source("reference", reference)
+        self._model = onnx_source("model", model)
+        self._their_model = (
+            self._model if reference is None else onnx_source("reference", reference)
+        )
         self._options = options
         self._tolerance = tolerance
         self._progress = progress
@@ -58,14 +59,28 @@ class Session:
         self._batching = find_batching(self._report, self._reference.fixed_sizes())
 
     def verify(self, input_sets: Mapping[str, Values] | None, seed: int) -> Verification:
-        vm = VM(self._exe)
+        with ExitStack() as cleanup:
+            examiner = Examiner(
+                self._model,
+                self._their_model,
+                self._options,
+                self._batching,
+                self._tolerance,
+                self._progress,
+                cleanup,
+            )
+            return self._verify(input_sets, seed, examiner)
+
+    def _verify(
+        self, input_sets: Mapping[str, Values] | None, seed: int, examiner: Examiner
+    ) -> Verification:
         cases = []
         coverage = Coverage()
-        wrong: Values | None = None
-        trials = self._made_up(seed) if input_sets is None else self._given(input_sets, vm)
+        findings: list[Finding] = []
+        trials = self._made_up(seed) if input_sets is None else self._given(input_sets)
         for label, inputs, want in trials:
             try:
-                got = vm.run(inputs)
+                got = VM(self._exe, seed=SEED).run(inputs)
             except Error as error:
                 cases.append(Case(label, 0, f"Supple fails: {error}"))
                 continue
@@ -75,30 +90,32 @@ class Session:
             compared = {name: want[name] for name in got}
             coverage.add(compared)
             shares = {name: share for name, share in nan_shares(compared).items() if share}
-            cases.append(Case(label, result.error, result.difference, shares))
-            if result.difference and wrong is None:
-                wrong = inputs
+            explanation = ""
+            if result.difference:
+                findings.append(self._examine(examiner, inputs, got))
+                explanation = findings[-1].explanation
             elif all(array.size == 0 for _, array in flatten(want)):
                 self._notes.append(f"All outputs are empty at {label}, so that case shows little.")
+            cases.append(Case(label, result.error, result.difference, shares, explanation))
         if not cases:
             problem = self._notes[0] if self._notes else "No sizes were found that it accepts."
             raise Error(f"cannot make up inputs for this model: give some. {problem}")
-        culprit = None if wrong is None else self._locate(wrong)
+        culprit = self._locate(examiner, findings)
         return Verification(cases, culprit, self._notes, coverage.never_shown())
 
     def _run_reference(self, inputs: Values) -> Values:
         if self._batching:
-            return self._batching.run(self._reference.run, inputs)
-        return self._reference.run(inputs)
+            return as_compiled(self._batching.run(self._reference.run, inputs), self._options)
+        return as_compiled(self._reference.run(inputs), self._options)
 
-    def _given(self, input_sets: Mapping[str, Values], vm: VM) -> Iterator[Trial]:
+    def _given(self, input_sets: Mapping[str, Values]) -> Iterator[Trial]:
         for label, inputs in input_sets.items():
             self._progress(f"running {label}")
             try:
                 want = self._run_reference(inputs)
             except Refused as refusal:
                 try:
-                    vm.run(inputs)
+                    VM(self._exe).run(inputs)
                 except Error as error:  # Both refuse them, and Supple says better why.
                     raise Error(f"{label}: {error}") from error
                 raise Error(f"{label}: {refusal}") from refusal
@@ -117,7 +134,7 @@ class Session:
                     f"The reference fixes {dim['name']}, so only that size is tried."
                 )
         for wish in sizes_to_try(report, fixed, steps):
-            self._progress(f"running {_label(wish)}")
+            self._progress(f"running {label_of(wish)}")
             problems = []
             attempts = (
                 (sizes, inputs)
@@ -130,17 +147,17 @@ class Session:
                 except Refused as refusal:
                     problems.append(str(refusal).splitlines()[0])
                     continue
-                yield _label(sizes), inputs, want
+                yield label_of(sizes), inputs, want
                 floats = (
-                    (f"{_label(sizes)}, {words}", other)
+                    (f"{label_of(sizes)}, {words}", other)
                     for words, other in with_other_floats(inputs, random)
                 )
-                integers = ((f"{_label(each)}, other values", other) for each, other in attempts)
+                integers = ((f"{label_of(each)}, other values", other) for each, other in attempts)
                 others = chain(islice(floats, _MOST_RETRIES), islice(integers, _MOST_RETRIES))
                 yield from self._with_less_nan(want, others)
                 break
             else:
-                self._notes.append(f"Left out {_label(wish)}. {problems[0]}")
+                self._notes.append(f"Left out {label_of(wish)}. {problems[0]}")
 
     def _with_less_nan(
         self, first: Values, others: Iterator[tuple[str, Values]]
@@ -158,34 +175,19 @@ class Session:
             if coverage.add(want):
                 yield label, inputs, want
 
-    def _locate(self, inputs: Values) -> Culprit | None:
-        options = {**self._options, "dump": None}
-        if self._batching:
-            inputs = self._batching.pieces(inputs)[0]
-            options |= dict.fromkeys(("dynamic", "dims", "bounds", "preferred"))
-
-        def run(model: Path | bytes, fed: Values) -> Values:
-            return VM(compile(model, **options)).run(fed)
-
+    def _examine(self, examiner: Examiner, inputs: Values, got: Values) -> Finding:
         try:
-            with ExitStack() as cleanup:
-                ours = theirs = Variants(self._model, cleanup)
-                if self._their_model is not self._model:
-                    theirs = Variants(self._their_model, cleanup)
-                return Search(ours, theirs, inputs, run, self._tolerance, self._progress).find()
+            return examiner.examine(inputs, got)
+        except (Error, OSError) as error:
+            note = f"Could not tell whether rounding or ties explain it: {error}"
+            self._notes += [] if note in self._notes else [note]
+            return Finding(self._batching.pieces(inputs)[0] if self._batching else inputs)
+
+    def _locate(self, examiner: Examiner, findings: list[Finding]) -> Culprit | None:
+        if not findings:
+            return None
+        try:
+            return examiner.culprit(next((each for each in findings if each.is_fault), findings[0]))
         except (Error, OSError) as error:
             self._notes.append(f"The search for the node failed: {error}")
             return None
-
-
-def _label(sizes: Mapping[str, int]) -> str:
-    return listed([f"{name}={size}" for name, size in sizes.items()], 6) or "its one shape"
-
-
-def _source(name: str, model: object) -> Path | bytes:
-    if not isinstance(model, str | os.PathLike):
-        return serialized(model)
-    path = _arguments.path(name, model)
-    if is_executable_file(path) or path.suffix.lower() == ".sir":
-        raise Error(f"'{path}' is no ONNX file, and ONNX Runtime needs one")
-    return path

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import supple
 from supple._array_files import flatten, read_input_sets, read_inputs, write_outputs
-from supple._bench import summary, time_runs, typical_profile, write_trace
-from supple._model_files import is_executable_file
+from supple._made_up.realistic import Maker
 from supple._report.sections import peak_in_words
 from supple._saving import replacing
 from supple._text import printable
 from supple._verify import disable_telemetry
-from supple.cli import compile_options
+from supple.cli import compile_options, made_up
+from supple.cli.models import open_model, require_source, spare_the_model
 from supple.cli.terminal import ExitCode, status
 
 
 def compile(args: Namespace) -> None:
-    _require_source(args, "compiling")
-    _spare_the_model(args, args.output)
+    require_source(args, "compiling")
+    spare_the_model(args, args.output)
     options = compile_options.read(args)
     with status.during(f"compiling {args.model}"):
         exe = supple.compile(args.model, **options)
@@ -31,7 +31,7 @@ def compile(args: Namespace) -> None:
 
 def inspect(args: Namespace) -> ExitCode:
     if isinstance(args.html, Path):
-        _spare_the_model(args, args.html)
+        spare_the_model(args, args.html)
     with status.during(f"analyzing {args.model}"):
         report = supple.inspect(args.model, **compile_options.read(args))
     if isinstance(args.html, Path):
@@ -55,9 +55,11 @@ def verify(args: Namespace) -> ExitCode:
             **compile_options.read(args),
         )
     print(result)
-    if any(case.difference for case in result.cases):
+    if result.faults:
         return ExitCode.MISMATCH
-    return ExitCode.SUCCESS if result.ok else ExitCode.INCONCLUSIVE
+    if result.never_shown:
+        return ExitCode.INCONCLUSIVE
+    return ExitCode.SUCCESS if result.ok or args.allow_rounding else ExitCode.ROUNDING
 
 
 def prefix(args: Namespace) -> None:
@@ -66,10 +68,19 @@ def prefix(args: Namespace) -> None:
 
 def run(args: Namespace) -> None:
     if args.output:
-        _spare_the_model(args, args.output)
-    exe = _open(args)
+        spare_the_model(args, args.output)
+    exe = open_model(args)
+    vm = supple.VM(exe, args.threads)
+    given = read_inputs(args.inputs, exe.inputs)
     with status.during("running"):
-        outputs = supple.VM(exe, args.threads).run(read_inputs(args.inputs, exe.inputs))
+        if args.make_up or args.shapes:
+            maker = Maker(exe, made_up.trial_on(vm), args.seed, {})
+            found = next(maker.make([args.shapes] if args.shapes else [], given))
+            outputs = found.outputs
+            for line in made_up.description(found, given):
+                status.log(line)
+        else:
+            outputs = vm.run(given)
     arrays = dict(flatten(outputs))
     if args.output:
         write_outputs(args.output, arrays)
@@ -79,28 +90,8 @@ def run(args: Namespace) -> None:
             print(array)
 
 
-def bench(args: Namespace) -> None:
-    if args.trace:
-        _spare_the_model(args, args.trace)
-    exe = _open(args)
-    input_sets = read_input_sets(args.inputs, exe.inputs)
-    with status.during(f"timing for {args.seconds:g} s"):
-        samples = time_runs(supple.VM(exe, args.threads), list(input_sets.values()), args.seconds)
-    profiles = {}
-    for (label, inputs), times in zip(input_sets.items(), samples, strict=True):
-        print(f"{label}: {summary(times)}")
-        if args.profile or args.trace:
-            with status.during(f"profiling {label}"):
-                vm = supple.VM(exe, args.threads, profile=True)
-                profiles[label] = typical_profile(vm, inputs, args.seconds)
-        if args.profile:
-            print(profiles[label], end="\n\n")
-    if args.trace:
-        write_trace(args.trace, profiles)
-
-
 def tune(args: Namespace) -> None:
-    _require_source(args, "tuning")
+    require_source(args, "tuning")
     options = compile_options.read(args)
     with status.during(f"tuning for about {args.budget:g} s"):
         ports = supple.compile(args.model, optimize=False, **options).inputs
@@ -117,24 +108,3 @@ def tune(args: Namespace) -> None:
     print(f"{result.improved} of {result.workloads} workloads improved, in {result.trials} trials")
     for label, speedup in zip(input_sets, result.speedups, strict=True):
         print(f"{label}: {speedup:.2f} times as fast")
-
-
-def _require_source(args: Namespace, purpose: str) -> None:
-    if is_executable_file(args.model):
-        raise supple.Error(f"'{args.model}' is an executable; {purpose} needs the model")
-
-
-def _spare_the_model(args: Namespace, output: Path) -> None:
-    if output.exists() and args.model.exists() and output.samefile(args.model):
-        raise supple.Error(f"'{output}' is the model itself: write to another file")
-
-
-def _open(args: Namespace) -> supple.Executable:
-    options = compile_options.read(args)
-    operators = options.pop("custom_operators", ())
-    if options:
-        _require_source(args, f"the option {next(iter(options))}")
-    if is_executable_file(args.model):
-        return supple.load(args.model, custom_operators=operators)
-    with status.during(f"compiling {args.model}"):
-        return supple.compile(args.model, custom_operators=operators, **options)

@@ -14,14 +14,16 @@ from typing import NoReturn
 
 import supple
 from supple._text import printable
-from supple.cli import chat, commands, compile_options
+from supple.cli import bench, chat, commands, compile_options, shape_hints
 from supple.cli.terminal import ExitCode
 
 _SOURCE = "an ONNX file, or IR text in a .sir file"
 _ANY_MODEL = "an executable, or a model to compile first"
 _INPUT_SETS = "an .npz file for each size; NAME=FILE.npy adds an input to all of them"
+_INPUT_SETS_OR_NONE = f"{_INPUT_SETS}; by default they are made up"
 _THREADS = "by default, one for each processor"
 _EPILOG = """examples:
+  supple bench model.onnx --compare
   supple inspect model.onnx
   supple verify model.onnx
   supple compile model.onnx -o model.supple
@@ -32,9 +34,10 @@ exit codes:
   0  success
   1  a model, an input or a file is at fault, as the message says
   2  the command line is wrong
-  3  verify found a difference
+  3  verify or bench --compare found a difference that nothing explains
   4  inspect found parts that are not supported
-  5  verify showed nothing, since an output was always NaN"""
+  5  verify or bench --compare could not check the results
+  6  verify found only differences of rounding, ties or random numbers"""
 
 
 class _Parser(ArgumentParser):
@@ -53,6 +56,10 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if "action" not in args:
         parser.exit(ExitCode.USAGE, parser.format_help())
+    if "compare" in args and not args.compare:
+        for flag in ("time_limit", "reference", "tolerance"):
+            if getattr(args, flag) is not None:
+                parser.error(f"--{flag.replace('_', '-')} needs --compare")
     return args
 
 
@@ -138,16 +145,15 @@ def _verify(add: Callable[..., ArgumentParser]) -> None:
         "model.onnx",
         "model.onnx short.npz long.npz",
         "model.onnx --weights int8 --tolerance 0.05",
+        "quantized.onnx --allow-rounding",
     )
     command.add_argument("model", type=Path, help="an ONNX file")
-    command.add_argument("inputs", nargs="*", help=f"{_INPUT_SETS}; by default they are made up")
+    command.add_argument("inputs", nargs="*", help=_INPUT_SETS_OR_NONE)
+    _add_checking(command.add_argument)
     command.add_argument(
-        "--reference", type=Path, metavar="MODEL", help="what ONNX Runtime runs, if not the same"
-    )
-    command.add_argument(
-        "--tolerance",
-        type=float,
-        help="as a share of an output's largest magnitude (default 1e-3; for float16 1e-2)",
+        "--allow-rounding",
+        action="store_true",
+        help="exit with 0, and not 6, if only rounding, ties or random numbers differ",
     )
     command.add_argument("--seed", type=int, default=0, help="for the inputs that are made up")
     compile_options.add_to(command)
@@ -175,6 +181,8 @@ def _run(add: Callable[..., ArgumentParser]) -> None:
         "MODEL [INPUTS ...]",
         "model.supple inputs.npz -o outputs.npz",
         "model.onnx images=photo.npy",
+        "model.onnx --make-up",
+        "model.onnx --shapes images:1x3x480x640",
     )
     command.add_argument("model", type=Path, help=_ANY_MODEL)
     command.add_argument("inputs", nargs="*", help="INPUTS.npz, or NAME=FILE.npy for each input")
@@ -182,23 +190,40 @@ def _run(add: Callable[..., ArgumentParser]) -> None:
         "-o", "--output", type=Path, metavar="OUT.npz", help="save the outputs, and not print them"
     )
     command.add_argument("--threads", type=int, help=_THREADS)
+    _add_making_up(command, "store")
     compile_options.add_to(command)
 
 
 def _bench(add: Callable[..., ArgumentParser]) -> None:
     command = add(
-        commands.bench,
-        "time a model or an executable, and profile it",
+        bench.bench,
+        "time a model, beside ONNX Runtime if you like, and profile it",
         "MODEL [INPUTS ...]",
+        "model.onnx --compare",
+        "model.onnx --compare --shapes input_ids:1x32 --shapes batch=8,length=256",
         "model.supple small.npz large.npz",
         "model.onnx inputs.npz --threads 1 --profile --trace trace.json",
     )
     command.add_argument("model", type=Path, help=_ANY_MODEL)
-    command.add_argument("inputs", nargs="*", help=_INPUT_SETS)
+    command.add_argument("inputs", nargs="*", help=_INPUT_SETS_OR_NONE)
     command.add_argument("--threads", type=int, help=_THREADS)
-    command.add_argument("--seconds", type=_positive, default=2, help="how long (default 2)")
+    command.add_argument(
+        "--seconds", type=_positive, default=2, help="how long an engine is timed (default 2)"
+    )
     command.add_argument("--profile", action="store_true", help="show where the time goes")
     command.add_argument("--trace", type=Path, metavar="OUT.json", help="write a Chrome trace")
+    _add_making_up(command, "append")
+    group = command.add_argument_group("comparing")
+    group.add_argument(
+        "--compare", action="store_true", help="time ONNX Runtime too, and check the results"
+    )
+    group.add_argument(
+        "--time-limit",
+        type=_positive,
+        metavar="SECONDS",
+        help="by when to answer (default 60, and what --seconds adds)",
+    )
+    _add_checking(group.add_argument)
     compile_options.add_to(command)
 
 
@@ -217,6 +242,39 @@ def _tune(add: Callable[..., ArgumentParser]) -> None:
     command.add_argument("--budget", type=_positive, default=120, help="in seconds (default 120)")
     command.add_argument("--threads", type=int, help=_THREADS)
     compile_options.add_to(command, takes_record=False)
+
+
+def _add_checking(add_argument: Callable[..., object]) -> None:
+    add_argument(
+        "--reference", type=Path, metavar="MODEL", help="what ONNX Runtime runs, if not the same"
+    )
+    add_argument(
+        "--tolerance",
+        type=float,
+        help="as a share of an output's largest magnitude (default 1e-3; for float16 1e-2)",
+    )
+
+
+def _add_making_up(command: ArgumentParser, action: str) -> None:
+    group = command.add_argument_group("making up inputs")
+    group.add_argument(
+        "--make-up", action="store_true", help="make up those that are not given, at usual sizes"
+    )
+    group.add_argument(
+        "--shapes",
+        type=shape_hints.request,
+        action=action,
+        metavar="INPUT:1x3x224x224[,...]",
+        help="or at these, as in trtexec; DIM=SIZE[,...] does too"
+        + ("; repeat it for more sizes" if action == "append" else ""),
+    )
+    group.add_argument("--seed", type=_whole, default=0, help="for their values")
+
+
+def _whole(text: str) -> int:
+    if text.isdecimal():
+        return int(text)
+    raise ArgumentTypeError(f"expected a whole number, got '{text}'")
 
 
 def _positive(text: str) -> float:

@@ -5,6 +5,9 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from typing import Any
 
+from supple._core import Error
+from supple._made_up.requests import Request
+
 _SHAPES = "INPUT:1x3x640x640[,...]"
 
 
@@ -66,13 +69,26 @@ def _preferred(text: str) -> dict[str, int]:
     return dict(map(_size, text.split(","))) if "=" in text else _shapes(text)
 
 
+def request(text: str) -> Request:
+    """The sizes of inputs that are made up."""
+    try:
+        if re.search(r"=\d+$", text):
+            return Request(dims=dict(map(_size, text.split(","))))
+        return Request(_whole_shapes(text))
+    except Error as error:
+        raise ArgumentTypeError(str(error)) from error
+
+
 def _shapes(text: str) -> dict[str, int]:
-    sizes: dict[str, int] = {}
+    shapes = _whole_shapes(text).items()
+    return {f"{name}:{axis}": size for name, shape in shapes for axis, size in enumerate(shape)}
+
+
+def _whole_shapes(text: str) -> dict[str, tuple[int, ...]]:
+    shapes = {}
     for part in text.split(","):
         name, shape = _parts(r"(.+):(?:scalar|(\d+(?:x\d+)*))?", part, _SHAPES)
         if name[0] == name[-1] == "'":  # trtexec's way to write a name that has a colon.
             name = name[1:-1]
-        sizes |= {
-            f"{name}:{axis}": int(size) for axis, size in enumerate(re.findall(r"\d+", shape))
-        }
-    return sizes
+        shapes[name] = tuple(map(int, re.findall(r"\d+", shape)))
+    return shapes

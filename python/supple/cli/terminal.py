@@ -2,13 +2,14 @@
 
 import shutil
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
-from supple._text import printable
+from supple._text import COLUMNS, printable
 
 _QUIET_SECONDS = 0.5
 
@@ -20,6 +21,12 @@ class ExitCode(IntEnum):
     MISMATCH = 3
     UNSUPPORTED = 4
     INCONCLUSIVE = 5
+    ROUNDING = 6
+
+
+def wrapped(text: str) -> list[str]:
+    """As lines that fit a terminal."""
+    return textwrap.wrap(printable(text), COLUMNS, break_on_hyphens=False)
 
 
 class Status:

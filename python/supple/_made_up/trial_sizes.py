@@ -1,14 +1,11 @@
-"""Makes up inputs from what a report says about a model."""
+"""Small and odd sizes, at which faults show."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, product
 from typing import Any
 
-import numpy as np
-
-from supple._core import Error
-from supple._executable import Port
+from supple._made_up.decoders import find_decoder
+from supple._made_up.fitting import fit
 from supple._report.formulas import Formulas
 from supple._report.sizes import choose_sizes, input_dims, is_batch
 
@@ -16,10 +13,6 @@ _CASES = ((1, 7), (2, 34), (3, 97))
 """The sizes to aim for: of a batch, and of the first other dim."""
 _MARGINS = (0, 12, 28, 60, 124, 252)
 """What may be added to those other dims."""
-_SMALL = 4
-_RANGES = ((0.1, 0.9), (1.1, 2.0), (-0.9, -0.1), (0.001, 0.01), (10.0, 100.0), (-100.0, -10.0))
-"""For floats, where normal ones leave the domain of a root, a logarithm or the like."""
-
 
 AxisSizes = Mapping[tuple[str, int], int]
 """By the input's name and the axis."""
@@ -42,7 +35,7 @@ def sizes_to_try(
             wish = batch if is_batch(report, dim) else length + 3 * (position % 4)
             for axis in dim["axes"]:
                 place = axis["input"], axis["axis"]
-                if axis["name"] and _names_one_size(report, axis["name"]):
+                if axis["name"] and names_one_size(report, axis["name"]):
                     wish = by_name.setdefault(axis["name"], wish)
                 wish = batch * steps[place] if place in steps else wish
                 wish = preferred.get(axis["name"], wish)
@@ -64,7 +57,7 @@ def sizes_to_try(
     return found
 
 
-def _names_one_size(report: Mapping[str, Any], name: str) -> bool:
+def names_one_size(report: Mapping[str, Any], name: str) -> bool:
     """A name that one input uses twice only says "dynamic"."""
     axes = [axis for dim in input_dims(report) for axis in dim["axes"] if axis["name"] == name]
     return len({axis["input"] for axis in axes}) == len(axes)
@@ -86,6 +79,11 @@ def related_sizes(report: Mapping[str, Any], sizes: dict[str, int]) -> Iterator[
 
     No check on shapes says that a decoder's mask is as long as its new cache.
     """
+    if decoder := find_decoder(report):
+        # Some attention operators take several new positions of several rows only without a past.
+        for wishes in (sizes, sizes | dict.fromkeys(decoder.past, 0)):
+            if related := fit(report, decoder.with_totals(wishes)):
+                yield related
     yield sizes
     formulas = Formulas(report)
     shown = {size for port in report["outputs"] for size in port["shape"] or () if size}
@@ -97,73 +95,3 @@ def related_sizes(report: Mapping[str, Any], sizes: dict[str, int]) -> Iterator[
         for name in sorted(unused):
             if related := choose_sizes(report, sizes | {name: value}):
                 yield related
-
-
-def candidates(
-    report: Mapping[str, Any],
-    ports: Sequence[Port],
-    sizes: Mapping[str, int],
-    random: np.random.Generator,
-) -> Iterator[dict[str, np.ndarray]]:
-    """Inputs of these sizes, the most telling first.
-
-    An integer input of one value for each row is most often a length. Which dim it measures, no
-    shape says, so each is offered in turn.
-    """
-    formulas = Formulas(report)
-    lengths = [*sorted({*sizes.values(), _SMALL}, reverse=True), 1, 0]
-    for length in lengths:
-        inputs = {}
-        for port, described in zip(ports, report["inputs"], strict=True):
-            if not port.required:
-                continue
-            if port.dtype is None or described["shape"] is None:
-                raise Error(f"cannot make up input '{port.name}' ({port.type}): give some inputs")
-            shape = [formulas.value(size, sizes) for size in described["shape"]]
-            limits = []
-            for size in described["indexes"]:
-                with suppress(KeyError):  # An axis whose size the run learns.
-                    limits.append(formulas.value(size, sizes))
-            inputs[port.name] = _values(port.dtype, shape, limits, length, random)
-        yield inputs
-
-
-def with_other_floats(
-    inputs: Mapping[str, np.ndarray], random: np.random.Generator
-) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    """`inputs` with all floats in one range, and then with a range for each. Each has a label."""
-    names = [name for name, array in inputs.items() if array.dtype.kind not in "iub"]
-    alike = ([each] * len(names) for each in _RANGES if names)
-    mixed = (each for each in product(_RANGES[:3], repeat=len(names)) if len({*each}) > 1)
-    for ranges in chain(alike, mixed):
-        drawn = {
-            name: np.asarray(random.uniform(*each, inputs[name].shape)).astype(inputs[name].dtype)
-            for name, each in zip(names, ranges, strict=True)
-        }
-        words = [f"from {least:g} to {most:g}" for least, most in dict.fromkeys(ranges)]
-        yield f"floats {' or '.join(words)}", {**inputs, **drawn}
-
-
-def _values(
-    dtype: np.dtype[Any],
-    shape: Sequence[int],
-    limits: Sequence[int],
-    length: int,
-    random: np.random.Generator,
-) -> np.ndarray:
-    if dtype.kind not in "iub":
-        return np.asarray(random.standard_normal(shape)).astype(dtype)
-    if dtype.kind == "b" or (len(shape) > 1 and dtype.itemsize > 1 and not limits):
-        # A mask. Each row starts with a 1, so that it leaves something.
-        values = np.asarray(random.random(shape) < 0.8)
-        if shape:
-            values[..., :1] = True
-        return values.astype(dtype) * (length > 0)
-    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
-    if limits:
-        least, most = 0, min(most, max(min(limits) - 1, 0), length if length <= _SMALL else most)
-    elif len(shape) <= 1:
-        least, most = min((length + 1) // 2, most), min(length, most)
-    values = np.asarray(random.integers(least, most, shape, dtype, endpoint=True))
-    values.flat[:1] = most
-    return values
