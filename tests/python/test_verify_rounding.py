@@ -184,6 +184,9 @@ CHOOSERS = {
     "ArgMax": "[choose] y = ArgMax <axis=-1> (a)",
     "NonMaxSuppression": "[choose] y = NonMaxSuppression(boxes, a, k, overlap)",
     "a threshold": "[choose] kept = Greater(a, limit) y = NonZero(kept)",
+    "in a loop": """[choose] y = Loop (twice, going)
+        <body = b (int64 i, bool c) => (bool d, int64[] top) {
+          d = Identity(c) row = Squeeze(a) best, top = TopK(row, k) }>""",
 }
 each_chooser = pytest.mark.parametrize("chooser", CHOOSERS)
 
@@ -192,6 +195,8 @@ def choosing(body, first="a = Relu(x)"):
     return parse(
         f"g (float[1, 1, 8] x) => (int64[] y) {{ [first] {first} {body} }}",
         k=ints(3),
+        going=np.True_,
+        twice=np.int64(2),
         boxes=np.float32([[[0, 2 * i, 1, 2 * i + 1] for i in range(8)]]),
         overlap=np.float32([0.5]),
         limit=np.float32(2),
@@ -227,6 +232,13 @@ def test_the_wrong_end_of_an_exact_tie_is_a_fault():
     last = choosing("[choose] y = ArgMax <axis=-1, select_last_index=1> (a)")
     result = supple.verify(last, SCORES, reference=choosing(CHOOSERS["ArgMax"]))
     assert result.faults and (result.culprit.node, result.culprit.cause) == ("choose", "node")
+
+
+def test_a_fault_in_a_loop_that_has_a_tie_is_a_fault():
+    theirs = choosing(CHOOSERS["in a loop"])
+    ours = choosing(CHOOSERS["in a loop"].replace("TopK", "TopK <largest=0>"))
+    result = supple.verify(ours, SCORES, reference=theirs, custom_operators=raised(1e-6))
+    assert result.faults and result.culprit.node == "choose"
 
 
 def test_a_fault_behind_a_swapped_tie_is_found_and_named():

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 from supple._verify.compare import tolerance_for
+from supple._verify.variants import subgraphs
 
 SLACK = 0.1
 """The share of the tolerance by which a value may be off before it is rounded or compared."""
@@ -73,6 +74,8 @@ def choice_of(node: onnx.NodeProto) -> Choice | None:
         node.op_type == "Cast" and _attribute(node, "to", 0) in _WHOLE_TYPES
     ):
         return Choice.TIE
+    if any(choice_of(inner) == Choice.TIE for graph in subgraphs(node) for inner in graph.node):
+        return Choice.TIE  # A branch or a loop decides as a whole, from all that it reads.
     return Choice.CHANCE if node.op_type in RANDOM else None
 
 

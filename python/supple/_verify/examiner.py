@@ -102,7 +102,9 @@ class Examiner:
         assert self._replay is not None
         ours, theirs = self._variants
         wrong = replayed.wrong or ours.outputs
-        known = replayed.chosen
+        known = {
+            name: each for name, each in replayed.chosen.items() if isinstance(each, np.ndarray)
+        }
         our_part, our_operands = ours.part(ours.nodes, wrong, known)
         their_part, their_operands = theirs.part(self._replay.exact_nodes(), wrong, known)
         tolerance = self._tolerance

@@ -20,7 +20,7 @@ from supple._verify.choices import Choice
 from supple._verify.compare import compare, tolerance_for, where_they_differ
 from supple._verify.reference import Reference
 from supple._verify.saturation import weights_of, with_unsigned_weights
-from supple._verify.variants import Values, Variants, constant, with_operands
+from supple._verify.variants import Values, Variants, constant, reading, reads_of, with_operands
 
 Runner = Callable[[Values], Values]
 
@@ -99,7 +99,7 @@ class Replay:
         self._saturating: set[str] = set()
         if not nodes and not products:
             return
-        seen = {name for node in nodes for name in (*node.input, *node.output)}
+        seen = {name for node in nodes for name in (*reads_of(node), *node.output)}
         seen |= {name for node in products for name in (node.input[0], weights_of(node) or "")}
         self._plain = Reference(theirs.write(theirs.nodes, sorted(seen & {*theirs.values}), {}))
         known = {**inputs, **self._plain.run(inputs)}
@@ -176,8 +176,8 @@ class Replay:
         for node in self._theirs.nodes:
             step = self._steps.get(_first_result(node))
             if step and step.operands:
-                taken = {i: step.taken(n) for i, n in enumerate(node.input) if n in step.operands}
-                node = choices.without_rounding(with_operands(node, taken))
+                taken = {name: step.taken(name) for name in step.operands}
+                node = choices.without_rounding(reading(node, taken))
                 outputs += [name for name in step.operands if name in computed]
             *preparing, exact = self._exact(node)
             shown = [exact]
@@ -265,7 +265,7 @@ def _steps(nodes: Sequence[onnx.NodeProto], shared: set[str], known: Values) -> 
         if choice == Choice.ROUNDING:
             computed = [name for name in node.input[:1] if name in known]
         else:
-            computed = [name for name in node.input if name in shared]
+            computed = sorted(reads_of(node) & shared)
         if floats := [name for name in computed if _has_type(known[name], np.floating)]:
             yield _Step(node, choice, results, floats)
 

@@ -92,10 +92,14 @@ def results_of(node: onnx.NodeProto) -> list[str]:
     return [name for name in node.output if name and node.op_type != "Constant"]
 
 
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
 def reads_of(node: onnx.NodeProto) -> set[str]:
     """With what its subgraphs take from around them."""
     names = set(node.input) - {""}
-    for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+    for graph in subgraphs(node):
         own = {name for inner in graph.node for name in inner.output}
         own |= {value.name for value in (*graph.input, *graph.initializer)}
         names |= {output.name for output in graph.output}.union(*map(reads_of, graph.node)) - own
@@ -125,6 +129,23 @@ def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
 def constant(name: str, value: np.generic) -> onnx.NodeProto:
     tensor = onnx.numpy_helper.from_array(np.asarray(value))
     return onnx.helper.make_node("Constant", [], [name], value=tensor)
+
+
+def reading(node: onnx.NodeProto, others: Mapping[str, str]) -> onnx.NodeProto:
+    """A copy that reads other values in place of these, in its subgraphs too."""
+
+    def rename(each: onnx.NodeProto, names: Mapping[str, str]) -> None:
+        each.input[:] = [names.get(name, name) for name in each.input]
+        for graph in subgraphs(each):
+            hidden = {value.name for value in (*graph.input, *graph.initializer)}
+            hidden |= {name for inner in graph.node for name in inner.output}
+            visible = {name: other for name, other in names.items() if name not in hidden}
+            for inner in graph.node:
+                rename(inner, visible)
+
+    changed = copy.deepcopy(node)
+    rename(changed, others)
+    return changed
 
 
 def with_operands(
