@@ -176,7 +176,7 @@ run_deep() {
     echo "dev.sh: exporting the zoo needs micromamba, which apt does not offer; install it first" >&2
     exit 1
   fi
-  build _core stand_in
+  build _core stand_in supple_plugin
   micromamba run -n supple-zoo true 2>/dev/null || micromamba create -y -f apps/zoo/environment.yml
   micromamba run -n supple-zoo python apps/zoo/export.py --out "$zoo"
   .venv/bin/python -m apps.benchmark.check "$zoo" || status=1
@@ -190,6 +190,13 @@ run_deep() {
   .venv/bin/pip install --quiet --editable '.[real-models]' "${in_place[@]}"
   micromamba run -n supple-zoo python -m apps.real_models.export "$zoo-real"
   .venv/bin/python -m apps.real_models "$zoo-real" || status=1
+  micromamba run -n supple-clients true 2>/dev/null ||
+    micromamba create -y -f apps/clients/environment.yml
+  local module
+  for module in clients clients.speed ort_programs.sherpa; do
+    PYTHONPATH=python micromamba run -n supple-clients python -m apps.$module "$zoo-clients" ||
+      status=1
+  done
   export_decoders "$zoo-builder" "$zoo-decoders"
   .venv/bin/python -m apps.real_models.decoders "$zoo-decoders" || status=1
   .venv/bin/python tests/fuzz/run.py --count 2000 || status=1

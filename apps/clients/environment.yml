@@ -20,4 +20,5 @@ dependencies:
       - optimum==2.1.0
       - optimum-onnx==0.1.0
       - sentence-transformers==5.7.0
+      - sherpa-onnx==2.0.4
       - transformers==4.57.6

@@ -116,6 +116,9 @@ SUPPLE_API std::shared_ptr<const Executable> compile_onnx_cached(
     std::string_view bytes, const CompileOptions& options = {}, const CacheLog& log = {},
     const std::filesystem::path& origin = {});
 
+/// The files in which an ONNX file keeps weights, as it names them; none if it cannot be read.
+SUPPLE_API std::vector<std::string> external_data_locations(const std::filesystem::path& model);
+
 /// The nodes of a serialized ONNX model's main graph that Supple refuses: the reason for each, by
 /// the name of its first output. The nodes behind a refused one are tried too, if the model
 /// declares the types of its outputs. It compiles nothing, and throws `Error` if the fault lies in

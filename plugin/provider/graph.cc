@@ -50,25 +50,27 @@ bool is_readable(const Ort::ConstOpAttr& attribute) {
          dtype_numbered(tensor.GetTensorTypeAndShapeInfo().GetElementType());
 }
 
-std::string refusal_of_values(const std::vector<GraphValue>& values) {
+std::string refusal_of_values(const std::vector<GraphValue>& values, GivenWeights& weights) {
   for (const GraphValue& value : present(values)) {
     if (declared_type(value) != nullptr && !type_of(value))
       return str("the type of '", value.GetName(), "' is not supported");
+    if (value.IsConstantInitializer() && weights.is_shared(value.GetName()))
+      return str("the program shares '", value.GetName(), "' between sessions");
   }
   return "";
 }
 
-std::string refusal_of_body(const Ort::ConstGraph& body) {
+std::string refusal_of_body(const Ort::ConstGraph& body, GivenWeights& weights) {
   for (const GraphValue& value : body.GetInitializers()) {
     if (!value.IsConstantInitializer()) return str("'", value.GetName(), "' is not a constant");
   }
   for (const Node& node : body.GetNodes()) {
-    if (std::string reason = plain_refusal(node); !reason.empty()) return reason;
+    if (std::string reason = plain_refusal(node, weights); !reason.empty()) return reason;
   }
-  return refusal_of_values(body.GetInitializers());
+  return refusal_of_values(body.GetInitializers(), weights);
 }
 
-std::string refusal_within(const Node& node) {
+std::string refusal_within(const Node& node, GivenWeights& weights) {
   static const std::vector<std::string> supported = supported_operators();
   const std::string domain = node.GetDomain();
   const std::string name =
@@ -81,10 +83,10 @@ std::string refusal_within(const Node& node) {
       return str("its attribute '", attribute.GetName(), "' cannot be read");
   }
   for (const auto& values : {reads(node), node.GetOutputs()}) {
-    if (std::string reason = refusal_of_values(values); !reason.empty()) return reason;
+    if (std::string reason = refusal_of_values(values, weights); !reason.empty()) return reason;
   }
   for (const auto& [attribute, body] : node.GetSubgraphs()) {
-    if (std::string reason = refusal_of_body(body); !reason.empty()) return reason;
+    if (std::string reason = refusal_of_body(body, weights); !reason.empty()) return reason;
   }
   return "";
 }
@@ -126,8 +128,8 @@ std::string describe(const Node& node) {
   return str("node '", name, "' (", node.GetOperatorType(), ")");
 }
 
-std::string plain_refusal(const Node& node) {
-  const std::string reason = refusal_within(node);
+std::string plain_refusal(const Node& node, GivenWeights& weights) {
+  const std::string reason = refusal_within(node, weights);
   return reason.empty() ? "" : describe(node) + ": " + reason;
 }
 

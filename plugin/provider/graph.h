@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "plugin/ort.h"
+#include "plugin/provider/given_weights.h"
 #include "supple/signature.h"
 
 /// Questions about the graphs that ONNX Runtime offers.
@@ -46,8 +47,8 @@ std::vector<GraphValue> reads(const Node& node);
 /// "node 'sum' (Add)".
 std::string describe(const Node& node);
 
-/// Why `node` need not even be shown to the compiler: an operator, a type or an attribute that
-/// Supple lacks, in it or in its bodies. Empty if there is none.
-std::string plain_refusal(const Node& node);
+/// Why `node` need not even be shown to the compiler: an operator, a type, an attribute or a
+/// constant that Supple cannot have, in it or in its bodies. Empty if there is none.
+std::string plain_refusal(const Node& node, GivenWeights& weights);
 
 }  // namespace supple::plugin

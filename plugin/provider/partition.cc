@@ -21,15 +21,15 @@ bool contains(const std::vector<GraphValue>& values, const std::string& name) {
 
 class Partitioner {
  public:
-  Partitioner(const Ort::ConstGraph& graph, bool passes_captures, const Survey& survey)
-      : passes_captures_(passes_captures), survey_(survey) {
+  Partitioner(const Ort::ConstGraph& graph, Host& host, const Survey& survey)
+      : passes_captures_(host.passes_captures), survey_(survey) {
     for (const GraphValue& value : graph.GetOutputs()) outputs_.insert(value.GetName());
     for (const Node& node : graph.GetNodes()) {
       for (const GraphValue& value : reads(node))
         readers_[value.GetName()].push_back(nodes_.size());
       for (const GraphValue& value : present(node.GetOutputs()))
         producers_[value.GetName()] = nodes_.size();
-      nodes_.push_back({node, plain_refusal(node)});
+      nodes_.push_back({node, plain_refusal(node, host.weights)});
     }
   }
 
@@ -148,14 +148,14 @@ class Partitioner {
 
 }  // namespace
 
-Partition partition(const Ort::ConstGraph& graph, bool passes_captures, const Survey& survey) {
-  return Partitioner(graph, passes_captures, survey).run();
+Partition partition(const Ort::ConstGraph& graph, Host& host, const Survey& survey) {
+  return Partitioner(graph, host, survey).run();
 }
 
-bool waits_for_parent(const Ort::ConstGraph& graph, bool passes_captures) {
+bool waits_for_parent(const Ort::ConstGraph& graph, Host& host) {
   const Node parent = graph.GetParentNode();
-  if (parent == nullptr || !plain_refusal(parent).empty()) return false;
-  return passes_captures ||
+  if (parent == nullptr || !plain_refusal(parent, host.weights).empty()) return false;
+  return host.passes_captures ||
          std::ranges::all_of(parent.GetImplicitInputs(),
                              [](const GraphValue& value) { return value.IsConstantInitializer(); });
 }

@@ -1,8 +1,8 @@
 #include "plugin/provider/provider.h"
 
+#include <algorithm>
 #include <future>
 
-#include "plugin/provider/partition.h"
 #include "plugin/provider/serialize.h"
 
 namespace supple::plugin {
@@ -10,6 +10,9 @@ namespace {
 
 /// The first release that passes a fused node the values which only a body reads.
 constexpr uint32_t kFirstToPassCaptures = 27;
+
+/// Older releases give the fused nodes of two graphs the same names, and then refuse the session.
+constexpr uint32_t kFirstToFuseInBodies = 25;
 
 /// The compiler's limits on nesting assume the stack of a main thread, and Java, C# and Go give
 /// their threads far less. A new thread has the system's default.
@@ -21,7 +24,8 @@ Provider::Provider(const OrtSessionOptions* session, const OrtLogger* logger, ui
     : OrtEp{.ort_version_supported = kApiVersion},
       settings_(session),
       log_(logger),
-      passes_captures_(release >= kFirstToPassCaptures) {
+      host_{release >= kFirstToPassCaptures, GivenWeights(session)},
+      fuses_once_(release < kFirstToFuseInBodies) {
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
     return status_of([&] { static_cast<Provider*>(self)->claim(Ort::ConstGraph(graph), claims); });
@@ -48,10 +52,11 @@ Provider::Provider(const OrtSessionOptions* session, const OrtLogger* logger, ui
 }
 
 void Provider::claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* claims) {
-  if (waits_for_parent(graph, passes_captures_)) return;
+  const bool is_main = graph.GetParentNode() == nullptr;
+  if (fuses_once_ ? !is_main || compiled_ > 0 : waits_for_parent(graph, host_)) return;
   ports_ = Ports(graph);
-  is_main_ = graph.GetParentNode() == nullptr;
-  const Partition found = partition(graph, passes_captures_, [&](const Group& group) {
+  is_main_ = is_main;
+  const Partition found = partition(graph, host_, [&](const Group& group) {
     SerializedModel model = serialize(graph, group, ports_);
     CompileOptions options = settings_.options_for(group, ports_);
     options.initializers = std::move(model.initializers);
@@ -90,14 +95,20 @@ std::unique_ptr<FusedNode> Provider::compile(const Ort::ConstGraph& graph, const
   SerializedModel model = serialize(graph, group, ports_);
   CompileOptions options = settings_.options_for(group, ports_);
   options.initializers = std::move(model.initializers);
-  if (!options.dump.empty()) options.dump /= str("group", compiled_++);
+  if (!options.dump.empty()) options.dump /= str("group", compiled_);
+  ++compiled_;
   if (settings_.options().skip_padding && !options.skip_padding)
     log_.warning("computes the padding of values that other nodes go on to read");
 
   const CacheLog log = [&](CacheEvent event, const std::string& message) {
     event == CacheEvent::Warning ? log_.warning(message) : log_.info(message);
   };
-  const std::filesystem::path origin = graph.GetModelPath();
+  // Weights that the program has supplied may be decrypted ones, so they count as on no disk.
+  std::filesystem::path origin = graph.GetModelPath();
+  const auto is_supplied = [&](const auto& each) { return host_.weights.is_external(each.first); };
+  if (host_.weights.has_file_of(origin) || std::ranges::any_of(options.initializers, is_supplied))
+    origin.clear();
+
   auto executable =
       on_own_stack([&] { return compile_onnx_cached(model.bytes, options, log, origin); });
   return std::make_unique<FusedNode>(fused, std::move(executable), settings_.seed(), threads_);

@@ -2,6 +2,7 @@
 
 #include "plugin/provider/fused_node.h"
 #include "plugin/provider/log.h"
+#include "plugin/provider/partition.h"
 #include "plugin/provider/settings.h"
 
 namespace supple::plugin {
@@ -19,7 +20,8 @@ class Provider : public OrtEp {
 
   Settings settings_;
   Log log_;
-  bool passes_captures_;
+  Host host_;
+  bool fuses_once_;
   SessionThreads threads_;
   Ports ports_;  ///< Of the graph that was offered last.
   bool is_main_ = false;

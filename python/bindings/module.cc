@@ -93,6 +93,15 @@ void bind_flag(py::module_& module) {
       .def("set", [](const Flag& self, bool value) { *self.value = value; });
 }
 
+/// Calls one of the two without the GIL, as `model` is the content of a file or its path.
+auto with_model(const py::object& model, const auto& of_bytes, const auto& of_file) {
+  const bool is_content = py::isinstance<py::bytes>(model);
+  const auto bytes = is_content ? model.cast<std::string_view>() : "";
+  const auto path = is_content ? "" : model.cast<std::filesystem::path>();
+  const Unlocked unlocked;
+  return is_content ? of_bytes(bytes) : of_file(path);
+}
+
 /// `log` is called with whether its message is a warning, and that message.
 SharedExecutable compile_through_cache(const py::object& model, const CompileOptions& options,
                                        const py::function& log) {
@@ -100,12 +109,9 @@ SharedExecutable compile_through_cache(const py::object& model, const CompileOpt
     const Relocked relocked;
     call_back(log, py::make_tuple(event == CacheEvent::Warning, to_text(message)));
   };
-  const bool is_content = py::isinstance<py::bytes>(model);
-  const auto bytes = is_content ? model.cast<std::string_view>() : "";
-  const auto path = is_content ? "" : model.cast<std::filesystem::path>();
-  const Unlocked unlocked;
-  return {is_content ? compile_onnx_cached(bytes, options, forward)
-                     : compile_cached(path, options, forward)};
+  return {with_model(
+      model, [&](std::string_view bytes) { return compile_onnx_cached(bytes, options, forward); },
+      [&](const std::filesystem::path& path) { return compile_cached(path, options, forward); })};
 }
 
 void bind_compiler(py::module_& module) {
@@ -183,18 +189,31 @@ void bind_executable(py::module_& module) {
       });
 }
 
+py::dict declared_shapes(const std::vector<importer::Outline::Port>& ports) {
+  py::dict shapes;
+  for (const auto& [name, shape] : ports) {
+    py::list dims;
+    for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
+      const auto& [size, symbol, denotation] = (*shape)[axis];
+      dims.append(py::make_tuple(size, to_text(symbol), to_text(denotation)));
+    }
+    shapes[to_text(name)] = shape ? py::object(dims) : py::none();
+  }
+  return shapes;
+}
+
 py::tuple outline(const py::object& model) {
-  const bool is_content = py::isinstance<py::bytes>(model);
-  const auto bytes = is_content ? model.cast<std::string_view>() : "";
-  const auto path = is_content ? "" : model.cast<std::filesystem::path>();
-  const importer::Outline found = [&] {
-    const Unlocked unlocked;
-    return is_content ? driver::outline_bytes(bytes) : driver::outline_file(path);
-  }();
-  py::list files, names;
+  const importer::Outline found = with_model(model, driver::outline_bytes, driver::outline_file);
+  py::list files;
   for (const std::string& file : found.weight_files) files.append(py::bytes(file));
-  for (const std::string& name : found.input_dim_names) names.append(to_text(name));
-  return py::make_tuple(files, names, py::bytes(found.graph_description));
+  py::dict external;
+  for (const auto& [name, element_type, shape, place] : found.external) {
+    py::dict entries;
+    for (const auto& [key, value] : place) entries[to_text(key)] = to_text(value);
+    external[to_text(name)] = py::make_tuple(element_type, shape, entries);
+  }
+  return py::make_tuple(files, declared_shapes(found.inputs), declared_shapes(found.outputs),
+                        external, py::bytes(found.graph_description));
 }
 
 void bind_tools(py::module_& module) {

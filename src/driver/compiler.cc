@@ -11,6 +11,7 @@
 
 #include "ir/text.h"
 #include "onnx/import.h"
+#include "onnx/reader/outline.h"
 #include "ops/promises.h"
 #include "shape/interruption.h"
 #include "supple/vm.h"
@@ -78,6 +79,13 @@ std::shared_ptr<const Executable> compile_onnx(std::string_view bytes,
 std::shared_ptr<const Executable> compile_text(std::string_view text,
                                                const CompileOptions& options) {
   return compile_from([&](auto&...) { return read_text(text, options); }, options);
+}
+
+std::vector<std::string> external_data_locations(const std::filesystem::path& model) try {
+  const std::set<std::string> locations = importer::outline_file(model).weight_files;
+  return {locations.begin(), locations.end()};
+} catch (const Error&) {
+  return {};
 }
 
 std::map<std::string, std::string> refused_nodes(std::string_view bytes,

@@ -8,13 +8,13 @@ import pytest
 ROOT = Path(__file__).parents[2]
 ROW = re.compile(r"^\| `([\w/]+)/` \|.*\|(.*)\|$", re.MULTILINE)
 INCLUDE = re.compile(r'^#include ([<"])([\w/.-]+)[>"]', re.MULTILINE)
-# The first folder of each outside library's headers, and the one layer that may use it.
+# The first folder of each outside library's headers, and the layers that may use it.
 LIBRARIES = {
-    "llvm": "codegen",
-    "lld": "codegen",
-    "onnx": "onnx",
-    "google": "onnx",
-    "pybind11": "python",
+    "llvm": {"codegen"},
+    "lld": {"codegen"},
+    "onnx": {"onnx", "plugin"},
+    "google": {"onnx"},
+    "pybind11": {"python"},
 }
 
 
@@ -44,7 +44,7 @@ def offences(layer, text):
         if bracket == '"':
             is_fine = bool({first, path} & allowed(layer))
         else:
-            is_fine = LIBRARIES[first] == layer if first in LIBRARIES else first not in LAYERS
+            is_fine = layer in LIBRARIES[first] if first in LIBRARIES else first not in LAYERS
         if not is_fine:
             found.append(path)
     return found

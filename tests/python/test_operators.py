@@ -7,6 +7,8 @@ from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
 import supple
+from apps.benchmark.engines import open_onnxruntime
+from onnx_text import parse
 from single_node import RANDOM, assert_agrees, feeds, fixed, floats, integers, model_of, open_supple
 
 
@@ -58,6 +60,15 @@ def test_dft_of_any_length(inverse, onesided, parts, transform):
     sizes = [(3, 1, 1), (2, 8, 5), (0, 4, 4), (70, 300, 400), (2, 37, 37), (1, 100003, 100003)]
     sets = [[floats(batch, n, parts), np.int64(length)] for batch, n, length in sizes]
     assert_agrees("DFT", sets, reference, inverse=inverse, onesided=onesided)
+
+
+@pytest.mark.parametrize(("length", "side"), [(20, 1), (400, 1), (16, 0)])
+def test_a_negative_mean_has_onnx_runtimes_side_of_the_branch_cut(length, side):
+    graph = "g (float[1, n] x) => (float[1, ?, ?, 2] y) { y = STFT(x, step, , length) }"
+    model = parse(graph, step=np.int64(5), length=np.int64(length)).SerializeToString()
+    inputs = {"x": floats(1, 900) / 10 - 1}
+    for run in (supple.VM(supple.compile(model)).run, open_onnxruntime(model, 1)):
+        assert (np.sign(run(inputs)["y"][0, :, 0, 1]) == side).all()
 
 
 def test_stft():

@@ -104,12 +104,12 @@ def test_a_dim_is_fixed_by_its_denotation(ort):
 
 def test_the_outline_of_a_damaged_model_is_only_incomplete():
     model, _ = with_external_data()
-    whole = outline(model, with_external=True)
+    whole = outline(model)
     assert (whole.inputs, whole.external["w"].shape) == ({"x": ["n", 2]}, [2])
     for at in range(len(model)):
-        assert outline(model[:at], with_external=True).inputs in ({}, whole.inputs)
+        assert outline(model[:at]).inputs in ({}, whole.inputs)
         for byte in (b"\x00", b"\x08", b"\xff"):
-            assert len(outline(model[:at] + byte + model[at + 1 :], with_external=True).inputs) <= 1
+            assert len(outline(model[:at] + byte + model[at + 1 :]).inputs) <= 1
 
 
 def test_entries_set_options_of_compile():

@@ -81,6 +81,45 @@ TEST(Host, KernelsWriteStraightIntoItsBuffer) {
   EXPECT_EQ(values_of(outputs[1]), Ints{address_of(buffer)});
 }
 
+/// Counts to its input. No slot changes between allocating the result and shaping it.
+VM counting_plainly() {
+  return VM(make_executable(assemble({any()}, {any()}, R"(
+    call_shapes constants
+    r1 = alloc_storage s15
+    call_kernel store r1 s15
+    match_values i64 r1 s1
+    match_values i64 r0 s0
+    call_shapes product
+    r2 = alloc_storage s2
+    call_kernel count_up r2 s0 s15
+    r2 = make_tensor i64 r2 s0
+    r2 = make_data 0 r2
+    return r2)")));
+}
+
+TEST(Host, ItMayGiveABufferOnceTheShapeIsKnown) {
+  std::vector<Ints> asked;
+  const Tensor buffer = Tensor::empty(DType::I64, {60});
+  const RunOptions options = {.buffer_for = [&](size_t, std::span<const int64_t> shape) {
+    asked.emplace_back(shape.begin(), shape.end());
+    return buffer;
+  }};
+  EXPECT_EQ(address_of(counting_plainly().run({{"a", scalar(60)}}, options)[0]),
+            address_of(buffer));
+  EXPECT_EQ(values_of(buffer), count_to(60));
+  // This program may change its slots before it gives its outputs their shapes.
+  EXPECT_EQ(values_of(VM(counting()).run({{"a", scalar(9)}}, options)[0]), count_to(9));
+  EXPECT_EQ(asked, std::vector<Ints>{{60}});
+}
+
+TEST(Host, SuchABufferIsLeftUnusedIfItOverlapsAnInput) {
+  const Tensor input = scalar(1);
+  const auto outputs = counting_plainly().run(
+      {{"a", input}}, {.buffer_for = [&](size_t, std::span<const int64_t>) { return input; }});
+  EXPECT_EQ(values_of(outputs[0]), Ints{0});
+  EXPECT_EQ(values_of(input), Ints{1});
+}
+
 TEST(Host, WhatALoopMakesIsCopiedIntoItsBuffer) {
   const Tensor buffer = scalar(0);
   VM(summing()).run({{"a", scalar(4)}, {"b", scalar(0)}}, {.buffers = {{"out0", buffer}}});

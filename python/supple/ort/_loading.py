@@ -76,7 +76,7 @@ def _compile(
             "session.disable_model_compile is set, so the session needs a saved executable"
         )
     folder = options._entries.get(_FOLDER)
-    declared = outline(model, with_external=bool(folder) or _has_external_data(options))
+    declared = outline(model)
     arguments = _scope.applicable(shared, declared)
     initializers = _initializers(options, declared)
     if folder and declared.external.keys() - initializers.keys() and not _is_in(model, folder):

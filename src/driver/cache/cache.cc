@@ -51,15 +51,13 @@ fs::path with_home(const std::string& path) {
 
 /// Whether all of a model lies in files that have names. One that lacks a name, such as a memfd, is
 /// reached through /proc.
-bool is_on_disk(const fs::path& model) try {
+bool is_on_disk(const fs::path& model) {
   std::vector<fs::path> files = driver::weight_files(model);
   files.push_back(model);
   return std::ranges::all_of(files, [](const fs::path& file) {
     std::error_code error;
     return fs::hard_link_count(file, error) > 0 && !error;
   });
-} catch (const Error&) {
-  return false;
 }
 
 /// A model, by what the cache needs of it.

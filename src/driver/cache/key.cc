@@ -6,7 +6,7 @@
 
 #include "codegen/digest.h"
 #include "onnx/reader/files.h"
-#include "onnx/reader/outline.h"
+
 #include "supple/error.h"
 #include "target/target.h"
 
@@ -91,7 +91,7 @@ class Key {
 
 std::vector<fs::path> weight_files(const fs::path& model) {
   std::vector<fs::path> files;
-  for (const std::string& location : importer::outline_file(model).weight_files) {
+  for (const std::string& location : external_data_locations(model)) {
     if (importer::stays_in_folder(location))
       files.push_back(model.parent_path() / fs::path(location).lexically_normal());
   }

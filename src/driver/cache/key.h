@@ -18,7 +18,7 @@ std::optional<std::string> key_of_file(const std::filesystem::path& model,
 std::optional<std::string> key_of_bytes(std::string_view model, const CompileOptions& options);
 
 /// The files of a model's external data, without those that leave its folder, which the compiler
-/// refuses. Throws `Error` if the model cannot be read.
+/// refuses.
 std::vector<std::filesystem::path> weight_files(const std::filesystem::path& model);
 
 }  // namespace supple::driver

@@ -1,5 +1,7 @@
 // Fourier transforms and mel filters. The window functions come from ONNX's function bodies.
 
+#include <bit>
+
 #include "onnx/operators/common.h"
 #include "ops/numerical.h"
 
@@ -57,6 +59,18 @@ Results import_dft(const Node& node) {
   return cast(move_axis(transformed(), last, axis), given.dtype());
 }
 
+/// Bin 0 of a real signal is real. If it is negative, the atan2 that PyTorch exports gives it the
+/// phase -pi, where the model was trained with +pi. Such vocoders work in ONNX Runtime because, at
+/// lengths other than powers of two, its rounding errs to the side of +pi. This moves the bin to
+/// that side too, by far less than any rounding. `bins` is [batch, frames, bins, 2].
+Tensor off_the_branch_cut(const Tensor& bins, const Dim& length) {
+  if (!length.constant() || std::has_single_bit(static_cast<uint64_t>(*length.constant())))
+    return bins;
+  const Tensor place =
+      ops::iota(bins.builder(), bins.dim(2), 0, 2) * 2 + ops::iota(bins.builder(), 2, 1, 2);
+  return where(equal(place, 1), slice(bins, 3, 0, 1) * -0x1p-60, bins);
+}
+
 Results import_stft(const Node& node) {
   // PyTorch exports real signals without their last axis.
   const Tensor given = node.input(0).rank() == 2 ? unsqueeze(node.input(0), {2}) : node.input(0, 3);
@@ -72,7 +86,8 @@ Results import_stft(const Node& node) {
   if (node.has_input(2)) {
     frames = frames * unsqueeze(widened(with_shape(node.input(2), {length}, "the window")), {1});
   }
-  return cast(spectrum(frames, length, node.flag("onesided", true)), given.dtype());
+  const Tensor bins = spectrum(frames, length, node.flag("onesided", true));
+  return cast(x.dim(2) == 1 ? off_the_branch_cut(bins, length) : bins, given.dtype());
 }
 
 /// Triangles between bins that are evenly spaced in log(1 + hertz / 700).

@@ -1,5 +1,7 @@
 #include "onnx/reader/outline.h"
 
+#include <onnx/onnx_pb.h>
+
 #include <algorithm>
 #include <functional>
 #include <map>
@@ -20,12 +22,13 @@ struct Part {
 /// For each message of onnx.proto, the numbers of the fields that lead to what an outline has.
 const std::map<std::string_view, std::map<uint64_t, std::string_view>> kFields = {
     {"model", {{7, "main"}, {25, "function"}}},
-    {"main", {{1, "node"}, {5, "tensor"}, {15, "sparse"}, {10, "description"}, {11, "input"}}},
-    {"input", {{2, "type"}}},
-    {"type", {{1, "tensor type"}}},
-    {"tensor type", {{2, "shape"}}},
-    {"shape", {{1, "dim"}}},
-    {"dim", {{2, "dim name"}}},
+    {"main",
+     {{1, "node"},
+      {5, "initializer"},
+      {15, "sparse"},
+      {10, "description"},
+      {11, "input"},
+      {12, "output"}}},
     {"function", {{7, "node"}, {11, "attribute"}}},
     {"graph", {{1, "node"}, {5, "tensor"}, {15, "sparse"}}},
     {"node", {{5, "attribute"}}},
@@ -33,16 +36,38 @@ const std::map<std::string_view, std::map<uint64_t, std::string_view>> kFields =
      {{5, "tensor"}, {6, "graph"}, {10, "tensor"}, {11, "graph"}, {22, "sparse"}, {23, "sparse"}}},
     {"sparse", {{1, "tensor"}, {2, "tensor"}}},
     {"tensor", {{13, "external data"}}},
+    {"initializer", {{13, "external data"}}},
     {"external data", {{1, "key"}, {2, "value"}}}};
 
 /// Gives the model's bytes from an offset on, of a length.
 using Read = std::function<std::string_view(uint64_t, uint64_t)>;
 
+void add_port(const std::string& bytes, std::vector<Outline::Port>& ports) {
+  onnx::ValueInfoProto proto;
+  if (!proto.ParseFromString(bytes)) return;
+  Outline::Port& port = ports.emplace_back(Outline::Port{proto.name(), std::nullopt});
+  if (!proto.type().tensor_type().has_shape()) return;
+  port.shape.emplace();
+  for (const auto& dim : proto.type().tensor_type().shape().dim())
+    port.shape->push_back(
+        {dim.has_dim_value() ? dim.dim_value() : -1, dim.dim_param(), dim.denotation()});
+}
+
+void add_external(const std::string& bytes, std::vector<Outline::ExternalTensor>& tensors) {
+  onnx::TensorProto proto;
+  if (!proto.ParseFromString(bytes)) return;
+  tensors.push_back(
+      {proto.name(), proto.data_type(), {proto.dims().begin(), proto.dims().end()}, {}});
+  for (const auto& entry : proto.external_data()) tensors.back().place[entry.key()] = entry.value();
+}
+
 Outline outline(const Read& read, uint64_t size) {
   Outline found;
   for (std::vector<Part> pending = {{"model", 0, size}}; !pending.empty();) {
-    auto [kind, at, end] = pending.back();
+    const auto [kind, begin, end] = pending.back();
     pending.pop_back();
+    const size_t others = pending.size();
+    uint64_t at = begin;
     std::map<std::string_view, std::string> texts;
     for (const auto& fields = kFields.at(kind); at < end;) {
       std::string_view head = read(at, std::min(end - at, FieldHeader::kMostBytes));
@@ -55,13 +80,16 @@ Outline outline(const Read& read, uint64_t size) {
         if (kFields.contains(inner->second)) {
           pending.push_back({inner->second, at, at + field->length});
         } else {
-          texts[inner->second] = read(at, field->length);
+          const std::string& text = texts[inner->second] = read(at, field->length);
+          if (inner->second == "input") add_port(text, found.inputs);
+          if (inner->second == "output") add_port(text, found.outputs);
         }
       }
       at += field->length;
     }
     if (kind == "main") found.graph_description.insert(0, texts["description"]);
-    if (texts.contains("dim name")) found.input_dim_names.insert(texts["dim name"]);
+    if (kind == "initializer" && pending.size() > others)
+      add_external(std::string(read(begin, end - begin)), found.external);
     if (texts.contains("key") && texts["key"] == "location")
       found.weight_files.insert(texts["value"]);
   }

@@ -1,0 +1,1 @@
+"""Programs of ONNX Runtime that know nothing of Supple, and gain its speed all the same."""
