@@ -91,9 +91,29 @@ std::string refusal_within(const Node& node, GivenWeights& weights) {
   return "";
 }
 
+/// Operators whose results have lengths that follow from those of their inputs.
+const std::set<std::string> kShapeArithmetic = {
+    "Add", "Cast",    "Concat", "Div",     "Equal", "Gather",    "Identity",
+    "Mul", "Reshape", "Slice",  "Squeeze", "Sub",   "Unsqueeze", "Where"};
+
+std::set<std::string> find_shapes(const Ort::ConstGraph& graph) {
+  std::set<std::string> shapes;
+  const auto is_known = [&](const GraphValue& value) {
+    return value.IsConstantInitializer() || shapes.contains(value.GetName());
+  };
+  for (const Node& node : graph.GetNodes()) {
+    const std::string name = node.GetOperatorType();
+    if (name != "Shape" &&
+        !(kShapeArithmetic.contains(name) && std::ranges::all_of(reads(node), is_known)))
+      continue;
+    for (const GraphValue& value : present(node.GetOutputs())) shapes.insert(value.GetName());
+  }
+  return shapes;
+}
+
 }  // namespace
 
-Ports::Ports(const Ort::ConstGraph& graph) {
+Surroundings::Surroundings(const Ort::ConstGraph& graph) : shapes(find_shapes(graph)) {
   if (graph.GetParentNode() != nullptr) return;
   for (const GraphValue& input : graph.GetInputs()) {
     if (const std::optional<ValueType> type = type_of(input)) inputs[input.GetName()] = *type;

@@ -23,15 +23,17 @@ struct Group {
   std::vector<GraphValue> outputs;
 };
 
-/// The values by which a graph meets the user. The body of a Loop or an If has none.
-struct Ports {
-  Ports() = default;
-  explicit Ports(const Ort::ConstGraph& graph);
+/// What a group cannot see of its graph. The body of a Loop or an If has no inputs or outputs here,
+/// since the user meets none of them.
+struct Surroundings {
+  Surroundings() = default;
+  explicit Surroundings(const Ort::ConstGraph& graph);
 
   /// ONNX Runtime checks each run against these types.
   std::map<std::string, ValueType> inputs;
   std::set<std::string> outputs;
   std::set<std::string> final_outputs;  ///< Those that no node reads.
+  std::set<std::string> shapes;         ///< The values that come from shapes and constants alone.
   bool is_split = true;  ///< Whether more than one group or engine computes the graph.
 };
 

@@ -54,11 +54,11 @@ Provider::Provider(const OrtSessionOptions* session, const OrtLogger* logger, ui
 void Provider::claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* claims) {
   const bool is_main = graph.GetParentNode() == nullptr;
   if (fuses_once_ ? !is_main || compiled_ > 0 : waits_for_parent(graph, host_)) return;
-  ports_ = Ports(graph);
+  surroundings_ = Surroundings(graph);
   is_main_ = is_main;
   const Partition found = partition(graph, host_, [&](const Group& group) {
-    SerializedModel model = serialize(graph, group, ports_);
-    CompileOptions options = settings_.options_for(group, ports_);
+    SerializedModel model = serialize(graph, group, surroundings_);
+    CompileOptions options = settings_.options_for(group, surroundings_);
     options.initializers = std::move(model.initializers);
     try {
       return on_own_stack([&] { return refused_nodes(model.bytes, options); });
@@ -67,7 +67,7 @@ void Provider::claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* claims
       throw;
     }
   });
-  ports_.is_split = found.groups.size() > 1 || !found.refusals.empty();
+  surroundings_.is_split = found.groups.size() > 1 || !found.refusals.empty();
 
   size_t claimed = 0;
   const OrtNodeFusionOptions fusion = {.ort_version_supported = kApiVersion,
@@ -87,13 +87,13 @@ void Provider::claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* claims
 
 std::unique_ptr<FusedNode> Provider::compile(const Ort::ConstGraph& graph, const Node& fused) {
   // Only from here does an error reach the user.
-  if (is_main_) settings_.check_names(ports_);
+  if (is_main_) settings_.check_names(surroundings_);
   Group group{
       .nodes = graph.GetNodes(), .inputs = fused.GetInputs(), .outputs = fused.GetOutputs()};
   std::erase_if(group.inputs,
                 [](const GraphValue& value) { return value.IsConstantInitializer(); });
-  SerializedModel model = serialize(graph, group, ports_);
-  CompileOptions options = settings_.options_for(group, ports_);
+  SerializedModel model = serialize(graph, group, surroundings_);
+  CompileOptions options = settings_.options_for(group, surroundings_);
   options.initializers = std::move(model.initializers);
   if (!options.dump.empty()) options.dump /= str("group", compiled_);
   ++compiled_;

@@ -23,7 +23,7 @@ class Provider : public OrtEp {
   Host host_;
   bool fuses_once_;
   SessionThreads threads_;
-  Ports ports_;  ///< Of the graph that was offered last.
+  Surroundings surroundings_;  ///< Of the graph that was offered last.
   bool is_main_ = false;
   int compiled_ = 0;
 };

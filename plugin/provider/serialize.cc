@@ -155,16 +155,22 @@ class Writer {
 };
 
 /// Within a model, the sizes that ONNX Runtime infers are only hints: they may come from
-/// annotations that were true of the example with which it was exported.
-void declare(const GraphValue& value, const Ports& ports, onnx::ValueInfoProto& proto) {
+/// annotations that were true of the example with which it was exported. The length of a shape is a
+/// rank, and holds.
+void declare(const GraphValue& value, const Surroundings& surroundings,
+             onnx::ValueInfoProto& proto) {
   proto.set_name(value.GetName());
   if (const auto type = type_of(value))
-    write_type(*type, ports.inputs.contains(proto.name()), *proto.mutable_type());
+    write_type(
+        *type,
+        surroundings.inputs.contains(proto.name()) || surroundings.shapes.contains(proto.name()),
+        *proto.mutable_type());
 }
 
 }  // namespace
 
-SerializedModel serialize(const Ort::ConstGraph& graph, const Group& group, const Ports& ports) {
+SerializedModel serialize(const Ort::ConstGraph& graph, const Group& group,
+                          const Surroundings& surroundings) {
   onnx::ModelProto model;
   model.set_ir_version(onnx::IR_VERSION);
   std::map<std::string, int64_t> opsets;
@@ -176,8 +182,8 @@ SerializedModel serialize(const Ort::ConstGraph& graph, const Group& group, cons
   }
 
   onnx::GraphProto& proto = *model.mutable_graph();
-  for (const GraphValue& value : group.inputs) declare(value, ports, *proto.add_input());
-  for (const GraphValue& value : group.outputs) declare(value, ports, *proto.add_output());
+  for (const GraphValue& value : group.inputs) declare(value, surroundings, *proto.add_input());
+  for (const GraphValue& value : group.outputs) declare(value, surroundings, *proto.add_output());
   Writer writer;
   std::map<std::string, GraphValue> constants;
   for (const Node& node : group.nodes) {
@@ -186,7 +192,7 @@ SerializedModel serialize(const Ort::ConstGraph& graph, const Group& group, cons
       if (value.IsConstantInitializer()) constants.emplace(value.GetName(), value);
     }
     for (const GraphValue& value : present(node.GetOutputs()))
-      declare(value, ports, *proto.add_value_info());
+      declare(value, surroundings, *proto.add_value_info());
   }
   for (const auto& [name, value] : constants) writer.add_constant(value, name, proto);
   return {model.SerializeAsString(), std::move(writer.initializers)};

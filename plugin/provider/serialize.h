@@ -15,6 +15,7 @@ struct SerializedModel {
 };
 
 /// `group`, which is part of `graph`, as a model of its own.
-SerializedModel serialize(const Ort::ConstGraph& graph, const Group& group, const Ports& ports);
+SerializedModel serialize(const Ort::ConstGraph& graph, const Group& group,
+                          const Surroundings& surroundings);
 
 }  // namespace supple::plugin

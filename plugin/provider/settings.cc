@@ -50,7 +50,7 @@ Settings::Settings(const OrtSessionOptions* session) {
     throw Error("option 'skip_unsupported': ONNX Runtime runs the nodes that Supple does not");
 }
 
-void Settings::check_names(const Ports& model) const {
+void Settings::check_names(const Surroundings& model) const {
   std::set<std::string> keys;
   for (const auto& [name, type] : model.inputs) add_dim_keys(name, type, keys);
   const auto check = [&](const char* option, const auto& hints) {
@@ -68,11 +68,11 @@ void Settings::check_names(const Ports& model) const {
   }
 }
 
-CompileOptions Settings::options_for(const Group& group, const Ports& ports) const {
+CompileOptions Settings::options_for(const Group& group, const Surroundings& surroundings) const {
   std::set<std::string> keys, outputs;
   for (const GraphValue& value : group.inputs) {
-    const auto input = ports.inputs.find(value.GetName());
-    if (input != ports.inputs.end()) add_dim_keys(input->first, input->second, keys);
+    const auto input = surroundings.inputs.find(value.GetName());
+    if (input != surroundings.inputs.end()) add_dim_keys(input->first, input->second, keys);
   }
   for (const GraphValue& value : group.outputs) outputs.insert(value.GetName());
 
@@ -84,8 +84,8 @@ CompileOptions Settings::options_for(const Group& group, const Ports& ports) con
   std::erase_if(options.preferred, [](const auto& sizes) { return sizes.empty(); });
   std::erase_if(options.last_position, [&](auto& name) { return !outputs.contains(name); });
   // Another engine's node could carry the zeros of padded rows into rows that count.
-  options.skip_padding &=
-      std::ranges::includes(ports.is_split ? ports.final_outputs : ports.outputs, outputs);
+  options.skip_padding &= std::ranges::includes(
+      surroundings.is_split ? surroundings.final_outputs : surroundings.outputs, outputs);
   return options;
 }
 

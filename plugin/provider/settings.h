@@ -14,10 +14,10 @@ class Settings {
   explicit Settings(const OrtSessionOptions* session);
 
   /// Throws `Error` if an option names a dim or an output that the model lacks.
-  void check_names(const Ports& model) const;
+  void check_names(const Surroundings& model) const;
 
   /// Those options that concern `group`, and that cannot change what other nodes are given.
-  CompileOptions options_for(const Group& group, const Ports& ports) const;
+  CompileOptions options_for(const Group& group, const Surroundings& surroundings) const;
 
   const CompileOptions& options() const { return options_; }
   std::optional<int64_t> seed() const { return seed_; }

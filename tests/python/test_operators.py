@@ -69,6 +69,9 @@ def test_a_negative_mean_has_onnx_runtimes_side_of_the_branch_cut(length, side):
     inputs = {"x": floats(1, 900) / 10 - 1}
     for run in (supple.VM(supple.compile(model)).run, open_onnxruntime(model, 1)):
         assert (np.sign(run(inputs)["y"][0, :, 0, 1]) == side).all()
+        flat, silent = (run({"x": np.full((1, 900), x, np.float32)})["y"] for x in (0.25, 0))
+        assert not silent.any()
+        assert flat.any(axis=-1).all() or not side
 
 
 def test_stft():

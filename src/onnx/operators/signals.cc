@@ -59,16 +59,17 @@ Results import_dft(const Node& node) {
   return cast(move_axis(transformed(), last, axis), given.dtype());
 }
 
-/// Bin 0 of a real signal is real. If it is negative, the atan2 that PyTorch exports gives it the
-/// phase -pi, where the model was trained with +pi. Such vocoders work in ONNX Runtime because, at
-/// lengths other than powers of two, its rounding errs to the side of +pi. This moves the bin to
-/// that side too, by far less than any rounding. `bins` is [batch, frames, bins, 2].
+/// A vocoder takes the phase of each bin with the atan2 that PyTorch exports. Where the imaginary
+/// part is exactly 0, as in bin 0, that gives -pi in place of the +pi with which the model was
+/// trained, or NaN if the real part is 0 too. Such models work in ONNX Runtime because its rounding
+/// leaves no exact 0 at lengths other than powers of two, and errs to the side of +pi in bin 0. So
+/// this makes those parts positive, by far less than any rounding. A silent frame keeps its zeros.
 Tensor off_the_branch_cut(const Tensor& bins, const Dim& length) {
   if (!length.constant() || std::has_single_bit(static_cast<uint64_t>(*length.constant())))
     return bins;
-  const Tensor place =
-      ops::iota(bins.builder(), bins.dim(2), 0, 2) * 2 + ops::iota(bins.builder(), 2, 1, 2);
-  return where(equal(place, 1), slice(bins, 3, 0, 1) * -0x1p-60, bins);
+  const Tensor least = reduce(BinaryOp::Max, abs(bins), {2, 3}) * 0x1p-60;
+  const Tensor is_imaginary = equal(ops::iota(bins.builder(), 2), 1);
+  return where(is_imaginary, where(equal(bins, 0), least, bins), bins);
 }
 
 Results import_stft(const Node& node) {
@@ -87,7 +88,7 @@ Results import_stft(const Node& node) {
     frames = frames * unsqueeze(widened(with_shape(node.input(2), {length}, "the window")), {1});
   }
   const Tensor bins = spectrum(frames, length, node.flag("onesided", true));
-  return cast(x.dim(2) == 1 ? off_the_branch_cut(bins, length) : bins, given.dtype());
+  return cast(off_the_branch_cut(bins, length), given.dtype());
 }
 
 /// Triangles between bins that are evenly spaced in log(1 + hertz / 700).
