@@ -53,6 +53,10 @@ set_up() {
   # load it into that release too. Of the usual sources, only conda-forge has them.
   if [[ ! -e build-onnxruntime/lib/libonnxruntime.so ]] && command -v micromamba >/dev/null; then
     micromamba create -y -q -p "$PWD/build-onnxruntime" -c conda-forge 'onnxruntime-cpp=1.24.2=*cpu'
+    # The licence, which a wheel carries, stays behind in the unpacked package.
+    local where='import json, sys; print(json.load(sys.stdin)["extracted_package_dir"])'
+    where=$(python3 -c "$where" <build-onnxruntime/conda-meta/onnxruntime-cpp-*.json)
+    cp "$where/info/licenses/LICENSE" build-onnxruntime
   fi
 }
 
@@ -230,8 +234,13 @@ run_lint() {
   cmake -S . -B build-lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22
   ninja -C build-lint onnx_generated {standard,operator,llvm,pybind,test,operator_test}_headers
   # The hosts are a project of their own, so they borrow another file's command.
-  sources '*.cc' |
-    xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build-lint --quiet --extra-arg=-I"$PWD/include"
+  local headers
+  headers=$(sed -n 's/^SUPPLE_ONNXRUNTIME_HEADERS:PATH=//p' build-lint/CMakeCache.txt)
+  local left_out=()
+  [[ -d $headers ]] || left_out=(':!plugin' ':!apps/ort_programs')
+  sources '*.cc' "${left_out[@]}" |
+    xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build-lint --quiet --extra-arg=-I"$PWD/include" \
+      --extra-arg=-isystem"$headers"
 }
 
 case ${1:-} in

@@ -6,7 +6,8 @@ include(GNUInstallDirs)
 
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/supple")
 
-# Makes `target` the library libsupple_FILE, which hosts know as supple::NAME.
+# Makes `target` the library libsupple_FILE, which hosts know as supple::NAME. Further arguments
+# are for installing a shared one.
 function(supple_public_library target name file component)
   add_library(supple::${name} ALIAS ${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} OUTPUT_NAME supple_${file})
@@ -16,7 +17,7 @@ function(supple_public_library target name file component)
   # A host that is all C enables no C++ compiler, and could not meet this requirement.
   target_compile_features(${target} INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
   install(TARGETS ${target} EXPORT supple-${component}
-          LIBRARY COMPONENT ${component} ARCHIVE COMPONENT ${component})
+          LIBRARY COMPONENT ${component} ${ARGN} ARCHIVE COMPONENT ${component})
 endfunction()
 
 # Defines `target` as a shared library of all the objects that follow.
@@ -58,7 +59,10 @@ if(NOT SUPPLE_VM_ONLY)
   # The cache's keys hold the build ID. Static objects outlive a host's dlclose too.
   target_link_options(supple_compiler PRIVATE LINKER:--build-id LINKER:-z,nodelete)
   set_target_properties(supple_compiler PROPERTIES INSTALL_RPATH "$ORIGIN")
-  supple_public_library(supple_compiler compiler compiler compiler)
+  if(SKBUILD)
+    set(links NAMELINK_SKIP)  # In a wheel, a link becomes a second copy.
+  endif()
+  supple_public_library(supple_compiler compiler compiler compiler ${links})
   install(EXPORT supple-compiler NAMESPACE supple:: DESTINATION "${package_dir}" COMPONENT compiler)
   install(FILES include/supple/compiler.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/supple"
           COMPONENT compiler)

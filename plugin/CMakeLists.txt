@@ -1,8 +1,8 @@
 # The plugin for ONNX Runtime, and the library that stands in for ONNX Runtime's own. They are built
 # only if its headers are found.
 
-find_path(SUPPLE_ONNXRUNTIME_HEADERS onnxruntime_ep_c_api.h
-          HINTS "${PROJECT_SOURCE_DIR}/build-onnxruntime" ENV ONNXRUNTIME_ROOT
+set(roots $ENV{ONNXRUNTIME_ROOT} "${PROJECT_SOURCE_DIR}/build-onnxruntime")
+find_path(SUPPLE_ONNXRUNTIME_HEADERS onnxruntime_ep_c_api.h HINTS ${roots}
           PATH_SUFFIXES include include/onnxruntime include/onnxruntime/core/session onnxruntime
           DOC "The folder with the C and C++ headers of ONNX Runtime 1.24 or later")
 add_custom_target(supple_plugin)
@@ -10,6 +10,11 @@ if(NOT SUPPLE_ONNXRUNTIME_HEADERS)
   message(NOTICE "Without ONNX Runtime's headers, the plugin is not built; see docs/plugin.md.")
   return()
 endif()
+
+# Its C++ headers are compiled into both libraries.
+find_file(SUPPLE_ONNXRUNTIME_LICENSE LICENSE PATHS ${roots} NO_DEFAULT_PATH)
+install(FILES "${SUPPLE_ONNXRUNTIME_LICENSE}" RENAME onnxruntime.txt OPTIONAL DESTINATION licenses
+        COMPONENT licenses EXCLUDE_FROM_ALL)
 
 # Defines libsupple_NAME from the sources in `folder`. It exports what `exports` lists.
 function(supple_plugin_library name folder exports)

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 #include "plugin/forwarding/real.h"
 #include "plugin/forwarding/sessions.h"
@@ -68,7 +69,10 @@ const OrtApiBase* base_for(const void* caller) {
                                  []() noexcept { return forwarded.load()->GetVersionString(); }};
   static std::once_flag explained;
   was_called = true;
-  const OrtApiBase* real = find_real(caller);
+  // A program may ask anew for every call that it makes.
+  thread_local const void* last_caller = nullptr;
+  thread_local const OrtApiBase* real = nullptr;
+  if (std::exchange(last_caller, caller) != caller) real = find_real(caller);
   // Callers use the result unchecked, so they would crash.
   if (real == nullptr) std::_Exit(EXIT_FAILURE);
   if (api_version(*real) < kApiVersion) {

@@ -70,7 +70,13 @@ extern "C" SUPPLE_API OrtStatus* CreateEpFactories(const char* /*registered_name
   *count = 0;
   const uint32_t release = api_version(*base);
   if (release < kApiVersion) return base->GetApi(1)->CreateStatus(ORT_FAIL, too_old(*base).c_str());
-  Ort::InitApi(base->GetApi(kApiVersion));
+  // ONNX Runtime's C++ interface has one table of functions for the whole library.
+  const OrtApi* api = base->GetApi(kApiVersion);
+  static const auto first = api->CreateStatus;
+  if (api->CreateStatus != first)
+    return api->CreateStatus(ORT_FAIL,
+                             "Supple serves another ONNX Runtime in this process already");
+  Ort::InitApi(api);
   return status_of([&] {
     if (most > 0) factories[(*count)++] = new Factory(release);
   });

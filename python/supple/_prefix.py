@@ -6,7 +6,7 @@ from supple import _core
 
 
 def prefix() -> Path:
-    """The folder whose `include` and `lib` hold the VM's headers, libraries and CMake package.
+    """The folder whose `include` and `lib` hold Supple's headers, libraries and CMake package.
 
     It goes in `CMAKE_PREFIX_PATH`, or its `lib/pkgconfig` in `PKG_CONFIG_PATH`.
     """

@@ -14,6 +14,7 @@ import onnx.parser
 import pytest
 
 import supple
+from plugin_sessions import needs_plugin
 from small_decoder import write_folder
 from supple import cli
 
@@ -31,7 +32,7 @@ PAGES = [
 ]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SOURCE_PATH = re.compile(
-    r"(?<![\w/.-])(?:apps|cmake|docs|format|include|python|src|tests|vm)/[\w./-]*"
+    r"(?<![\w/.-])(?:apps|cmake|docs|format|include|plugin|python|src|tests|vm)/[\w./-]*"
 )
 
 # test_embedding_docs.py runs the first two pages. The third's examples change the compiler.
@@ -144,7 +145,14 @@ def user_files(tmp_path, monkeypatch):
     Path("fold.sir").write_text(BLOCK.search(text_of(ROOT / "docs" / "ir.md"))[2])
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(examples_of(p))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[needs_plugin] if page.stem == "plugin" else [])
+        for page in PAGES
+        if any(examples_of(page))
+    ],
+)
 def test_the_examples_run(page, user_files, capsys):
     python, commands = examples_of(page)
     for arguments in commands:

@@ -1,5 +1,6 @@
 """Supple as a plugin execution provider, under the ONNX Runtime of the Python environment."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnxruntime import OrtValue
 
@@ -18,6 +20,7 @@ import supple.ort
 from onnx_text import parse
 from plugin_sessions import alone, claims, needs_plugin, session_options, with_plugin
 from single_node import floats
+from supple import ep
 
 pytestmark = needs_plugin
 
@@ -121,6 +124,18 @@ def test_what_only_the_importer_refuses_is_left_too(agrees):
     log = agrees(model, {"x": floats(1, 3, 4)})
     assert claims(log) == {"g": (2, 2)}
     assert log.count("the output 'qk' is not supported") == 2
+
+
+def test_a_computed_shape_keeps_its_length_between_groups(agrees, tmp_path):
+    model = model_of(
+        f"""g (int32[n, t] x) => (int32[n, t, 1] y) {{
+          sizes = Shape(x)  shape = Concat<axis=0>(sizes, one)  a = Reshape(x, shape)
+          b = {HASH}(a)  c = Sign(b)  y = Reshape(c, shape)
+        }}""",
+        one=np.int64([1]),
+    )
+    agrees(model, {"x": np.ones((2, 3), np.int32)}, dump=str(tmp_path))
+    assert any("%shape: i64[3]" in file.read_text() for file in tmp_path.glob("*/00-input.sir"))
 
 
 def test_strings_and_sequences_stay_with_onnx_runtime(agrees):
@@ -347,6 +362,23 @@ def test_a_seed_repeats_random_numbers():
 def test_a_wrong_option_fails_the_session(options, message):
     with pytest.raises(Exception, match=message):
         with_plugin(model_of("g (float[n] x) => (float[n] y) { y = Exp(x) }"), **options)
+
+
+def test_a_second_onnx_runtime_in_the_process_is_refused():
+    with_plugin(small_models.loop()[0])
+    library = ctypes.CDLL(next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*")))
+    plugin = ctypes.CDLL(ep.get_library_path())
+    library.OrtGetApiBase.restype = plugin.CreateEpFactories.restype = ctypes.c_void_p
+    base, factory, count = (
+        ctypes.c_void_p(library.OrtGetApiBase()),
+        ctypes.c_void_p(),
+        ctypes.c_size_t(),
+    )
+    failure = plugin.CreateEpFactories(
+        b"", base, None, ctypes.byref(factory), ctypes.c_size_t(1), ctypes.byref(count)
+    )
+    assert failure and count.value == 0
+    with_plugin(small_models.loop()[0])
 
 
 def test_the_session_lists_the_provider():

@@ -130,6 +130,27 @@ def test_it_compiles_and_runs_a_model_with_no_other_program(installed, make_mode
                 assert not difference(got[name], want), name
 
 
+def test_its_plugin_runs_in_onnx_runtime_and_shares_its_llvm(from_wheel):
+    large = [
+        file
+        for file in from_wheel.glob("lib/*/site-packages/supple*/**/*")
+        if file.stat().st_size > 20e6
+    ]
+    assert [file.name.partition(".")[0] for file in large] == ["libsupple_compiler"]
+    path = run(
+        "bin/python", "-c", "from supple import ep; print(ep.get_library_path())", cwd=from_wheel
+    )
+    client = """import sys, onnxruntime as ort
+ort.register_execution_provider_library("supple", sys.argv[1])
+options = ort.SessionOptions()
+options.add_provider_for_devices([d for d in ort.get_ep_devices() if "Supple" in d.ep_name], {})
+options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+print(ort.InferenceSession("softmax.onnx", options).run(None, {"x": [0.0, 0.0]})[0])"""
+    assert (
+        run(sys.executable, "-c", client, path, cwd=from_wheel, SUPPLE_CACHE_MB="0") == "[0.5 0.5]"
+    )
+
+
 def test_a_host_builds_against_it_with_cmake_and_with_pkg_config(installed):
     prefix = Path(run("bin/supple", "prefix", cwd=installed))
     assert prefix.is_relative_to(installed)
