@@ -117,9 +117,8 @@ def main() -> int:
     error = np.abs(forwarded["audio"] - alone["audio"]).max() / np.abs(alone["audio"]).max()
     differing = np.count_nonzero(forwarded["is_speech"] != alone["is_speech"])
     print(f"the samples differ by {error:.1e} of the largest")
-    print(
-        f"{alone['is_speech'].sum()} of {alone['is_speech'].size} windows are speech; {differing} differ"
-    )
+    speech = alone["is_speech"]
+    print(f"{speech.sum()} of {speech.size} windows are speech; {differing} differ")
     return int(not error <= TOLERANCE or differing > 0)
 
 

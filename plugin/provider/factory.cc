@@ -22,8 +22,10 @@ class Factory : public OrtEpFactory {
     CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*,
                   const OrtKeyValuePairs* const*, size_t, const OrtSessionOptions* session,
                   const OrtLogger* logger, OrtEp** made) noexcept {
-      return status_of(
-          [&] { *made = new Provider(session, logger, static_cast<Factory*>(self)->release_); });
+      return status_of([&] {
+        *made = std::make_unique<Provider>(session, logger, static_cast<Factory*>(self)->release_)
+                    .release();
+      });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
       delete static_cast<Provider*>(provider);

@@ -1,4 +1,4 @@
-"""A C++ program of ONNX Runtime 1.24, which gains Supple by the plugin or the forwarding library."""
+"""A C++ program of ONNX Runtime 1.24, with the plugin or the forwarding library."""
 
 import os
 import re

@@ -95,7 +95,8 @@ def test_a_refused_node_splits_a_model_in_two(agrees):
 
 def test_refused_nodes_side_by_side_cost_one_cut(agrees):
     model = model_of(f"""g (int32[n] x) => (int32[n] y) {{
-      a = Neg(x)  b = Abs(x)  c = {HASH}(a)  d = {HASH}(b)  e = Sign(c)  f = Max(e, d)  y = Min(f, a)
+      a = Neg(x)  b = Abs(x)  c = {HASH}(a)  d = {HASH}(b)
+      e = Sign(c)  f = Max(e, d)  y = Min(f, a)
     }}""")
     assert claims(agrees(model, {"x": np.int32([1, -2, 3])})) == {"g": (2, 2)}
 
@@ -171,7 +172,8 @@ BRANCHES = """g (bool flag, int32[n] x) => (int32[n] y) {{
   a = Neg(x)
   y = If(flag) <
     then_branch = yes () => (int32[n] p) <int32 k = {{3}}> {{ m = Mul(a, k)  p = Add(m, outer) }},
-    else_branch = no () => (int32[n] q) <int32 k = {{5}}> {{ t = Mul(x, k)  u = {middle}(t)  q = Sign(u) }}>
+    else_branch = no () => (int32[n] q) <int32 k = {{5}}> {{
+      t = Mul(x, k)  u = {middle}(t)  q = Sign(u) }}>
 }}"""
 
 

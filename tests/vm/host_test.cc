@@ -102,7 +102,7 @@ TEST(Host, ItMayGiveABufferOnceTheShapeIsKnown) {
   const Tensor buffer = Tensor::empty(DType::I64, {60});
   const RunOptions options = {.buffer_for = [&](size_t, std::span<const int64_t> shape) {
     asked.emplace_back(shape.begin(), shape.end());
-    return buffer;
+    return std::optional(buffer);
   }};
   EXPECT_EQ(address_of(counting_plainly().run({{"a", scalar(60)}}, options)[0]),
             address_of(buffer));
@@ -115,7 +115,8 @@ TEST(Host, ItMayGiveABufferOnceTheShapeIsKnown) {
 TEST(Host, SuchABufferIsLeftUnusedIfItOverlapsAnInput) {
   const Tensor input = scalar(1);
   const auto outputs = counting_plainly().run(
-      {{"a", input}}, {.buffer_for = [&](size_t, std::span<const int64_t>) { return input; }});
+      {{"a", input}},
+      {.buffer_for = [&](size_t, std::span<const int64_t>) { return std::optional(input); }});
   EXPECT_EQ(values_of(outputs[0]), Ints{0});
   EXPECT_EQ(values_of(input), Ints{1});
 }
