@@ -1,6 +1,7 @@
 #include "plugin/provider/graph.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "supple/compiler.h"
 #include "supple/error.h"
@@ -91,21 +92,25 @@ std::string refusal_within(const Node& node, GivenWeights& weights) {
   return "";
 }
 
-/// Operators whose results have lengths that follow from those of their inputs.
-const std::set<std::string> kShapeArithmetic = {
-    "Add", "Cast",    "Concat", "Div",     "Equal", "Gather",    "Identity",
-    "Mul", "Reshape", "Slice",  "Squeeze", "Sub",   "Unsqueeze", "Where"};
+/// Operators whose results have lengths that follow from those of their inputs, and operators for
+/// which that holds if all inputs but the first are constants.
+const std::set<std::string> kArithmetic = {"Add",    "Cast",     "Concat", "Div", "Equal",
+                                           "Gather", "Identity", "Mul",    "Sub", "Where"};
+const std::set<std::string> kReshaping = {"Reshape", "Slice", "Squeeze", "Unsqueeze"};
 
 std::set<std::string> find_shapes(const Ort::ConstGraph& graph) {
   std::set<std::string> shapes;
+  const auto is_constant = [](const GraphValue& value) { return value.IsConstantInitializer(); };
   const auto is_known = [&](const GraphValue& value) {
-    return value.IsConstantInitializer() || shapes.contains(value.GetName());
+    return is_constant(value) || shapes.contains(value.GetName());
   };
   for (const Node& node : graph.GetNodes()) {
     const std::string name = node.GetOperatorType();
-    if (name != "Shape" &&
-        !(kShapeArithmetic.contains(name) && std::ranges::all_of(reads(node), is_known)))
-      continue;
+    const std::vector<GraphValue> inputs = reads(node);
+    const bool keeps_lengths = kArithmetic.contains(name) ||
+                               (kReshaping.contains(name) &&
+                                std::ranges::all_of(inputs | std::views::drop(1), is_constant));
+    if (name != "Shape" && !(keeps_lengths && std::ranges::all_of(inputs, is_known))) continue;
     for (const GraphValue& value : present(node.GetOutputs())) shapes.insert(value.GetName());
   }
   return shapes;

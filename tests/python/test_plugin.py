@@ -168,6 +168,18 @@ def test_sizes_that_a_model_wrongly_declares_are_not_relied_on(agrees):
     assert claims(agrees(model, {"x": np.int32([1, 2, 3])})) == {"g": (1, 2)}
 
 
+def test_nor_is_the_declared_length_of_a_slice_by_a_shape(agrees):
+    model = model_of(
+        f"""g (int32[n] x) => (int32[m] y) <int32[1] places> {{
+          size = Shape(x)  places = Slice(table, zero, size)
+          a = Add(x, places)  b = {HASH}(a)  c = Sign(b)  y = Add(c, places)
+        }}""",
+        table=np.arange(9, dtype=np.int32),
+        zero=np.int64([0]),
+    )
+    assert claims(agrees(model, {"x": np.int32([1, 2, 3])})) == {"g": (1, 2)}
+
+
 BRANCHES = """g (bool flag, int32[n] x) => (int32[n] y) {{
   a = Neg(x)
   y = If(flag) <
