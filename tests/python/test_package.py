@@ -104,7 +104,8 @@ def test_the_notices_of_what_is_built_in_are_installed(tmp_path):
     built_in = (
         "llvm lld onnx protobuf zstd pybind11 dlpack dmlc xxhash nlohmann-json robin-map Apache-2.0"
     )
-    assert set(notices) == set(built_in.split())
+    plugin = ["onnxruntime"] if (ROOT / "build" / "libsupple_ep.so").exists() else []
+    assert set(notices) == {*built_in.split(), *plugin}
     assert all("copyright" in text.lower() for text in notices.values())
 
 
