@@ -22,7 +22,7 @@ if(NOT SUPPLE_VM_ONLY)
   # upwards fails to link. tests/python/test_layers.py checks the includes.
   supple_compiler_layer(shape)
   supple_compiler_layer(target supple_format)
-  supple_compiler_layer(ir supple_shape)
+  supple_compiler_layer(ir supple_shape supple_format)
   supple_compiler_layer(kernel supple_shape)
   supple_compiler_layer(ops supple_ir supple_kernel supple_target)
   supple_compiler_layer(nn supple_ops)
@@ -30,7 +30,7 @@ if(NOT SUPPLE_VM_ONLY)
   supple_compiler_layer(passes supple_ops)
   supple_compiler_layer(schedule supple_ops)
   supple_compiler_layer(codegen supple_kernel supple_target supple_format llvm_libraries)
-  supple_compiler_layer(emit supple_ir supple_format)
+  supple_compiler_layer(emit supple_ir)
   supple_compiler_layer(driver supple_onnx supple_passes supple_schedule supple_codegen supple_emit
                         supple_vm)
 

@@ -71,6 +71,23 @@ enum class Routine : uint8_t {
   /// (x[rows, n, parts], out[rows, bins, 2]; rows, n, parts, bins, bytes). `Fourier` for real or
   /// complex floats of 4 or 8 `bytes`, and its first `bins` frequencies.
   Spectrum,
+  // Strings are numbers of the run's table here, as everywhere within a run.
+  /// (a[n], b[n], out[n]; n). Each string of `a`, followed by that of `b`.
+  JoinStrings,
+  /// (x[n], out[n]; n, element type). Numbers of 64 bits as strings.
+  PrintNumbers,
+  /// (x[n], out[n]; n, element type). The other way. What is no number fails.
+  ParseNumbers,
+  /// (x[n], delimiter[], out int64[n]; n, most). Into how many pieces, of at `most` so many, each
+  /// string splits. An empty delimiter stands for any run of white space.
+  CountPieces,
+  /// (x[n], delimiter[], out[n, width]; n, most, width). Those pieces, and then empty strings.
+  SplitStrings,
+  /// (x[n], pairs uint32[2, m], out[n]; n, m). Each character in the first row of `pairs`, which
+  /// rises, is replaced by the one below it. An element has its UTF-8, the first byte lowest.
+  TranslateStrings,
+  /// (x[n], out int64[n]; n). Numbers that compare as the strings' bytes do.
+  RankStrings,
 };
 
 /// Operations on values. Each lists its registers, then its scalars. An optional is a sequence of

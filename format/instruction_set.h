@@ -142,6 +142,13 @@ inline constexpr auto kRoutines = std::to_array<CalleeInfo>({
     {"inverse", {2}, {2}},
     {"random_key", {2}, {1}},
     {"spectrum", {2}, {5}},
+    {"join_strings", {3}, {1}},
+    {"print_numbers", {2}, {2}},
+    {"parse_numbers", {2}, {2}},
+    {"count_pieces", {3}, {2}},
+    {"split_strings", {3}, {3}},
+    {"translate_strings", {3}, {2}},
+    {"rank_strings", {2}, {1}},
 });
 
 /// In the order of `Builtin`.

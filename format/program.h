@@ -9,6 +9,7 @@
 #include "format/bytecode.h"
 #include "format/custom_call.h"
 #include "format/derivation.h"
+#include "format/string_table.h"
 #include "supple/signature.h"
 
 namespace supple::vm {
@@ -67,6 +68,7 @@ struct Program {
   std::optional<std::vector<Reservation>> reservations;  ///< If the peak memory has a bound.
   std::vector<Cache> caches;
   std::vector<Derivation> derivations;
+  StringTable strings;  ///< Constants hold the numbers of these.
 };
 
 /// Of the oldest GPU that runs the program: 90 for sm_90.

@@ -31,6 +31,8 @@ std::string to_string(const ValueType& type) {
       return "optional " + joined(type.elements);
     case ValueType::Kind::Tuple:
       return "(" + joined(type.elements) + ")";
+    case ValueType::Kind::Map:
+      return str("map from ", type.elements.at(0).dtype, " to ", type.elements.at(1).dtype);
     case ValueType::Kind::Data:
       break;
   }

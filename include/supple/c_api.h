@@ -64,6 +64,7 @@ typedef enum {
   SUPPLE_OPTIONAL = 2,
   SUPPLE_TUPLE = 3,
   SUPPLE_DATA = 4,  ///< Of an algebraic data type.
+  SUPPLE_MAP = 5,
 } supple_kind;
 
 /// Refers to the caller's elements, which must outlive every use of the value. They are copied only
@@ -72,6 +73,11 @@ typedef enum {
 SUPPLE_API supple_error* supple_value_borrow(const DLTensor* tensor, supple_value** value);
 /// The same, but it takes over `tensor`, also on failure, and calls its deleter after the last use.
 SUPPLE_API supple_error* supple_value_from_dlpack(DLManagedTensor* tensor, supple_value** value);
+/// A tensor with copies of `strings`, in row-major order. `lengths` counts their bytes; if it is
+/// null, each ends at a NUL.
+SUPPLE_API supple_error* supple_value_strings(const char* const* strings, const size_t* lengths,
+                                              const int64_t* shape, size_t rank,
+                                              supple_value** value);
 /// An empty optional.
 SUPPLE_API supple_error* supple_value_none(supple_value** value);
 SUPPLE_API supple_error* supple_value_sequence(supple_value* const* elements, size_t count,
@@ -80,19 +86,30 @@ SUPPLE_API supple_error* supple_value_tuple(supple_value* const* fields, size_t 
                                             supple_value** value);
 SUPPLE_API supple_error* supple_value_data(const char* constructor, supple_value* const* fields,
                                            size_t count, supple_value** value);
+/// From two vectors of one length. The keys are distinct, and are int64 or strings.
+SUPPLE_API supple_error* supple_value_map(const supple_value* keys, const supple_value* values,
+                                          supple_value** value);
 SUPPLE_API void supple_value_free(supple_value* value);
 
 SUPPLE_API supple_kind supple_value_kind(const supple_value* value);
 /// Describes a tensor, which is dense and row-major. What `view` points at lives as long as
-/// `value`. It fails for other values, and for elements narrower than a byte, which DLPack packs.
+/// `value`. It fails for other values, for strings, and for elements narrower than a byte, which
+/// DLPack packs.
 SUPPLE_API supple_error* supple_value_view(const supple_value* value, DLTensor* view);
+/// The shape of a tensor of any elements. Other values have a rank of 0.
+SUPPLE_API const int64_t* supple_value_shape(const supple_value* value, size_t* rank);
+/// The string at a row-major position, which a NUL follows. Null unless this is a tensor of
+/// strings. `length` may be null.
+SUPPLE_API const char* supple_value_string(const supple_value* value, size_t position,
+                                           size_t* length);
 /// Shares a tensor's elements with a DLPack consumer, who calls the result's deleter.
 SUPPLE_API supple_error* supple_value_to_dlpack(const supple_value* value,
                                                 DLManagedTensor** tensor);
 /// The same value with all its tensors in the host's memory. It first waits until their device is
 /// idle.
 SUPPLE_API supple_error* supple_value_to_host(const supple_value* value, supple_value** copy);
-/// How many elements a sequence has, or fields a tuple or a data value. Others have none.
+/// How many elements a sequence has, or fields a tuple or a data value. A map has two, its keys and
+/// its values. Others have none.
 SUPPLE_API size_t supple_value_length(const supple_value* value);
 SUPPLE_API supple_error* supple_value_element(const supple_value* value, size_t position,
                                               supple_value** element);
@@ -111,8 +128,10 @@ typedef struct supple_type {
   int64_t rank;                   ///< Of a tensor; -1 if it varies, and for other kinds.
   const int64_t* shape;           ///< -1 for each dynamic axis.
   const char* const* axis_names;  ///< What the model calls each dynamic axis, or "".
-  size_t element_count;           ///< 1 for a sequence or an optional; a tuple's fields.
+  /// 1 for a sequence or an optional; a tuple's fields; the vectors of a map's keys and values.
+  size_t element_count;
   const struct supple_type* const* elements;
+  const char* element_type;  ///< Of a tensor, such as "float32" or "string"; otherwise null.
 } supple_type;
 
 typedef struct {

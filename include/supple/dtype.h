@@ -18,6 +18,7 @@ enum class DType : uint8_t {
   I16 = 5,
   I32 = 6,
   I64 = 7,
+  String = 8,  ///< Any bytes, usually UTF-8. `Tensor::of_strings` makes a tensor of them.
   Bool = 9,
   F16 = 10,
   F64 = 11,
@@ -36,7 +37,7 @@ enum class DType : uint8_t {
   I2 = 26,
 };
 
-enum class DTypeKind : uint8_t { Bool, Signed, Unsigned, Float };
+enum class DTypeKind : uint8_t { Bool, Signed, Unsigned, Float, String };
 
 struct DTypeInfo {
   DType type;
@@ -70,6 +71,7 @@ inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {DType::F8E8M0, DTypeKind::Float, 8, "float8_e8m0fnu", "f8e8m0"},
     {DType::U2, DTypeKind::Unsigned, 2, "uint2", "u2"},
     {DType::I2, DTypeKind::Signed, 2, "int2", "i2"},
+    {DType::String, DTypeKind::String, 64, "string", "str"},
 });
 
 /// The element type with this number, if there is one.
@@ -103,8 +105,9 @@ constexpr bool is_unsigned(DType type) { return info(type).kind == DTypeKind::Un
 constexpr bool is_integer(DType type) { return is_signed(type) || is_unsigned(type); }
 
 /// The type that arithmetic on `type` is done in. Floats under 32 bits and integers under 8 are
-/// only stored.
+/// only stored. Within a run, a string is a number that only equal strings share.
 constexpr DType compute_type(DType type) {
+  if (type == DType::String) return DType::I64;
   if (is_float(type)) return type == DType::F64 ? type : DType::F32;
   if (info(type).bits >= 8) return type;
   return is_signed(type) ? DType::I8 : DType::U8;

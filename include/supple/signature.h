@@ -19,13 +19,14 @@ struct Axis {
 
 /// The type of an input or an output.
 struct ValueType {
-  enum class Kind : uint8_t { Tensor, Sequence, Optional, Tuple, Data };
+  enum class Kind : uint8_t { Tensor, Sequence, Optional, Tuple, Data, Map };
 
   Kind kind = Kind::Tensor;
   DType dtype = DType::F32;                     ///< Of a tensor.
   std::optional<std::vector<Axis>> shape = {};  ///< Of a tensor, unless its rank varies.
-  std::vector<ValueType> elements = {};  ///< One for a sequence or an optional; a tuple's fields.
-  std::string name = {};                 ///< Of a data type.
+  /// One for a sequence or an optional; a tuple's fields; the vectors of a map's keys and values.
+  std::vector<ValueType> elements = {};
+  std::string name = {};  ///< Of a data type.
 };
 
 struct Port {

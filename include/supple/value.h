@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -34,6 +35,10 @@ class SUPPLE_API Tensor {
   /// given as the buffer for an output.
   static Tensor borrow(DType dtype, std::vector<int64_t> shape, const void* data);
 
+  /// A tensor with copies of `strings`, in row-major order. There is no other way to make one of
+  /// strings, and no other way to read it than `string`.
+  static Tensor of_strings(std::vector<int64_t> shape, std::span<const std::string_view> strings);
+
   /// Takes over `managed`, also when it throws. Copies the elements only if they are strided, and
   /// then to the host.
   static Tensor from_dlpack(DLManagedTensor* managed);
@@ -58,6 +63,9 @@ class SUPPLE_API Tensor {
     return reinterpret_cast<T*>(memory_.get());
   }
 
+  /// The string at a row-major position. A NUL follows it, and it lives as long as the elements.
+  std::string_view string(int64_t position) const;
+
   /// Points at the first element, and keeps the elements alive unless they are borrowed.
   const std::shared_ptr<std::byte>& memory() const { return memory_; }
 
@@ -74,7 +82,7 @@ class SUPPLE_API Tensor {
 class SUPPLE_API Value {
  public:
   /// `None` is an empty optional. An optional that is not empty is just the value that it holds.
-  enum class Kind : uint8_t { None, Tensor, Sequence, Tuple, Data };
+  enum class Kind : uint8_t { None, Tensor, Sequence, Tuple, Data, Map };
 
   /// An empty optional.
   Value() = default;
@@ -84,11 +92,14 @@ class SUPPLE_API Value {
   static Value tuple(std::vector<Value> fields);
   /// A value of an algebraic data type.
   static Value data(std::string constructor, std::vector<Value> fields);
+  /// Two vectors of one length. The keys are distinct, and are int64 or strings.
+  static Value map(Tensor keys, Tensor values);
 
   Kind kind() const;
   /// Throws `Error` unless this is a tensor.
   const Tensor& tensor() const;
-  /// The elements of a sequence, or the fields of a tuple or a data value. Others have none.
+  /// The elements of a sequence, the fields of a tuple or a data value, or a map's keys and then
+  /// its values. Others have none.
   std::span<const Value> elements() const;
   /// Throws `Error` unless this is a data value.
   const std::string& constructor() const;

@@ -10,8 +10,9 @@ constexpr int kConcurrentRuns = 512;
 
 thread_local bool is_trimming = false;
 
-void* memory_of(const Ort::KernelContext& context, size_t output, std::span<const int64_t> shape) {
-  return context.GetOutput(output, shape.data(), shape.size()).GetTensorMutableRawData();
+Ort::UnownedValue output_of(const Ort::KernelContext& context, size_t output,
+                            std::span<const int64_t> shape) {
+  return context.GetOutput(output, shape.data(), shape.size());
 }
 
 }  // namespace
@@ -66,14 +67,15 @@ void FusedNode::compute(const Ort::KernelContext& context) {
   const auto buffer_for = [&](size_t output,
                               std::span<const int64_t> shape) -> std::optional<Tensor> {
     const DType type = executable_->signature().outputs[output].type.dtype;
-    if (is_packed(type)) return std::nullopt;
-    return Tensor::borrow(type, {shape.begin(), shape.end()}, memory_of(context, output, shape));
+    if (!is_alike(type)) return std::nullopt;
+    return Tensor::borrow(type, {shape.begin(), shape.end()},
+                          output_of(context, output, shape).GetTensorMutableRawData());
   };
   const std::vector<Value> outputs =
       vm_->run(inputs, {.trim = is_trimming, .buffer_for = buffer_for});
   for (size_t output = 0; output < outputs.size(); ++output) {
     const Tensor& tensor = outputs[output].tensor();
-    store(tensor, memory_of(context, output, tensor.shape()));
+    store(tensor, output_of(context, output, tensor.shape()));
   }
 }
 

@@ -69,8 +69,13 @@ void write_attribute(const Ort::ConstOpAttr& attribute, onnx::AttributeProto& pr
       proto.set_type(onnx::AttributeProto::TENSOR);
       Ort::Value value(nullptr);
       Ort::ThrowOnError(attribute.GetTensorAttributeAsOrtValue(value));
-      write_header(to_tensor(value.GetConst()), *proto.mutable_t());
-      proto.mutable_t()->set_raw_data(value.GetTensorRawData(), value.GetTensorSizeInBytes());
+      const Tensor tensor = to_tensor(value.GetConst());
+      onnx::TensorProto& written = *proto.mutable_t();
+      write_header(tensor, written);
+      if (tensor.dtype() != DType::String)
+        return written.set_raw_data(value.GetTensorRawData(), value.GetTensorSizeInBytes());
+      for (int64_t i = 0; i < tensor.size(); ++i)
+        written.add_string_data(std::string(tensor.string(i)));
     }
   }
 }

@@ -4,6 +4,8 @@
 
 #include <unordered_map>
 
+#include <algorithm>
+#include "python/bindings/strings.h"
 #include "supple/error.h"
 
 namespace py = pybind11;
@@ -37,7 +39,17 @@ py::array densify(py::handle object) {
   return py::module_::import("numpy").attr("asarray")(object, native, "C");
 }
 
+bool holds_strings(const py::array& array) {
+  const char kind = array.dtype().kind();
+  if (kind != 'O') return kind == 'U' || kind == 'S' || kind == 'T';
+  const py::list objects = array.attr("flat");
+  return std::all_of(objects.begin(), objects.end(), [](py::handle object) {
+    return PyUnicode_Check(object.ptr()) || PyBytes_Check(object.ptr());
+  });
+}
+
 Tensor from_array(py::array array) {
+  if (holds_strings(array)) return to_strings(array);
   const DType type = from_numpy(array.dtype());
   if ((array.flags() & py::array::c_style) == 0 || array.dtype().byteorder() == '>') {
     array = densify(array);
@@ -83,12 +95,19 @@ Tensor from_producer(py::handle producer, Stream stream) {
       }});
 }
 
+Error refusal(py::handle object, std::string_view reason) {
+  return Error(str("an object of type ", Py_TYPE(object.ptr())->tp_name, ": ", reason));
+}
+
 }  // namespace
 
+void refuse_object(py::handle object, const py::error_already_set& error) {
+  if (error.matches(PyExc_MemoryError)) throw std::bad_alloc();
+  if (!error.matches(PyExc_Exception)) throw error;
+  throw refusal(object, std::string(py::repr(error.value())));
+}
+
 Tensor to_tensor(py::handle object, Stream stream) {
-  const auto refusal = [&](std::string_view reason) {
-    return Error(str("an object of type ", Py_TYPE(object.ptr())->tp_name, ": ", reason));
-  };
   try {
     if (py::isinstance<py::array>(object))
       return from_array(py::reinterpret_borrow<py::array>(object));
@@ -96,20 +115,20 @@ Tensor to_tensor(py::handle object, Stream stream) {
       return from_array(densify(object));
     }
     if (py::isinstance<Tensor>(object)) return object.cast<Tensor>();
-    if (!py::hasattr(object, "__dlpack__")) throw refusal("pass a NumPy array or a DLPack tensor");
+    if (!py::hasattr(object, "__dlpack__"))
+      throw refusal(object, "pass a NumPy array or a DLPack tensor");
     try {
       return from_producer(object, stream);
     } catch (const Error& error) {
-      throw refusal(error.what());
+      throw refusal(object, error.what());
     }
   } catch (const py::error_already_set& error) {
-    if (error.matches(PyExc_MemoryError)) throw std::bad_alloc();
-    if (!error.matches(PyExc_Exception)) throw;
-    throw refusal(std::string(py::repr(error.value())));
+    refuse_object(object, error);
   }
 }
 
 py::array to_array(const Tensor& tensor) {
+  if (tensor.dtype() == DType::String) return to_objects(tensor);
   using Memory = std::shared_ptr<std::byte>;
   auto memory = std::make_unique<Memory>(tensor.memory());
   const py::capsule owner(memory.get(), [](void* held) { delete static_cast<Memory*>(held); });
@@ -123,6 +142,7 @@ py::array to_array(const Tensor& tensor) {
 }
 
 py::dtype to_numpy(DType type) {
+  if (type == DType::String) return py::dtype("O");
   // The references are never dropped, since statics are destroyed after the interpreter.
   static std::array<py::handle, 256> known;
   py::handle& dtype = known[static_cast<size_t>(type)];

@@ -62,6 +62,9 @@ class Runner {
       : signature_(executable.pointer->signature()), vm_(executable.pointer, options) {
     // The VM's own stream follows the default one, which DLPack calls 1.
     if (vm_.device()) stream_ = std::max<uintptr_t>(reinterpret_cast<uintptr_t>(options.stream), 1);
+    for (const Port& input : signature_.inputs) {
+      if (guides_reading(input.type)) guides_.emplace(input.name, &input.type);
+    }
     for (const Port& output : signature_.outputs) {
       const auto is_bound = [&](const auto& binding) { return binding.second == output.name; };
       output_names_.push_back(std::ranges::any_of(options.state, is_bound) ? py::object()
@@ -131,7 +134,8 @@ class Runner {
  private:
   Value convert_input(const std::string& name, const py::object& object) const {
     try {
-      return to_value(object, stream_);
+      const auto guide = guides_.find(name);
+      return guide == guides_.end() ? to_value(object, stream_) : to_value(object, *guide->second);
     } catch (const Error& error) {
       const auto port = std::ranges::find(signature_.inputs, name, &Port::name);
       // The VM refuses the name, which is the first thing to correct.
@@ -160,6 +164,7 @@ class Runner {
   const Signature& signature_;
   VM vm_;
   Stream stream_;
+  std::map<std::string, const ValueType*> guides_;
   std::vector<py::object> output_names_;  ///< Null for those that stay as state.
 };
 

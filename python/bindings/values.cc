@@ -5,6 +5,7 @@
 #include <iterator>
 #include <unordered_set>
 
+#include <utility>
 #include "python/bindings/arrays.h"
 #include "supple/error.h"
 
@@ -91,7 +92,44 @@ py::object wrap(const Tensor& tensor) {
   return tensor.device() ? py::cast(tensor) : to_array(tensor);
 }
 
-py::object assemble(const Value& value, const py::list& children) {
+/// Makes dicts of maps. Those of a sequence mostly share their keys, and then the objects for them.
+class DictWriter {
+ public:
+  py::dict write(const Value& map) {
+    const Tensor& keys = map.elements()[0].tensor();
+    const Tensor& values = map.elements()[1].tensor();
+    if (std::exchange(source_, keys.memory()) != keys.memory() ||
+        std::cmp_not_equal(keys_.size(), keys.shape()[0]))
+      keys_ = to_array(keys).attr("tolist")();
+    const bool has_floats = values.dtype() == DType::F32;
+    const py::object others = has_floats ? py::object() : to_array(values).attr("tolist")();
+    py::dict dict;
+    for (size_t i = 0; i < keys_.size(); ++i)
+      dict[keys_[i]] =
+          has_floats ? py::float_(values.data<float>()[i]) : py::object(others[py::int_(i)]);
+    return dict;
+  }
+
+ private:
+  std::shared_ptr<std::byte> source_;
+  py::list keys_;
+};
+
+/// The keys or the values of a dict, as a vector of `type`.
+Tensor to_vector(const py::list& items, DType type) {
+  const py::module_ numpy = py::module_::import("numpy");
+  for (const py::handle item : items) {
+    const bool fits = type == DType::String
+                          ? PyUnicode_Check(item.ptr()) || PyBytes_Check(item.ptr())
+                      : is_float(type) ? PyNumber_Check(item.ptr())
+                                       : PyIndex_Check(item.ptr());
+    if (!fits)
+      throw Error(str("a dict that holds an object of type ", Py_TYPE(item.ptr())->tp_name));
+  }
+  return to_tensor(numpy.attr("fromiter")(items, to_numpy(type), items.size()));
+}
+
+py::object assemble(const Value& value, const py::list& children, DictWriter& dicts) {
   switch (value.kind()) {
     case Value::Kind::Tensor:
       return wrap(value.tensor());
@@ -101,6 +139,8 @@ py::object assemble(const Value& value, const py::list& children) {
       return py::tuple(children);
     case Value::Kind::Data:
       return data_class()(to_text(value.constructor()), *children);
+    case Value::Kind::Map:
+      return dicts.write(value);
     case Value::Kind::None:
       break;
   }
@@ -114,34 +154,46 @@ Value to_value(py::handle object, Stream stream) {
   return ObjectReader(stream).read(object);
 }
 
+bool guides_reading(const ValueType& type) {
+  return type.kind == ValueType::Kind::Map ||
+         (type.kind == ValueType::Kind::Tensor && type.dtype == DType::String);
+}
+
+Value to_value(py::handle object, const ValueType& type) try {
+  if (type.kind == ValueType::Kind::Map) {
+    if (!py::isinstance<py::dict>(object)) return to_value(object);
+    return Value::map(to_vector(object.attr("keys")(), type.elements[0].dtype),
+                      to_vector(object.attr("values")(), type.elements[1].dtype));
+  }
+  if (py::isinstance<py::array>(object)) {
+    const auto array = py::reinterpret_borrow<py::array>(object);
+    return array.dtype().kind() == 'O' ? to_strings(array) : to_tensor(array);
+  }
+  if (!py::isinstance<py::list>(object) && !py::isinstance<py::str>(object))
+    return to_value(object);
+  const py::array array = py::module_::import("numpy").attr("array")(object, "O");
+  // Lists of different lengths have become objects themselves, and this refuses them.
+  return to_tensor(array);
+} catch (const py::error_already_set& error) {
+  refuse_object(object, error);
+}
+
 py::object to_object(const Value& value) {
   if (value.kind() == Value::Kind::Tensor) return wrap(value.tensor());
+  DictWriter dicts;
   std::vector<std::pair<const Value*, py::list>> path;
   path.emplace_back(&value, py::list());
   while (true) {
     const auto& [parent, children] = path.back();
-    if (children.size() < parent->elements().size()) {
+    if (parent->kind() != Value::Kind::Map && children.size() < parent->elements().size()) {
       path.emplace_back(&parent->elements()[children.size()], py::list());
       continue;
     }
-    py::object whole = assemble(*parent, children);
+    py::object whole = assemble(*parent, children, dicts);
     path.pop_back();
     if (path.empty()) return whole;
     path.back().second.append(whole);
   }
-}
-
-py::str to_text(std::string_view text) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), text.size(), "surrogateescape");
-  if (decoded == nullptr) throw py::error_already_set();
-  return py::reinterpret_steal<py::str>(decoded);
-}
-
-std::string to_bytes(py::handle text) {
-  PyObject* encoded = PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape");
-  if (encoded != nullptr) return py::reinterpret_steal<py::bytes>(encoded);
-  PyErr_Clear();
-  throw Error(str(std::string(py::repr(text)), " is not a valid name"));
 }
 
 }  // namespace supple::python

@@ -3,6 +3,8 @@
 #include <pybind11/pybind11.h>
 
 #include "python/bindings/arrays.h"
+#include "python/bindings/strings.h"
+#include "supple/signature.h"
 #include "supple/value.h"
 
 /// Values to and from Python's objects, at any depth. All of it needs the GIL.
@@ -12,11 +14,12 @@ namespace supple::python {
 /// a phrase that describes it.
 Value to_value(pybind11::handle object, Stream stream = {});
 
-pybind11::object to_object(const Value& value);
+/// Whether only `type` can tell what an object stands for: a dict, which may be empty, or a list
+/// or an array whose objects are taken for strings.
+bool guides_reading(const ValueType& type);
+/// `to_value` for such a type.
+Value to_value(pybind11::handle object, const ValueType& type);
 
-/// A model's names may be any bytes. These two carry what is not UTF-8 as Python does in file
-/// names.
-pybind11::str to_text(std::string_view text);
-std::string to_bytes(pybind11::handle text);
+pybind11::object to_object(const Value& value);
 
 }  // namespace supple::python

@@ -363,6 +363,7 @@ Emitted emit(const ir::Module& module, const std::map<std::string, KernelInfo>& 
   for (const ir::Function* function : order) {
     tables.out.program.functions.push_back(FunctionEmitter(tables, *function).finish());
   }
+  tables.out.program.strings = *module.strings;
   for (const auto& cache : module.caches) tables.out.program.caches.push_back(*cache);
   tables.out.program.signature =
       signature_of(module, [&](const Var& var) { return tables.constant(var); });

@@ -33,6 +33,17 @@ ValueType describe(const ir::Type& type, const std::vector<std::string>& axis_na
   return described;
 }
 
+ValueType describe(const ir::Type& type, const ir::Port& port) {
+  ValueType described = describe(type, port.axis_names);
+  if (!port.is_map) return described;
+  described.kind = ValueType::Kind::Map;
+  std::optional<std::vector<Axis>>& values = described.elements.at(1).shape;
+  const bool has_rows = values && values->size() == 2;
+  values = described.elements[0].shape;
+  return has_rows ? ValueType{.kind = ValueType::Kind::Sequence, .elements = {described}}
+                  : described;
+}
+
 /// Adds the data types that `type` can hold, each once.
 void add_data_types(const ir::Module& module, const ValueType& type,
                     std::vector<DataDefinition>& all) {
@@ -60,14 +71,14 @@ Signature signature_of(const ir::Module& module,
   Signature signature{.metadata = module.metadata};
   for (size_t i = 0; i < module.inputs.size(); ++i) {
     const ir::Port& port = module.inputs[i];
-    signature.inputs.push_back({port.name, describe(main.parameters[i]->type, port.axis_names)});
+    signature.inputs.push_back({port.name, describe(main.parameters[i]->type, port)});
     if (port.default_value) signature.inputs.back().default_constant = constant(port.default_value);
   }
   const auto* results = main.result.as<ir::TupleType>();
   for (size_t i = 0; i < module.outputs.size(); ++i) {
     const ir::Port& port = module.outputs[i];
     signature.outputs.push_back(
-        {port.name, describe(results ? results->fields[i] : main.result, port.axis_names)});
+        {port.name, describe(results ? results->fields[i] : main.result, port)});
   }
   for (const auto* ports : {&signature.inputs, &signature.outputs}) {
     for (const Port& port : *ports) add_data_types(module, port.type, signature.data_types);

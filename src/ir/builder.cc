@@ -203,7 +203,7 @@ Shape Builder::match_values(const Var& value) {
   const TensorType& type = value->tensor();
   const auto count =
       is_known_tensor(type) ? simplify(product(type.shape)).constant() : std::nullopt;
-  if (!count || is_float(type.dtype)) {
+  if (!count || is_float(type.dtype) || type.dtype == DType::String) {
     throw Error(str("expected a fixed number of integers, but got ", value->type));
   }
   shape::Range range;

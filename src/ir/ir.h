@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "format/string_table.h"
 #include "ir/operator.h"
 #include "ir/type.h"
 
@@ -36,7 +37,7 @@ struct Block {
 struct Parameter {
   bool operator==(const Parameter&) const = default;
 };
-/// Aligned to 64 bytes.
+/// Aligned to 64 bytes. Strings are their numbers in `Module::strings`.
 struct Constant {
   std::shared_ptr<const std::byte> data;
   /// Other constants of which it is the `vm::Derivation`, if any. A file holds those in its place.
@@ -310,6 +311,8 @@ struct Port {
   std::string name;
   std::vector<std::string> axis_names = {};  ///< May be empty.
   Var default_value = {};                    ///< A constant, for an input that may be left out.
+  /// The value is a tuple of keys and values. A matrix of values stands for a sequence of maps.
+  bool is_map = false;
 };
 
 /// The entry is the function "main". It has no dims, a parameter for each input, and returns a
@@ -322,6 +325,8 @@ struct Module {
   std::map<std::string, std::string> metadata;
   std::vector<std::shared_ptr<const vm::CustomCall>> custom_calls = {};
   std::vector<std::shared_ptr<const vm::Cache>> caches = {};
+  /// It only grows, so the versions of a module share it.
+  std::shared_ptr<vm::StringTable> strings = std::make_shared<vm::StringTable>();
 };
 
 }  // namespace supple::ir

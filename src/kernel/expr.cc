@@ -49,6 +49,7 @@ Expr make_select(const Expr& condition, const Expr& yes, const Expr& no, bool la
 Expr::Expr(ExprNode node) : node_(std::make_shared<const ExprNode>(std::move(node))) {}
 
 Buffer make_buffer(std::string name, DType type, Space space) {
+  if (type == DType::String) type = compute_type(type);
   return std::make_shared<const BufferNode>(BufferNode{std::move(name), type, space});
 }
 

@@ -29,6 +29,7 @@ struct BufferNode {
   Space space = Space::Global;
 };
 using Buffer = std::shared_ptr<const BufferNode>;
+/// Kernels know nothing of strings: a buffer of them is one of their numbers.
 Buffer make_buffer(std::string name, DType type, Space space = Space::Global);
 
 /// A mutable register. With `lanes` above 1 it has a value for each lane, and is used only inside

@@ -90,7 +90,10 @@ class SignatureReader {
   /// Reads an element type, or a variable for one. A new variable stands for `given`.
   DType element_type(std::optional<DType> given = {}) {
     const Token& word = cursor_.expect(Token::Kind::Word, "a tensor type, such as f32[n, 4]");
-    if (const std::optional<DType> named = dtype_named(word.text)) return *named;
+    const std::optional<DType> named = dtype_named(word.text);
+    if (named == DType::String || given == DType::String)
+      fail_at(word, "a custom operator takes no strings");
+    if (named) return *named;
     if (std::isupper(static_cast<unsigned char>(word.text.front())) == 0) {
       fail_at(word, word.describe(), " is no element type, and a variable starts with a capital");
     }
@@ -216,6 +219,8 @@ class SignatureReader {
 NodeAttribute convert(const std::string& name, const Attribute& attribute, Values& tensors) {
   const auto converted = [&]<typename T>(const T& value) -> NodeAttribute {
     if constexpr (std::is_same_v<T, ir::Var>) {
+      if (value->tensor().dtype == DType::String)
+        throw Unsupported(str("a custom operator takes no tensor of strings, as '", name, "' is"));
       tensors.push_back(value);
       return TensorView{};
     } else if constexpr (std::is_constructible_v<NodeAttribute, T>) {

@@ -36,7 +36,12 @@ ir::Var look_up(const Scope& scope, const std::string& name) {
 }
 
 /// The attributes of `node`, with those of the enclosing call in place of references to them.
-Attributes resolve_attributes(const Scope& scope, const NodeDefinition& node) {
+/// Nothing if it has no such reference: a tree ensemble's lists are too long to copy.
+std::optional<Attributes> resolve_attributes(const Scope& scope, const NodeDefinition& node) {
+  const auto is_reference = [](const auto& entry) {
+    return std::holds_alternative<AttributeReference>(entry.second);
+  };
+  if (std::ranges::none_of(node.attributes, is_reference)) return std::nullopt;
   Attributes resolved;
   for (const auto& [name, value] : node.attributes) {
     const auto* reference = std::get_if<AttributeReference>(&value);
@@ -60,7 +65,7 @@ struct Application {
   const Scope& scope;
   const NodeDefinition& node;
   std::string origin;
-  Attributes attributes;
+  const Attributes& attributes;
   Values inputs;
 };
 
@@ -154,7 +159,8 @@ void import_node(Scope& scope, const NodeDefinition& node) {
   };
   const OriginGuard guard(scope.builder, origin);
   try {
-    Application call{scope, node, origin, resolve_attributes(scope, node), {}};
+    const std::optional<Attributes> resolved = resolve_attributes(scope, node);
+    Application call{scope, node, origin, resolved ? *resolved : node.attributes, {}};
     for (const std::string& name : node.inputs) call.inputs.push_back(look_up(scope, name));
     if (scope.freed != nullptr)
       scope.freed->restore(scope.builder, node, call.attributes, call.inputs);

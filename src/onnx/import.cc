@@ -21,6 +21,8 @@ namespace {
 constexpr int kHighestUndeclaredRank = 6;
 
 ir::Type parameter_type(const ValueType& type) {
+  if (type.kind == ValueType::Kind::Map)
+    return ir::TupleType{{parameter_type(type.elements[0]), parameter_type(type.elements[1])}};
   if (type.kind != ValueType::Kind::Tensor) {
     return ir::SequenceType{{parameter_type(type.elements.front())},
                             type.kind == ValueType::Kind::Optional};
@@ -37,6 +39,9 @@ ir::Type parameter_type(const ValueType& type) {
   }
   return ir::TensorType{type.dtype, shape};
 }
+
+/// ONNX has no tuples of its own.
+bool is_map(const ir::Type& type) { return type.as<ir::TupleType>() != nullptr; }
 
 std::vector<std::string> axis_names(const ValueInfo& value) {
   std::vector<std::string> names;
@@ -68,7 +73,7 @@ ir::Var add_input(ir::Builder& builder, ir::Function& main, const ValueInfo& inp
   const auto* tensor = type.as<ir::TensorType>();
   std::vector<std::string> names = axis_names(input);
   names.resize(tensor != nullptr ? tensor->shape.size() : 0);
-  builder.module().inputs.push_back({input.name, names, initializer});
+  builder.module().inputs.push_back({input.name, names, initializer, is_map(type)});
   main.parameters.push_back(ir::make_parameter(type, input.name));
 
   builder.origins = {"input '" + input.name + "'"};
@@ -88,7 +93,7 @@ ir::Port output_port(const ValueInfo& output, const ir::Var& value) {
   const auto* tensor = value->type.as<ir::TensorType>();
   std::vector<std::string> names = axis_names(output);
   if (tensor == nullptr || tensor->shape.size() != names.size()) names.clear();
-  return {output.name, names};
+  return {output.name, names, nullptr, is_map(value->type)};
 }
 
 /// Removes the functions that were made for attempts that were given up.
@@ -124,6 +129,7 @@ ir::Module import_around(const Body& body, Model& model, Budget& budget,
 
   ir::Module module;
   module.metadata = model.metadata;
+  module.strings = model.strings;
   ir::Builder builder(module);
   ir::Function main;
   main.name = "main";

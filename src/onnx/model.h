@@ -74,6 +74,7 @@ struct Model {
   std::vector<std::string> unsupported_values;
   /// The signatures of the operators that the host computes, by `qualified_name`.
   std::map<std::string, std::string> custom_operators;
+  std::shared_ptr<vm::StringTable> strings;  ///< Those that its tensors hold.
 };
 
 /// "Add", or "com.microsoft.Attention".

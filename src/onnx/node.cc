@@ -191,15 +191,15 @@ double Node::real(std::string_view name, std::optional<double> fallback) const {
 
 const std::string& Node::text(std::string_view name) const { return attribute<std::string>(name); }
 
-std::vector<int64_t> Node::integers(std::string_view name) const {
+const std::vector<int64_t>& Node::integers(std::string_view name) const {
   return attribute<std::vector<int64_t>>(name);
 }
 
-std::vector<double> Node::reals(std::string_view name) const {
+const std::vector<double>& Node::reals(std::string_view name) const {
   return attribute<std::vector<double>>(name);
 }
 
-std::vector<std::string> Node::texts(std::string_view name) const {
+const std::vector<std::string>& Node::texts(std::string_view name) const {
   return attribute<std::vector<std::string>>(name);
 }
 

@@ -87,13 +87,26 @@ class Node {
   // Attributes. Without a fallback, one is required.
 
   bool has(std::string_view name) const { return attributes_.contains(name); }
+  /// Whether it has that attribute, as this alternative of `Attribute`.
+  template <typename T>
+  bool has(std::string_view name) const {
+    return has(name) && std::holds_alternative<T>(attributes_.find(name)->second);
+  }
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) const;
   bool flag(std::string_view name, bool fallback = false) const;
   double real(std::string_view name, std::optional<double> fallback = {}) const;
   const std::string& text(std::string_view name) const;
-  std::vector<int64_t> integers(std::string_view name) const;
-  std::vector<double> reals(std::string_view name) const;
-  std::vector<std::string> texts(std::string_view name) const;
+  const std::vector<int64_t>& integers(std::string_view name) const;
+  const std::vector<double>& reals(std::string_view name) const;
+  const std::vector<std::string>& texts(std::string_view name) const;
+  /// A list that may be left out, and is then empty.
+  template <typename T>
+  std::span<const T> items(std::string_view name) const {
+    if (!has(name)) return {};
+    if constexpr (std::is_same_v<T, int64_t>) return integers(name);
+    if constexpr (std::is_same_v<T, double>) return reals(name);
+    if constexpr (std::is_same_v<T, std::string>) return texts(name);
+  }
   /// A list that must be as long as `fallback`.
   std::vector<int64_t> integers(std::string_view name, std::vector<int64_t> fallback) const;
   /// A string that must be one of `options`. The first is the fallback.

@@ -17,8 +17,15 @@ const std::vector<Dismissal>& dismissals() {
   static const std::vector<Dismissal> all = {
       // These never change a result.
 
-      // A hint for how to divide the work.
+      // Hints for how to divide the work, and which branches are likely.
       {{"LinearAttention", "com.microsoft.LinearAttention"}, {"chunk_size"}},
+      {{"ai.onnx.ml.TreeEnsemble", "ai.onnx.ml.TreeEnsembleClassifier",
+        "ai.onnx.ml.TreeEnsembleRegressor"},
+       {"nodes_hitrates", "nodes_hitrates_as_tensor"}},
+      // How the model was trained. Its transform says what follows from that.
+      {{"ai.onnx.ml.LinearClassifier"}, {"multi_class"}},
+      // ONNX Runtime applies none.
+      {{"ai.onnx.ml.SVMRegressor"}, {"post_transform"}},
       // Sorted is one of the orders that it may give.
       {{"TopK"}, {"sorted"}},
       // The type of elements that are not there. Any that come later bring their own.
@@ -33,6 +40,14 @@ const std::vector<Dismissal>& dismissals() {
 
       // These are read wherever they have a meaning.
 
+      // Only the default for the type of the values.
+      {{"ai.onnx.ml.CategoryMapper", "ai.onnx.ml.LabelEncoder"},
+       {"default_float", "default_int64", "default_string"}},
+      // Only for a sparse map.
+      {{"ai.onnx.ml.CastMap"}, {"max_map"}},
+      // Only for a kernel that has parameters, and only where there are support vectors.
+      {{"ai.onnx.ml.SVMClassifier", "ai.onnx.ml.SVMRegressor"},
+       {"kernel_params", "kernel_type", "prob_a", "prob_b", "support_vectors"}},
       // Only for conversions to 8-bit floats.
       {{"Cast", "CastLike", "QuantizeLinear"}, {"round_mode", "saturate"}},
       // Only for training.

@@ -217,6 +217,16 @@ inline constexpr Op<ConvAttributes> kConv{"conv"};
 inline constexpr Op<PackedConvAttributes> kPackedConv{"conv_packed"};
 inline constexpr Op<PoolAttributes> kPool{"pool"};
 
+// Ensembles of decision trees. ops/trees.h describes the operands.
+
+struct TreesAttributes {
+  BinaryOp by;
+  int64_t targets;
+  void fields(Fields& f) { f("by", by), f("targets", targets); }
+};
+
+inline constexpr Op<TreesAttributes> kTrees{"trees"};
+
 // The VM's routines.
 
 struct TopKAttributes {
@@ -245,5 +255,29 @@ inline constexpr Op<FourierAttributes> kFourier{"fourier"};
 inline constexpr Op<TopKAttributes> kTopK{"top_k"};
 inline constexpr Op<SuppressionAttributes> kNonMaxSuppression{"non_max_suppression"};
 inline constexpr Op<RandomKeyAttributes> kRandomKey{"random_key"};
+
+// Those on strings.
+
+struct ParseAttributes {
+  DType dtype;
+  void fields(Fields& f) { f("dtype", dtype); }
+};
+
+struct CountPiecesAttributes {
+  int64_t most;
+  void fields(Fields& f) { f("most", most); }
+};
+
+struct SplitStringsAttributes {
+  int64_t most;
+  Dim width;
+  void fields(Fields& f) { f("most", most), f("width", width); }
+};
+
+inline constexpr Op<> kJoinStrings{"join_strings"}, kPrintNumbers{"print_numbers"},
+    kTranslateStrings{"translate_strings"}, kRankStrings{"rank_strings"};
+inline constexpr Op<ParseAttributes> kParseNumbers{"parse_numbers"};
+inline constexpr Op<CountPiecesAttributes> kCountPieces{"count_pieces"};
+inline constexpr Op<SplitStringsAttributes> kSplitStrings{"split_strings"};
 
 }  // namespace supple::ops

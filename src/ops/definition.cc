@@ -10,9 +10,9 @@ namespace supple::ops {
 std::span<const Definition> all_definitions() {
   static const Definitions all = [] {
     Definitions made;
-    for (const auto define :
-         {define_sources, define_elementwise, define_movement, define_subscripts, define_reductions,
-          define_matmul, define_windows, define_selection, define_numerical}) {
+    for (const auto define : {define_sources, define_elementwise, define_movement,
+                              define_subscripts, define_reductions, define_matmul, define_windows,
+                              define_selection, define_numerical, define_strings, define_trees}) {
       define(made);
     }
     std::ranges::sort(made, {}, &Definition::name);

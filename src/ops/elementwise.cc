@@ -64,8 +64,10 @@ constexpr auto kBinary = std::to_array<Row<BinaryOp>>({
 });
 
 void expect_takes(Takes takes, DType type) {
-  const bool is_taken = takes == Anything || (takes == Numbers && type != DType::Bool) ||
-                        (takes == Floats && is_float(type)) || (takes == Bits && !is_float(type));
+  const bool is_taken = takes == Anything ||
+                        (takes == Numbers && (is_float(type) || is_integer(type))) ||
+                        (takes == Floats && is_float(type)) ||
+                        (takes == Bits && (is_integer(type) || type == DType::Bool));
   if (!is_taken) throw Error(str("it does not take ", type));
 }
 
@@ -155,15 +157,20 @@ Definition define_conversion(bool keeps_bits) {
              [keeps_bits](Types operands, CastAttributes given) {
                expect_operands(operands, 1);
                const DType type = given.dtype;
+               // Only its bits show which number a string has, and no number becomes a string.
+               const bool reads_string = operands[0].dtype == DType::String;
+               expect(type == DType::String ? reads_string : keeps_bits || !reads_string,
+                      ir::message("it does not convert ", operands[0].dtype, " to ", type));
                expect(!keeps_bits || info(type).bits == info(operands[0].dtype).bits,
                       ir::message(type, " and ", operands[0].dtype, " differ in width"));
                return InferredShape{{type, operands[0].shape}};
              });
   op.element = [keeps_bits](const Use& use, const Shape& index) {
     const DType type = use.result.dtype;
+    const DType from = use.operands[0].dtype;
     const Expr x = use.read(0, index);
     const Expr converted =
-        keeps_bits ? bitcast(cast(x, use.operands[0].dtype), type) : cast(x, type);
+        keeps_bits ? bitcast(from == DType::String ? x : cast(x, from), type) : cast(x, type);
     return cast(converted, compute_type(type));
   };
   return op;

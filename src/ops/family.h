@@ -17,6 +17,8 @@ void define_reductions(Definitions& all);
 void define_matmul(Definitions& all);
 void define_windows(Definitions& all);
 void define_selection(Definitions& all);
+void define_strings(Definitions& all);
+void define_trees(Definitions& all);
 
 /// Starts a definition. The shape function takes the operands' types and the attribute struct.
 template <typename A, typename ShapeFunction>

@@ -43,6 +43,11 @@ class Tensor {
 Tensor scalar(ir::Builder& builder, DType type, Scalar value);
 Tensor constant(ir::Builder& builder, DType type, const Shape& shape,
                 const std::vector<Scalar>& values);
+/// The same from elements as memory holds them, for tables that may be large.
+template <typename T>
+Tensor table(ir::Builder& builder, DType type, const Shape& shape, const std::vector<T>& elements) {
+  return {builder, ir::make_constant({type, shape}, std::as_bytes(std::span(elements)))};
+}
 /// A tensor of constant shape whose elements are symbolic integers, converted to `type`.
 Tensor from_dims(ir::Builder& builder, const Shape& values, const Shape& shape,
                  DType type = DType::I64);

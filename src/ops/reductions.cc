@@ -106,7 +106,7 @@ Tensor integer_mean(const Tensor& x, const Axes& axes) {
 
 void expect_combines(BinaryOp by, DType type) {
   const bool is_logical = by == BinaryOp::And || by == BinaryOp::Or;
-  expect(is_logical ? !is_float(type) : type != DType::Bool,
+  expect(type != DType::String && (is_logical ? !is_float(type) : type != DType::Bool),
          ir::message("it does not take ", type));
 }
 

@@ -1,6 +1,7 @@
 // Operators that sort or select. The VM's routines compute them.
 
 #include "ops/family.h"
+#include "ops/strings.h"
 
 namespace supple::ops {
 namespace {
@@ -86,7 +87,9 @@ Definition define_non_max_suppression() {
   return op;
 }
 
-Tensor widened(const Tensor& x) { return cast(x, compute_type(x.dtype())); }
+Tensor sortable(const Tensor& x) {
+  return x.dtype() == DType::String ? rank_strings(x) : cast(x, compute_type(x.dtype()));
+}
 
 }  // namespace
 
@@ -96,10 +99,10 @@ void define_selection(Definitions& all) {
 }
 
 Tensor top_k(const Tensor& x, const Dim& k, bool largest) {
-  return make(kTopK, {widened(x)}, {k, largest});
+  return make(kTopK, {sortable(x)}, {k, largest});
 }
 
-Tensor sort_rows(const Tensor& x) { return make(kSortRows, {widened(x)}); }
+Tensor sort_rows(const Tensor& x) { return make(kSortRows, {sortable(x)}); }
 
 Tensor nonzero(const Tensor& mask) { return make(kNonzero, {mask}); }
 

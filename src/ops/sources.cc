@@ -1,5 +1,6 @@
 // Tensors that come from no other tensor, and the way back from tensors to numbers.
 
+#include <algorithm>
 #include "kernel/scalar.h"
 #include "ops/family.h"
 
@@ -15,6 +16,7 @@ Definition define_from_dims() {
         const Shape& shape = given.shape;
         expect(product(shape) == Dim(std::ssize(given.values)),
                ir::message("the values do not fill the shape ", shape));
+        expect(given.dtype != DType::String, ir::message("dims are not strings"));
         return InferredShape{{given.dtype, shape}};
       });
   op.element = [](const Use& use, const Shape& index) {
@@ -53,6 +55,12 @@ Tensor constant(ir::Builder& builder, DType type, const Shape& shape,
                 const std::vector<Scalar>& values) {
   expect(product(shape) == Dim(std::ssize(values)),
          ir::message("the values do not fill the shape ", shape));
+  // Number 0 is the empty string.
+  const auto is_zero = [](Scalar value) {
+    return kernel::convert(value, DType::Bool) == Scalar(int64_t{0});
+  };
+  expect(type != DType::String || std::ranges::all_of(values, is_zero),
+         ir::message("it does not take ", type));
   std::vector<std::byte> bytes(values.size() * size_of(type));
   for (size_t i = 0; i < values.size(); ++i) {
     kernel::write_scalar(type, &bytes[i * size_of(type)], values[i]);
@@ -106,7 +114,8 @@ std::optional<std::vector<Scalar>> constant_values(const ir::Var& var) {
 
 std::optional<Shape> symbolic_values(const Tensor& x) {
   const auto count = x.size().constant();
-  if (is_float(x.dtype()) || !count || *count > kMaxSymbolicValues) return std::nullopt;
+  if (is_float(x.dtype()) || x.dtype() == DType::String || !count || *count > kMaxSymbolicValues)
+    return std::nullopt;
   Shape values;
   if (*count == 0) return values;
   if (const auto constants = constant_values(x.var())) {

@@ -5,7 +5,7 @@ using namespace supple;
 using namespace supple::c_api;
 
 static_assert(SUPPLE_OPTIONAL == static_cast<int>(ValueType::Kind::Optional) &&
-              SUPPLE_DATA == static_cast<int>(ValueType::Kind::Data));
+              SUPPLE_MAP == static_cast<int>(ValueType::Kind::Map));
 
 supple_executable::supple_executable(std::shared_ptr<const Executable> loaded)
     : executable(std::move(loaded)) {
@@ -37,6 +37,7 @@ const supple_type* supple_executable::describe(const ValueType& type) {
       .axis_names = made.axis_names.data(),
       .element_count = made.elements.size(),
       .elements = made.elements.data(),
+      .element_type = is_tensor ? info(type.dtype).name.data() : nullptr,
   };
   return &made.view;
 }

@@ -1,3 +1,6 @@
+#include <utility>
+
+#include "format/shapes.h"
 #include "vm/c_api/handles.h"
 #include "vm/host/boundary.h"
 #include "vm/host/dlpack.h"
@@ -37,6 +40,20 @@ supple_error* supple_value_from_dlpack(DLManagedTensor* tensor, supple_value** v
   return produce(value, [&] { return adopt(tensor).release(); });
 }
 
+supple_error* supple_value_strings(const char* const* strings, const size_t* lengths,
+                                   const int64_t* shape, size_t rank, supple_value** value) {
+  return produce(value, [&] {
+    const std::span sizes = list(shape, rank, "the shape");
+    const int64_t count = vm::byte_size(DType::U8, sizes);
+    std::vector<std::string_view> views;
+    for (const char* text : list(strings, count, "the list of strings")) {
+      const size_t length = lengths ? *lengths++ : std::strlen(required(text, "a string"));
+      views.emplace_back(list(text, length, "a string").data(), length);
+    }
+    return new supple_value{Tensor::of_strings({sizes.begin(), sizes.end()}, views)};
+  });
+}
+
 supple_error* supple_value_none(supple_value** value) {
   return produce(value, [] { return new supple_value{}; });
 }
@@ -59,6 +76,14 @@ supple_error* supple_value_data(const char* constructor, supple_value* const* fi
   });
 }
 
+supple_error* supple_value_map(const supple_value* keys, const supple_value* values,
+                               supple_value** value) {
+  return produce(value, [&] {
+    return new supple_value{Value::map(required(keys, "the vector of keys")->value.tensor(),
+                                       required(values, "the vector of values")->value.tensor())};
+  });
+}
+
 void supple_value_free(supple_value* value) { delete value; }
 
 supple_kind supple_value_kind(const supple_value* value) {
@@ -71,6 +96,8 @@ supple_kind supple_value_kind(const supple_value* value) {
       return SUPPLE_TUPLE;
     case Value::Kind::Data:
       return SUPPLE_DATA;
+    case Value::Kind::Map:
+      return SUPPLE_MAP;
     case Value::Kind::None:
       break;
   }
@@ -82,6 +109,23 @@ supple_error* supple_value_view(const supple_value* value, DLTensor* view) {
     *required(view, "the view") = {.device = {kDLCPU, 0}};
     *view = vm::dlpack_view(required(value, "the value")->value.tensor());
   });
+}
+
+const int64_t* supple_value_shape(const supple_value* value, size_t* rank) {
+  const bool is_tensor = value->value.kind() == Value::Kind::Tensor;
+  *rank = is_tensor ? value->value.tensor().shape().size() : 0;
+  return is_tensor ? value->value.tensor().shape().data() : nullptr;
+}
+
+const char* supple_value_string(const supple_value* value, size_t position, size_t* length) {
+  std::string_view text;
+  if (value->value.kind() == Value::Kind::Tensor) {
+    const Tensor& tensor = value->value.tensor();
+    if (tensor.dtype() == DType::String && std::cmp_less(position, tensor.size()))
+      text = tensor.string(static_cast<int64_t>(position));
+  }
+  if (length != nullptr) *length = text.size();
+  return text.data();
 }
 
 supple_error* supple_value_to_dlpack(const supple_value* value, DLManagedTensor** tensor) {

@@ -1,5 +1,6 @@
 // Copies of the caller's tensors and values between the host and a device.
 
+#include "supple/error.h"
 #include "supple/value.h"
 #include "vm/cuda/context.h"
 #include "vm/host/boundary.h"
@@ -17,6 +18,8 @@ Value with_contents_on_host(const Value& value, std::vector<Value> children) {
       return Value::tuple(std::move(children));
     case Value::Kind::Data:
       return Value::data(value.constructor(), std::move(children));
+    case Value::Kind::Map:
+      return value;
     case Value::Kind::None:
       break;
   }
@@ -43,6 +46,7 @@ Tensor Tensor::to_host() const {
 
 Tensor Tensor::to_device(int number) const {
   if (device_ == number) return *this;
+  if (dtype_ == DType::String) throw Error("strings stay in the host's memory");
   const Tensor source = to_host();
   const Context& context = Context::of(number);
   const Current current(context);

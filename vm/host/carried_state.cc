@@ -34,8 +34,20 @@ Tensor resized(const Tensor& tensor, int64_t axis, int64_t length) {
   return {tensor.dtype(), std::move(shape), tensor.memory()};
 }
 
+Tensor prefix_of_strings(const Tensor& whole, int64_t axis, int64_t length) {
+  std::vector<int64_t> shape = whole.shape();
+  const int64_t step = byte_size(DType::U8, std::span(shape).subspan(axis + 1));
+  std::vector<std::string_view> kept;
+  for (int64_t i = 0; i < whole.size(); ++i) {
+    if (i / step % shape[axis] < length) kept.push_back(whole.string(i));
+  }
+  shape[axis] = length;
+  return Tensor::of_strings(std::move(shape), kept);
+}
+
 /// A copy of the first `length` positions along `axis`.
 Tensor prefix(const Tensor& whole, int64_t axis, int64_t length) {
+  if (whole.dtype() == DType::String) return prefix_of_strings(whole, axis, length);
   Tensor part = Tensor::empty(whole.dtype(), resized(whole, axis, length).shape());
   if (part.bytes() == 0) return part;
   const int64_t step = byte_size(whole.dtype(), std::span(whole.shape()).subspan(axis + 1));

@@ -25,6 +25,9 @@ std::string describe(const Value& value) {
       return str("a tuple of length ", count);
     case Value::Kind::Data:
       return str("constructor '", value.constructor(), "'");
+    case Value::Kind::Map:
+      return str("a map from ", value.elements()[0].tensor().dtype(), " to ",
+                 value.elements()[1].tensor().dtype());
     case Value::Kind::None:
       break;
   }
@@ -108,6 +111,9 @@ class Importer {
           refuse(value, type);
         }
         break;
+      case Kind::Map:
+        check_map(value, type);
+        break;
       case Kind::Data:
         parent.constructor = find_constructor(value, type);
         parent.types = constructors_of(signature_, type)[parent.constructor].fields;
@@ -138,6 +144,22 @@ class Importer {
     }
   }
 
+  void check_map(const Value& value, const ValueType& type) {
+    const auto dtype_of = [](const Value& part) { return part.tensor().dtype(); };
+    if (value.kind() != Value::Kind::Map ||
+        !std::ranges::equal(value.elements(), type.elements, {}, dtype_of, &ValueType::dtype)) {
+      refuse(value, type);
+    }
+    check_tensor(value.elements()[0], type.elements[0]);
+    const Tensor& keys = value.elements()[0].tensor();
+    const Held numbers(heap_, adopt(keys, keys.shape()));
+    const auto* first = reinterpret_cast<const int64_t*>(numbers.get().data);
+    std::vector sorted(first, first + keys.size());
+    std::ranges::sort(sorted);
+    if (std::ranges::adjacent_find(sorted) != sorted.end())
+      refuse(value, type, "a key is repeated");
+  }
+
   int32_t find_constructor(const Value& value, const ValueType& type) const {
     if (value.kind() != Value::Kind::Data) refuse(value, type);
     const auto& constructors = constructors_of(signature_, type);
@@ -155,6 +177,7 @@ class Importer {
   }
 
   Register adopt(const Tensor& tensor, std::span<const int64_t> shape) {
+    if (tensor.dtype() == DType::String) return number_strings(tensor, shape);
     if (tensor.device()) {
       const Held buffer(heap_, heap_.make_device_storage({}, tensor.data<std::byte>()));
       if (is_state_) as<StorageObject>(buffer.get()).state = &tensor.memory();
@@ -169,6 +192,14 @@ class Importer {
     const Register copy = heap_.make_tensor(tensor.dtype(), shape);
     std::copy_n(tensor.data<std::byte>(), tensor.bytes(), copy.data);
     return copy;
+  }
+
+  Register number_strings(const Tensor& tensor, std::span<const int64_t> shape) {
+    Held numbers(heap_, heap_.make_tensor(DType::String, shape));
+    auto* next = reinterpret_cast<int64_t*>(numbers.get().data);
+    for (int64_t i = 0, count = tensor.size(); i < count; ++i)
+      next[i] = heap_.strings().number_of(tensor.string(i));
+    return numbers.take();
   }
 
   [[noreturn]] void refuse(const Value& value, const ValueType& type,

@@ -19,8 +19,8 @@ void check_buffer(const Port& port, const Tensor& buffer) {
   const auto refuse = [&](const auto&... parts) {
     fail_at(str("output '", port.name, "'"), str(parts...));
   };
-  if (port.type.kind != ValueType::Kind::Tensor) {
-    refuse("only a tensor can have a buffer, and this is ", to_string(port.type));
+  if (port.type.kind != ValueType::Kind::Tensor || port.type.dtype == DType::String) {
+    refuse("only a tensor of numbers can have a buffer, and this is ", to_string(port.type));
   }
   if (buffer.dtype() != port.type.dtype) {
     refuse("expected a buffer of ", port.type.dtype, ", got one of ", buffer.dtype());
@@ -57,6 +57,7 @@ OutputBuffers::OutputBuffers(const Program& program, const RunOptions& request,
 
 void OutputBuffers::learn_shape(size_t output, std::span<const int64_t> shape) {
   if (output >= matched_.size() || matched_[output] != nullptr || state_.keeps(output)) return;
+  if (program_.signature.outputs[output].type.dtype == DType::String) return;
   std::optional<Tensor> buffer = request_.buffer_for(output, shape);
   if (!buffer) return;
   check_buffer(program_.signature.outputs[output], *buffer);

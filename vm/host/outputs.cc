@@ -3,6 +3,7 @@
 
 #include "format/shapes.h"
 #include "supple/error.h"
+#include "vm/cuda/device.h"
 #include "vm/cuda/outputs.h"
 #include "vm/host/boundary.h"
 
@@ -91,6 +92,11 @@ class Exporter {
       done_.emplace_back(convert_tensor(value));
       return;
     }
+    if (type.kind == Kind::Map ||
+        (type.kind == Kind::Sequence && type.elements[0].kind == Kind::Map)) {
+      done_.push_back(convert_maps(as<DataObject>(value).fields(), type.kind == Kind::Sequence));
+      return;
+    }
     Parent parent = {value, type.kind, type.elements};
     if (type.kind == Kind::Sequence || type.kind == Kind::Optional) {
       parent.count = as<SequenceObject>(value).length;
@@ -109,10 +115,39 @@ class Exporter {
     path_.push_back(parent);
   }
 
+  /// A sequence of maps has one vector of keys, and a row of values for each map.
+  Value convert_maps(std::span<const Register> parts, bool is_sequence) {
+    require(parts.size() == 2);
+    const Tensor keys = convert_tensor(parts[0]).to_host();
+    const Tensor values = convert_tensor(parts[1]).to_host();
+    if (!is_sequence) return Value::map(keys, values);
+    require(values.shape().size() == 2 && values.shape()[1] == keys.size());
+    const int64_t step = keys.size() * size_of(values.dtype());
+    std::vector<Value> maps(values.shape()[0]);
+    std::byte* row = values.data<std::byte>();
+    for (Value& map : maps) {
+      map = Value::map(keys, {values.dtype(), keys.shape(), {values.memory(), row}});
+      row += step;
+    }
+    return Value::sequence(std::move(maps));
+  }
+
+  Tensor convert_strings(Register value) {
+    const std::span<const int64_t> shape = as<TensorObject>(value).shape();
+    const int64_t bytes = byte_size(DType::String, shape);
+    const Held on_host(heap_,
+                       is_on_device(value) ? heap_.device()->to_host(value, bytes) : retain(value));
+    const auto* numbers = reinterpret_cast<const int64_t*>(on_host.get().data);
+    std::vector<std::string_view> strings(bytes / size_of(DType::String));
+    for (std::string_view& text : strings) text = heap_.strings().text_of(*numbers++);
+    return Tensor::of_strings({shape.begin(), shape.end()}, strings);
+  }
+
   Tensor convert_tensor(Register value) {
     auto& tensor = as<TensorObject>(value);
     const std::span<const int64_t> shape = tensor.shape();
     try {
+      if (tensor.type == DType::String) return convert_strings(value);
       if (buffer_ != nullptr) require_room(tensor, *buffer_, heap_);
       if (device_ && device_->concerns(value, buffer_, is_state_))
         return device_->convert(value, buffer_, is_state_);
@@ -160,7 +195,7 @@ class Exporter {
   }
 
   const Signature& signature_;
-  const Heap& heap_;
+  Heap& heap_;
   MemoryPool& memory_;
   std::optional<cuda::Outputs> device_;
   const Port* port_ = nullptr;

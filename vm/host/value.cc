@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <algorithm>
 #include "format/shapes.h"
 #include "supple/error.h"
 #include "vm/memory/system_memory.h"
@@ -12,7 +13,9 @@ Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<std::byt
     : dtype_(dtype),
       bytes_(vm::byte_size(dtype, shape)),
       shape_(std::move(shape)),
-      memory_(std::move(memory)) {}
+      memory_(std::move(memory)) {
+  if (dtype == DType::String) throw Error("a tensor of strings comes from Tensor::of_strings");
+}
 
 Tensor::Tensor(DType dtype, std::vector<int64_t> shape, std::shared_ptr<std::byte> memory,
                int device)
@@ -28,6 +31,36 @@ Tensor Tensor::empty(DType dtype, std::vector<int64_t> shape) {
 Tensor Tensor::borrow(DType dtype, std::vector<int64_t> shape, const void* data) {
   auto* first = static_cast<std::byte*>(const_cast<void*>(data));
   return {dtype, std::move(shape), {std::shared_ptr<void>(), first}};
+}
+
+/// The memory has an offset for each string and one for the end, and then their bytes and NULs.
+Tensor Tensor::of_strings(std::vector<int64_t> shape, std::span<const std::string_view> strings) {
+  const int64_t count = std::ssize(strings);
+  if (vm::byte_size(DType::String, shape) != count * size_of(DType::String)) {
+    throw Error(
+        str(count, " strings do not fill a tensor of ", vm::describe(DType::String, shape)));
+  }
+  int64_t end = (count + 1) * size_of(DType::I64);
+  int64_t bytes = end;
+  for (const std::string_view text : strings) bytes += std::ssize(text) + 1;
+  Tensor made(DType::I64, std::move(shape), empty(DType::U8, {bytes}).memory());
+  made.dtype_ = DType::String;
+  auto* offset = made.data<int64_t>();
+  for (const std::string_view text : strings) {
+    *offset++ = end;
+    *std::ranges::copy(text, made.data<char>() + end).out = '\0';
+    end += std::ssize(text) + 1;
+  }
+  *offset = end;
+  return made;
+}
+
+std::string_view Tensor::string(int64_t position) const {
+  if (dtype_ != DType::String || position < 0 || position >= bytes_ / int64_t{sizeof(int64_t)}) {
+    throw Error(str(vm::describe(dtype_, shape_), " has no string at position ", position));
+  }
+  const int64_t* offsets = data<int64_t>() + position;
+  return {data<char>() + offsets[0], data<char>() + offsets[1] - 1};
 }
 
 struct Value::Node {
@@ -62,6 +95,20 @@ Value Value::tuple(std::vector<Value> fields) { return {Kind::Tuple, "", std::mo
 
 Value Value::data(std::string constructor, std::vector<Value> fields) {
   return {Kind::Data, std::move(constructor), std::move(fields)};
+}
+
+Value Value::map(Tensor keys, Tensor values) {
+  if (keys.shape().size() != 1 || keys.shape() != values.shape() || keys.device() ||
+      values.device()) {
+    throw Error(str("a map needs two vectors of one length in the host's memory, and has the keys ",
+                    vm::describe(keys.dtype(), keys.shape()), " and the values ",
+                    vm::describe(values.dtype(), values.shape())));
+  }
+  std::vector<Value> parts;
+  parts.reserve(2);
+  parts.emplace_back(std::move(keys));
+  parts.emplace_back(std::move(values));
+  return {Kind::Map, "", std::move(parts)};
 }
 
 Value::Kind Value::kind() const {

@@ -96,6 +96,9 @@ std::vector<Value> VM::State::run(vm::Machine& machine, const std::map<std::stri
   carried.recover();
   if (profiler) profiler->begin_run();
   heap.memory().begin_run();
+  // Nothing of one request stays for the next, however the run ends.
+  const std::unique_ptr<vm::RunStrings, decltype([](auto* own) { own->clear(); })> strings(
+      &heap.strings());
   if (options.memory_limit > 0) heap.memory().set_limit(options.memory_limit, carried.bytes(false));
 
   const Signature& signature = program.signature;
@@ -163,6 +166,7 @@ Value VM::state(const std::string& input) const {
     state_->carried.recover();
     // A heap of its own keeps the copy clear of the memory limit.
     vm::Heap heap(false, state_->options.allocator);
+    heap.strings().start_from(state_->program.strings);
     vm::HeldList borrowed(heap);
     const Port& port = signature.outputs[*output];
     const Value on_host = state_->carried.dense(number);

@@ -86,6 +86,8 @@ Interpreter::Interpreter(const Program& program, const Code& code, Heap& heap,
       services_(heap.memory(), thread_config) {
   services_.use_device(heap.device());
   services_.random = &random;
+  services_.strings = &heap.strings();
+  heap.strings().start_from(program.strings);
   check_operators(program.custom_calls, operators);
   for (const CustomCall& call : program.custom_calls) {
     custom_callers_.emplace_back(call, operators, heap);
@@ -199,7 +201,7 @@ inline void Interpreter::match_shape(const Op& op, Register tensor, int64_t* s) 
   for (const int32_t slot : op.slots()) s[slot] = *dim++;
 }
 
-inline void Interpreter::call_kernel(const Op& op, const Register* r, const int64_t* s) {
+inline void Interpreter::run_kernel(const Op& op, const Register* r, const int64_t* s) {
   int64_t* next = scalars_.data();
   for (const int32_t number : op.registers()) *next++ = reinterpret_cast<int64_t>(r[number].data);
   for (const int32_t slot : op.slots()) *next++ = s[slot];
@@ -211,7 +213,13 @@ inline void Interpreter::call_kernel(const Op& op, const Register* r, const int6
     if (op.opcode == Opcode::CallDeviceKernel) heap_.device()->wait();
     profiler_->record(op, {next - op.slot_count, next}, start);
   }
-  if (services_.status != 0) fail_kernel(op);
+}
+
+void Interpreter::run_routine(const Op& op, const Register* r, const int64_t* s) try {
+  services_.routine_site = op.site;
+  run_kernel(op, r, s);
+} catch (const Error& error) {
+  fail_at(program_.sites[op.site].origin, error);
 }
 
 Register Interpreter::call_custom(const Op& op, const Register* r, const int64_t* s) {
@@ -288,12 +296,13 @@ Register Interpreter::execute(const Op* op, StopCheck& stop) {
         [[fallthrough]];
       case Opcode::CallKernel:
         stop.check();
-        call_kernel(*op, r, s);
+        run_kernel(*op, r, s);
+        if (services_.status != 0) fail_kernel(*op);
         break;
       case Opcode::CallRoutine:
         stop.check();
-        services_.routine_site = op->site;
-        call_kernel(*op, r, s);
+        run_routine(*op, r, s);
+        if (services_.status != 0) fail_kernel(*op);
         break;
       case Opcode::CallCustom:
         stop.check_now();

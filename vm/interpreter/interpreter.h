@@ -56,7 +56,8 @@ class Interpreter {
   /// What an instruction gives that loads, allocates or moves a buffer of the device.
   Register place(const Op& op, const Register* r, const int64_t* s);
   void match_shape(const Op& op, Register tensor, int64_t* s) const;
-  void call_kernel(const Op& op, const Register* r, const int64_t* s);
+  void run_kernel(const Op& op, const Register* r, const int64_t* s);
+  void run_routine(const Op& op, const Register* r, const int64_t* s);
   Register call_custom(const Op& op, const Register* r, const int64_t* s);
   [[noreturn]] void fail_kernel(const Op& op);
 

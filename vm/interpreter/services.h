@@ -18,6 +18,7 @@ class Device;
 }
 
 class RandomSeries;
+class RunStrings;
 
 /// The `Context` that a VM gives to its kernels.
 class Services : public Context {
@@ -41,6 +42,7 @@ class Services : public Context {
   [[noreturn]] void throw_loop_failure() const;
 
   RandomSeries* random = nullptr;
+  RunStrings* strings = nullptr;
   int32_t routine_site = 0;  ///< Of the routine that is being called.
 
  private:

@@ -50,7 +50,7 @@ void transfer(auto& io, Is<ValueType> auto& type) {
   if (++io.type_depth > kDeepestType) throw Error("a type is nested too deeply");
   io(type.kind, type.dtype, type.shape, type.elements, type.name);
   --io.type_depth;
-  require_known(type.kind <= ValueType::Kind::Data, "kind of type", type.kind);
+  require_known(type.kind <= ValueType::Kind::Map, "kind of type", type.kind);
   require_known(type.dtype);
 }
 
@@ -118,6 +118,11 @@ void transfer(auto& io, Is<Cache> auto& cache) {
 
 void transfer(auto& io, Is<Derivation> auto& derivation) {
   io(derivation.result, derivation.source, derivation.matrix, derivation.length);
+}
+
+void transfer(auto& io, Is<StringTable> auto& table) {
+  io(table.seed, table.bytes, table.ends, table.slots);
+  if (!table.is_sound()) throw Error("the file is damaged: its table of strings is not whole");
 }
 
 void transfer(auto& io, Is<Placement> auto& placement) {
@@ -194,8 +199,9 @@ class Reader {
     }
   }
 
-  template <typename T>
-  void get(std::vector<T>& list) {
+  template <typename T, typename Allocator>
+  void get(std::vector<T, Allocator>& list) {
+    list.clear();
     for (auto count = next<uint32_t>(); count > 0; --count) get(list.emplace_back());
   }
 
@@ -204,7 +210,10 @@ class Reader {
     if (next<uint8_t>() != 0) value = next<T>();
   }
 
-  void get(std::string& text) { text = take(next<uint32_t>()); }
+  template <typename Allocator>
+  void get(std::basic_string<char, std::char_traits<char>, Allocator>& text) {
+    text = take(next<uint32_t>());
+  }
 
   template <typename T>
   void get(std::map<std::string, T>& map) {
@@ -281,6 +290,7 @@ void save_program(const Program& program, const FileSink& sink) {
   if (program.reservations) write(Section::Reservations, *program.reservations);
   if (!program.caches.empty()) write(Section::Caches, program.caches);
   if (!program.derivations.empty()) write(Section::Derivations, program.derivations);
+  if (program.strings.size() > 1) write(Section::Strings, program.strings);
   write_sections(sections, sink);
 }
 
@@ -300,6 +310,7 @@ Program load_program(const FileContent& file) {
     read(Section::Reservations, program.reservations.emplace());
   if (sections.contains(Section::Caches)) read(Section::Caches, program.caches);
   if (sections.contains(Section::Derivations)) read(Section::Derivations, program.derivations);
+  if (sections.contains(Section::Strings)) read(Section::Strings, program.strings);
 
   const std::string_view weights = sections.at(Section::Weights);
   for (auto& [type, shape, offset] : placements) {

@@ -29,6 +29,7 @@ enum class Section : uint32_t {
   Reservations,
   Caches,
   Derivations,
+  Strings,
 };
 
 /// The content of each section, in pieces so that weights need no copy.

@@ -63,7 +63,7 @@ void verify_custom_call(const Program& program, const Instruction& instruction) 
 void verify_element_type(const Instruction& instruction) {
   const std::optional<DType> type = dtype_numbered(instruction.index);
   if (!type) throw Error(str("element type ", instruction.index, " is unknown"));
-  if (instruction.opcode == Opcode::MatchValues && is_float(*type)) {
+  if (instruction.opcode == Opcode::MatchValues && (is_float(*type) || type == DType::String)) {
     throw Error(str("slots cannot hold ", *type));
   }
 }
@@ -132,6 +132,11 @@ void verify_type(const Signature& signature, const ValueType& type) {
   using Kind = ValueType::Kind;
   if ((type.kind == Kind::Sequence || type.kind == Kind::Optional) && type.elements.size() != 1) {
     throw Error("a sequence or an optional must have one element type");
+  }
+  const auto is_tensor = [](const ValueType& part) { return part.kind == Kind::Tensor; };
+  if (type.kind == Kind::Map &&
+      (type.elements.size() != 2 || !std::ranges::all_of(type.elements, is_tensor))) {
+    throw Error("a map must have the types of its keys and its values");
   }
   if (type.kind == Kind::Data &&
       std::ranges::count(signature.data_types, type.name, &DataDefinition::name) != 1) {

@@ -7,6 +7,7 @@
 
 #include "vm/memory/memory_pool.h"
 #include "vm/memory/object.h"
+#include "vm/memory/run_strings.h"
 
 namespace supple::vm {
 
@@ -23,6 +24,7 @@ class Heap {
       : memory_(checked, std::move(host)) {}
 
   MemoryPool& memory() { return memory_; }
+  RunStrings& strings() { return strings_; }
 
   /// Tells `profiler` of each storage that is made or destroyed from now on.
   void report_to(Profiler* profiler) { profiler_ = profiler; }
@@ -75,6 +77,7 @@ class Heap {
   void destroy(Object* object);
 
   MemoryPool memory_;
+  RunStrings strings_{memory_};
   Profiler* profiler_ = nullptr;
   cuda::Device* device_ = nullptr;
 };

@@ -6,10 +6,14 @@
 #include "format/abi.h"
 #include "format/bytecode.h"
 
-/// The `Routine`s. They follow the convention of generated kernels, and allocate only scratch.
+/// The `Routine`s. They follow the convention of generated kernels, and allocate only scratch and
+/// strings. Outside a parallel loop they may throw `Error`.
 namespace supple::vm {
 
 Kernel routine_kernel(Routine routine);
+
+class RunStrings;
+RunStrings& strings_of(Context* context);
 
 int64_t top_k(const int64_t* arguments, Context* context);
 int64_t non_zero(const int64_t* arguments, Context* context);
@@ -20,6 +24,13 @@ int64_t spectrum(const int64_t* arguments, Context* context);
 int64_t determinant(const int64_t* arguments, Context* context);
 int64_t inverse(const int64_t* arguments, Context* context);
 int64_t random_key(const int64_t* arguments, Context* context);
+int64_t join_strings(const int64_t* arguments, Context* context);
+int64_t print_numbers(const int64_t* arguments, Context* context);
+int64_t parse_numbers(const int64_t* arguments, Context* context);
+int64_t count_pieces(const int64_t* arguments, Context* context);
+int64_t split_strings(const int64_t* arguments, Context* context);
+int64_t translate_strings(const int64_t* arguments, Context* context);
+int64_t rank_strings(const int64_t* arguments, Context* context);
 
 /// The buffer whose address is `argument`.
 template <typename T>

@@ -66,6 +66,8 @@ class Key {
     for (const auto& [name, tensor] : initializers) {
       if (tensor.device()) throw Error("a tensor on a device cannot be hashed");
       add({tensor.data<char>(), static_cast<size_t>(tensor.bytes())});
+      for (int64_t i = 0; tensor.dtype() == DType::String && i < tensor.size(); ++i)
+        add(tensor.string(i));
     }
   }
 

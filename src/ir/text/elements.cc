@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "ir/limits.h"
+#include "ir/text/spelling.h"
 
 namespace supple::ir::text {
 namespace {
@@ -70,9 +71,11 @@ std::optional<uint64_t> element_bits(DType type, std::string_view text) {
   return static_cast<uint64_t>(*value) & mask_of(type);
 }
 
-uint64_t read_element(Cursor& cursor, DType type) {
+uint64_t read_element(Cursor& cursor, DType type, vm::StringTable& strings) {
   const Token& first = cursor.peek();
   if (cursor.at("...")) fail_at(first, "this constant was printed without its elements");
+  if (type == DType::String)
+    return strings.add(cursor.expect(Token::Kind::String, "a string in quotes").text);
   std::string text = cursor.accept("-") ? "-" : "";
   if (!cursor.at(Token::Kind::Number) && !cursor.at(Token::Kind::Word)) cursor.expected("a number");
   text += cursor.next().text;
@@ -84,7 +87,8 @@ uint64_t read_element(Cursor& cursor, DType type) {
 
 }  // namespace
 
-void print_elements(std::ostream& out, const Node& constant, int64_t limit) {
+void print_elements(std::ostream& out, const Node& constant, const vm::StringTable& strings,
+                    int64_t limit) {
   const TensorType& type = constant.tensor();
   const auto count = product(type.shape).constant();
   if (!count || *count > limit) {
@@ -96,16 +100,18 @@ void print_elements(std::ostream& out, const Node& constant, int64_t limit) {
   for (int64_t i = 0; i < *count; ++i) {
     uint64_t bits = 0;
     std::memcpy(&bits, constant.as<Constant>()->data.get() + i * size, size);
-    out << (i > 0 ? ", " : "") << element_text(type.dtype, bits);
+    out << (i > 0 ? ", " : "")
+        << (type.dtype == DType::String ? quote(strings[static_cast<int64_t>(bits)])
+                                        : element_text(type.dtype, bits));
   }
   out << '}';
 }
 
-Var read_elements(Cursor& cursor, const TensorType& type) {
+Var read_elements(Cursor& cursor, const TensorType& type, vm::StringTable& strings) {
   const Token& opener = cursor.peek();
   cursor.expect("{");
   std::vector<uint64_t> elements;
-  cursor.items_until("}", [&] { elements.push_back(read_element(cursor, type.dtype)); });
+  cursor.items_until("}", [&] { elements.push_back(read_element(cursor, type.dtype, strings)); });
 
   const int64_t size = size_of(type.dtype);
   const int64_t count = *byte_size(type).constant() / size;

@@ -9,9 +9,10 @@
 namespace supple::ir::text {
 
 /// Prints "{...}" where there are more than `limit`.
-void print_elements(std::ostream& out, const Node& constant, int64_t limit);
+void print_elements(std::ostream& out, const Node& constant, const vm::StringTable& strings,
+                    int64_t limit);
 
 /// Reads a constant of `type`, whose dims are numbers. A single element fills the whole tensor.
-Var read_elements(Cursor& cursor, const TensorType& type);
+Var read_elements(Cursor& cursor, const TensorType& type, vm::StringTable& strings);
 
 }  // namespace supple::ir::text

@@ -19,7 +19,8 @@ Var read_constant(Source& source) {
   if (!tensor || !std::ranges::all_of(tensor->shape, is_number)) {
     fail_at(first, "the dims of a constant must be numbers, but its type is ", type);
   }
-  return located_at(first, [&] { return read_elements(source.cursor, *tensor); });
+  return located_at(first,
+                    [&] { return read_elements(source.cursor, *tensor, *source.module.strings); });
 }
 
 Var BodyReader::expression(Context context) {

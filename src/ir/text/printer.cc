@@ -68,7 +68,7 @@ class Printer {
       return;
     }
     type(var->type);
-    print_elements(out_ << ' ', *var, options_.max_constant_elements);
+    print_elements(out_ << ' ', *var, *module_.strings, options_.max_constant_elements);
   }
 
   void values(const std::vector<Var>& vars, const char* closer = ")") {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "onnx/operators/common.h"
+#include "ops/strings.h"
 
 namespace supple::importer {
 namespace {
@@ -72,6 +73,9 @@ Tensor convert(const Node& node, const Tensor& x, DType type) {
   const bool saturates = node.flag("saturate", true);
   const std::string mode = node.option("round_mode", {"up", "down", "nearest"});
   if (x.dtype() == type) return x;
+  if (type == DType::String) return print_numbers(x);
+  if (x.dtype() == DType::String)
+    return convert(node, parse_numbers(x, is_float(type) ? DType::F64 : type), type);
   if (type == DType::F8E8M0) return to_exponent(x, mode, saturates);
   if (const auto limit = saturation_limit(type); limit && saturates) {
     const Tensor wide = cast(x, x.dtype() == DType::F64 ? DType::F64 : DType::F32);

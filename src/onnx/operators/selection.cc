@@ -22,7 +22,8 @@ Results import_top_k(const Node& node) {
 
 Results import_non_zero(const Node& node) {
   const Tensor x = node.input(0);
-  const Tensor offsets = unsqueeze(nonzero(flattened(cast(x, DType::Bool))), {0});
+  const Tensor offsets = unsqueeze(
+      nonzero(flattened(x.dtype() == DType::String ? !equal(x, 0) : cast(x, DType::Bool))), {0});
   if (x.rank() == 0) return slice(offsets, 0, 0, 0);
   std::vector<Tensor> coordinates(x.rank(), offsets);
   for (int64_t axis = x.rank() - 1; axis > 0; --axis) {

@@ -5,6 +5,7 @@
 
 #include "onnx/operators/common.h"
 #include "ops/definition.h"
+#include "ops/strings.h"
 
 namespace supple::importer {
 namespace {
@@ -23,9 +24,8 @@ Results import_constant(const Node& node) {
   if (node.has("value_float")) return ops::scalar(builder, DType::F32, node.real("value_float"));
   if (node.has("value_ints")) return vector_of(builder, DType::I64, node.integers("value_ints"));
   if (node.has("value_floats")) return vector_of(builder, DType::F32, node.reals("value_floats"));
-  if (node.has("value_string") || node.has("value_strings")) {
-    throw Unsupported("the element type string is not supported");
-  }
+  if (node.has("value_string")) return ops::string(builder, node.text("value_string"));
+  if (node.has("value_strings")) return ops::strings(builder, node.texts("value_strings"));
   return node.constant(node.has("sparse_value") ? "sparse_value" : "value");
 }
 

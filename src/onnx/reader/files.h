@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "format/string_table.h"
 #include "supple/value.h"
 
 namespace supple::importer {
@@ -47,7 +48,7 @@ void refuse_lfs_pointer(std::string_view bytes, const std::string& what);
 /// Whether the location of external data, as it is spelled, lies within the model's folder.
 bool stays_in_folder(const std::string& location);
 
-/// The weights that are not in a model: in files beside it, or in the host's memory.
+/// What a model's tensors refer to: weights in files beside it or in the host's memory, and text.
 class ExternalData {
  public:
   /// A model without a path has no such files.
@@ -57,6 +58,8 @@ class ExternalData {
 
   std::map<std::string, supple::Tensor> initializers;  ///< They replace the model's own.
   bool lends = false;  ///< They outlive all that is read, so they need not be copied.
+  /// The text of string tensors, whose elements are its numbers.
+  std::shared_ptr<vm::StringTable> strings = std::make_shared<vm::StringTable>();
 
   /// Valid until the next call. Throws `Error` unless `location` is inside the model's folder and
   /// has that many bytes.

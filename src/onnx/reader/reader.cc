@@ -52,18 +52,38 @@ ValueType read_tensor_type(const TensorType& tensor) {
   return type;
 }
 
+ValueType read_map_type(const onnx::TypeProto::Map& map) {
+  const onnx::TypeProto& value = map.value_type();
+  ValueType keys{.dtype = element_type(map.key_type()), .shape = std::vector<Axis>(1)};
+  if (!value.has_tensor_type() || (keys.dtype != DType::I64 && keys.dtype != DType::String))
+    throw Unsupported("a map must be from int64 or string to numbers or strings");
+  ValueType values = keys;
+  values.dtype = element_type(value.tensor_type().elem_type());
+  return {.kind = ValueType::Kind::Map, .elements = {keys, values}};
+}
+
+ValueType read_type(const onnx::TypeProto& type);
+
+ValueType read_element_type(const onnx::TypeProto& type) {
+  if (type.has_map_type())
+    throw Unsupported("a map within a sequence or an optional is not supported");
+  return read_type(type);
+}
+
 ValueType read_type(const onnx::TypeProto& type) {
   switch (type.value_case()) {
     case onnx::TypeProto::kTensorType:
       return read_tensor_type(type.tensor_type());
     case onnx::TypeProto::kSequenceType:
       return {.kind = ValueType::Kind::Sequence,
-              .elements = {read_type(type.sequence_type().elem_type())}};
+              .elements = {read_element_type(type.sequence_type().elem_type())}};
     case onnx::TypeProto::kOptionalType:
       return {.kind = ValueType::Kind::Optional,
-              .elements = {read_type(type.optional_type().elem_type())}};
+              .elements = {read_element_type(type.optional_type().elem_type())}};
+    case onnx::TypeProto::kMapType:
+      return read_map_type(type.map_type());
     default:
-      throw Unsupported("only tensors, sequences and optionals are supported");
+      throw Unsupported("only tensors, sequences, optionals and maps are supported");
   }
 }
 
@@ -98,10 +118,9 @@ class Reader {
                        std::optional<std::string_view> raw = {}) {
     attempt("initializer '" + tensor.name() + "'", [&] {
       const auto given = external_.initializers.find(tensor.name());
-      graph.initializers[tensor.name()] =
-          given == external_.initializers.end()
-              ? read_tensor(tensor, external_, raw)
-              : replace_tensor(tensor, given->second, external_.lends);
+      graph.initializers[tensor.name()] = given == external_.initializers.end()
+                                              ? read_tensor(tensor, external_, raw)
+                                              : replace_tensor(tensor, given->second, external_);
     });
   }
 
@@ -282,6 +301,7 @@ Model read_model(std::string_view bytes, const std::string& what, ExternalData& 
   }
   for (const auto& info : graph.value_info()) model.annotations.push_back(read_annotation(info));
   read_called_functions(*proto.mutable_functions(), reader, model);
+  model.strings = external.strings;
   model.ir_version = proto.ir_version();
   model.opsets = with_missing_domains(read_opsets(proto.opset_import()));
   model.metadata = read_metadata(proto, graph);

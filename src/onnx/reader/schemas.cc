@@ -83,6 +83,32 @@ onnx::TypeProto write_type(const ir::Var& value) {
   return proto;
 }
 
+bool holds_strings(const ir::Var& value) {
+  if (!value) return false;
+  const auto* sequence = value->type.as<ir::SequenceType>();
+  const ir::Type& type = sequence && sequence->is_optional ? sequence->element[0] : value->type;
+  if (const auto* any = type.as<ir::AnyRankType>()) return any->dtype == DType::String;
+  return type.as<ir::TensorType>() && type.as<ir::TensorType>()->dtype == DType::String;
+}
+
+/// A formula would take strings for their numbers, so only an input that ONNX lists may have them.
+void refuse_strings(const onnx::OpSchema* schema, const NodeDefinition& node,
+                    const Values& inputs) {
+  // ONNX Runtime compares strings in any opset.
+  if (node.domain.empty() && node.op_type == "Equal") return;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (!holds_strings(inputs[index])) continue;
+    if (schema != nullptr && !schema->inputs().empty()) {
+      const auto& types = schema->inputs()[std::min(index, schema->inputs().size() - 1)].GetTypes();
+      if (std::ranges::any_of(types, [](const auto* type) {
+            return type->find("tensor(string)") != std::string::npos;
+          }))
+        continue;
+    }
+    throw Error(str("input ", index, " ('", node.inputs[index], "') must not hold strings"));
+  }
+}
+
 /// What ONNX sees of a node while it builds a body for it.
 class NotingContext : public onnx::FunctionBodyBuildContextImpl {
  public:
@@ -132,6 +158,7 @@ bool changes_between(const std::string& op_type, int older, int newer) {
 void check_schema(const NodeDefinition& node, int opset, const Attributes& attributes,
                   const Values& inputs) {
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type, opset, node.domain);
+  refuse_strings(schema, node, inputs);
   if (schema == nullptr) return;
   const auto lacks = [&](const std::string& what) {
     return str("in opset ", opset, ", ", node.op_type, " has no ", what);

@@ -96,6 +96,13 @@ void unpack(std::string_view packed, DType type, int64_t count, std::byte* out) 
   }
 }
 
+ir::Var make_strings(const Sizes& sizes, vm::StringTable& strings, const auto& text_at) {
+  std::vector<int64_t> numbers(count_elements(sizes));
+  for (int64_t i = 0; i < std::ssize(numbers); ++i) numbers[i] = strings.add(text_at(i));
+  return ir::make_constant({DType::String, Shape(sizes.begin(), sizes.end())},
+                           std::as_bytes(std::span(numbers)));
+}
+
 const std::byte* data_of(const ir::Var& constant) {
   return constant->as<ir::Constant>()->data.get();
 }
@@ -105,7 +112,6 @@ const std::byte* data_of(const ir::Var& constant) {
 DType element_type(int64_t number) {
   if (const std::optional<DType> type = dtype_numbered(number)) return *type;
   std::string name = str("number ", number);
-  if (number == onnx::TensorProto::STRING) name = "string";
   if (number == onnx::TensorProto::COMPLEX64) name = "complex64";
   if (number == onnx::TensorProto::COMPLEX128) name = "complex128";
   if (number == onnx::TensorProto::FLOAT6E2M3) name = "float6_e2m3";
@@ -117,6 +123,13 @@ ir::Var read_tensor(const onnx::TensorProto& tensor, ExternalData& external,
                     std::optional<std::string_view> raw) {
   const DType type = element_type(tensor.data_type());
   const int64_t count = count_elements(tensor.dims());
+  if (type == DType::String) {
+    if (tensor.string_data_size() != count)
+      throw Error(
+          str("it lists ", tensor.string_data_size(), " strings, but its shape needs ", count));
+    return make_strings(tensor.dims(), *external.strings,
+                        [&](int i) -> std::string_view { return tensor.string_data(i); });
+  }
   const size_t length = (count * info(type).bits + 7) / 8;
 
   std::string listed;
@@ -138,7 +151,7 @@ ir::Var read_tensor(const onnx::TensorProto& tensor, ExternalData& external,
 }
 
 ir::Var replace_tensor(const onnx::TensorProto& tensor, const supple::Tensor& given,
-                       bool may_share) {
+                       ExternalData& external) {
   const DType type = element_type(tensor.data_type());
   const int64_t count = count_elements(tensor.dims());
   if (given.dtype() != type || !std::ranges::equal(given.shape(), tensor.dims())) {
@@ -147,7 +160,10 @@ ir::Var replace_tensor(const onnx::TensorProto& tensor, const supple::Tensor& gi
                     Shape(given.shape().begin(), given.shape().end())));
   }
   if (given.device()) throw Error("its replacement must be in the host's memory");
-  if (may_share && type != DType::Bool && count > 0)
+  if (type == DType::String)
+    return make_strings(tensor.dims(), *external.strings,
+                        [&](int64_t i) { return given.string(i); });
+  if (external.lends && type != DType::Bool && count > 0)
     return make_constant(type, tensor.dims(), given.memory());
 
   const std::shared_ptr<std::byte> data = ir::allocate_constant(given.bytes());

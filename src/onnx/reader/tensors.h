@@ -20,9 +20,9 @@ DType element_type(int64_t number);
 ir::Var read_tensor(const onnx::TensorProto& tensor, ExternalData& external,
                     std::optional<std::string_view> raw = {});
 
-/// `given` as a constant, in place of `tensor`. If `may_share`, it need not be a copy.
+/// `given` as a constant, in place of `tensor`.
 ir::Var replace_tensor(const onnx::TensorProto& tensor, const supple::Tensor& given,
-                       bool may_share);
+                       ExternalData& external);
 
 /// `tensor` as a dense constant.
 ir::Var read_tensor(const onnx::SparseTensorProto& tensor, ExternalData& external);

@@ -34,6 +34,14 @@ bool widens_weights(const Var& var) {
   return is_half(cast->operands[0]->tensor().dtype);
 }
 
+/// The strings of one run mean nothing in another.
+bool involves_strings(const Var& var) {
+  const auto holds_strings = [](const Var& value) {
+    return value->tensor().dtype == DType::String;
+  };
+  return holds_strings(var) || std::ranges::any_of(operands(var->expr), holds_strings);
+}
+
 struct Plan {
   std::vector<Var> computed;  ///< In program order.
   std::vector<Var> results;   ///< Those that something unfolded uses.
@@ -58,7 +66,7 @@ Plan plan(const ir::Module& module) {
   Constants constants;
   ir::ValueMap<Var, int64_t> source_bytes;  // Of each value that can be folded.
   for (const Var& var : bindings) {
-    if (!constants.contains(var)) continue;
+    if (!constants.contains(var) || involves_strings(var)) continue;
     int64_t largest = 0;
     const auto is_ready = [&](const Var& operand) {
       if (operand->as<ir::Constant>()) source_bytes.emplace(operand, bytes_of(operand));

@@ -112,7 +112,8 @@ bool has_positions(const Var& member) {
 }
 
 /// With `hides_positions`, the constant starts of slices and inserts become parameters too.
-Outline make_outline(const Group& group, const ir::Facts& facts, bool hides_positions) {
+Outline make_outline(const Group& group, const ir::Facts& facts,
+                     std::shared_ptr<vm::StringTable> strings, bool hides_positions) {
   const std::vector<Var>& members = group.members;
   const ir::Block body{members, members.back()};
   const ops::Definition& last = ops::definition(*body.result->as<ir::Apply>());
@@ -192,7 +193,7 @@ Outline make_outline(const Group& group, const ir::Facts& facts, bool hides_posi
   function.dims = ops::joined(function.dims, abstraction.parameters);
   call.dims = ops::joined(call.dims, abstraction.arguments);
 
-  ir::Module alone;
+  ir::Module alone{.strings = std::move(strings)};
   alone.functions[function.name] = function;
   return {std::move(function), std::move(call), ir::print(alone)};
 }
@@ -201,9 +202,9 @@ Outline make_outline(const Group& group, const ir::Facts& facts, bool hides_posi
 
 ir::Call Outliner::outline(const Group& group, const ir::Facts& facts) {
   const std::vector<Var>& members = group.members;
-  Outline made = make_outline(group, facts, /*hides_positions=*/false);
+  Outline made = make_outline(group, facts, module_.strings, /*hides_positions=*/false);
   if (!names_.contains(made.text) && std::ranges::any_of(members, has_positions)) {
-    Outline general = make_outline(group, facts, /*hides_positions=*/true);
+    Outline general = make_outline(group, facts, module_.strings, /*hides_positions=*/true);
     if (++alike_[general.text] > kMostAlike) made = std::move(general);
   }
   const auto [entry, is_new] = names_.emplace(std::move(made.text), "");

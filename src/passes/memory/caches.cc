@@ -27,6 +27,7 @@ Var sole_input(const Var& var, const ir::ValueMap<const ir::Node*, int>& uses) {
 /// How `var` writes to its first operand, if it does. A concatenation of a fixed length is no
 /// cache.
 std::optional<OverwriteAttributes> as_write(const Var& var) {
+  if (!var->as<ir::Apply>() || var->tensor().dtype == DType::String) return std::nullopt;
   const auto concat = kConcat.match(var);
   if (!concat) return kOverwrite.match(var);
   if (operands(var->expr).size() != 2 || operand(var, 0)->tensor().shape[concat->axis].constant())

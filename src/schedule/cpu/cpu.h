@@ -43,6 +43,7 @@ inline constexpr int kDepthwiseBlock = 8;
 void with_depthwise(const Kernel& kernel, const ScheduleUser& use);
 
 void write_procedure(const Kernel& kernel);
+void write_trees(const Kernel& kernel);
 
 /// Gives the helper for a link of a chain. Its scalars are the link's dims, then a `Band`.
 using LinkScheduler = std::function<kernel::Function(const ir::Function& link)>;

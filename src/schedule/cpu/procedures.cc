@@ -99,6 +99,7 @@ void scatter_rows(const Kernel& kernel) {
 void write_procedure(const Kernel& kernel) {
   const ir::Var& anchor = kernel.stage.anchor;
   if (!kernel.options.optimize) return write_plainly(kernel);
+  if (as_op(anchor, ops::kTrees)) return write_trees(kernel);
   if (as_op(anchor, ops::kCumulate)) return cumulate(kernel);
   as_op(anchor, ops::kScatter) && moves_rows(anchor) ? scatter_rows(kernel) : write_plainly(kernel);
 }
