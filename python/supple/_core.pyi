@@ -4,6 +4,7 @@ from typing import Any, TypeAlias, overload
 
 import numpy as np
 
+# The fields of `supple.Port`. Strings have the dtype `object`, and a map has none.
 _Port: TypeAlias = tuple[str, str, np.dtype[Any] | None, tuple[int | str | None, ...] | None, bool]
 _Call: TypeAlias = tuple[
     str, str, tuple[int, ...], float, float, tuple[str, ...], float, float, str, int

@@ -18,9 +18,9 @@ class Port:
 
     name: str
     type: str
-    """As error messages spell it, such as "float32[batch, 3]"."""
+    """As error messages spell it, such as "string[batch, 3]" or "map from int64 to float32"."""
     dtype: np.dtype[Any] | None
-    """None unless it is a tensor."""
+    """None unless it is a tensor. That of strings is `object`."""
     shape: tuple[int | str | None, ...] | None
     """Each axis's size, or if that varies its name or None. None unless the rank is fixed."""
     required: bool

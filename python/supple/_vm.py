@@ -109,7 +109,11 @@ class VM:
         """Returns the outputs by name, in the model's order. Other threads run meanwhile.
 
         A tensor is a NumPy array or scalar, or a DLPack producer; narrow types are `ml_dtypes`
-        arrays. A sequence is a list, an empty optional is None, and an algebraic value is a `Data`.
+        arrays. A sequence is a list, a map is a dict, an empty optional is None, and an algebraic
+        value is a `Data`. Strings come back as arrays of `str` objects, and are taken also as any
+        of NumPy's own strings, a `str` or nested lists. In an array of objects, what is neither
+        `str` nor `bytes` stands for what `str` makes of it.
+
         Inputs are never written, and outputs belong to the caller. Ctrl-C stops a run between two
         kernels. After any failure the VM is usable, and its state is as it was.
 
@@ -119,6 +123,7 @@ class VM:
                 receives it. The output is then a view of its start. All of it may be overwritten.
                 It is a NumPy array, or a DLPack producer on the VM's CUDA device. It may overlap no
                 input, except that a key/value cache's past may be the start of its present's.
+                Strings take none.
             timeout: Raises `DeadlineExceeded` after so many seconds, waiting for a turn included.
             should_stop: Asked at the start and every few milliseconds. True raises `Cancelled`.
             trim: Gives back the pooled memory that served the run, when that ends.

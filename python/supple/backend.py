@@ -10,9 +10,11 @@ from onnx.backend import base
 
 import supple
 from supple._arguments import StrPath
+from supple._types import STRING, holds_strings
 
 Model = onnx.ModelProto | StrPath | bytes
 
+_ML = onnx.defs.ONNX_ML_DOMAIN
 _COMPILE_OPTIONS = inspect.getfullargspec(supple.compile).kwonlyargs
 
 
@@ -29,7 +31,7 @@ class SuppleRep(base.BackendRep):
         """Returns the outputs in order; they can be indexed by name too.
 
         `inputs` is a mapping by name, a single array, or a list in the model's order. A short list
-        passes over the inputs that have an initializer.
+        passes over the inputs that have an initializer. A map is a dict within either of those.
         """
         if not isinstance(inputs, Mapping):
             inputs = self._named(inputs if isinstance(inputs, list | tuple) else [inputs])
@@ -88,10 +90,10 @@ class SuppleBackend(base.Backend):
             [_value_info(name, array) for name, array in arrays.items()],
             [onnx.ValueInfoProto(name=name) for name in node.output if name],
         )
-        newest = onnx.defs.onnx_opset_version()
+        newest = {"": onnx.defs.onnx_opset_version(), _ML: onnx.defs.onnx_ml_opset_version()}
         opsets = {
-            "": newest,
-            node.domain: kwargs.get("opset_version", 1 if node.domain else newest),
+            "": newest[""],
+            node.domain: kwargs.get("opset_version", newest.get(node.domain, 1)),
         }
         imports = [onnx.helper.make_opsetid(*opset) for opset in opsets.items()]
         model = onnx.helper.make_model(graph, opset_imports=imports)
@@ -99,7 +101,8 @@ class SuppleBackend(base.Backend):
 
 
 def _value_info(name: str, array: np.ndarray) -> onnx.ValueInfoProto:
-    element_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+    dtype = STRING if holds_strings(array.dtype) else array.dtype
+    element_type = onnx.helper.np_dtype_to_tensor_dtype(dtype)
     return onnx.helper.make_tensor_value_info(name, element_type, array.shape)
 
 

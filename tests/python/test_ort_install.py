@@ -187,16 +187,16 @@ def test_the_tools_write_what_they_write_without_it():
 
 
 def test_a_model_that_supple_refuses_is_not_run_by_onnx_runtime_instead():
-    graph = "g (float[n] x) => (string[n] y) { y = Cast<to = 8>(x) }"
-    onnx.save(parse(graph), "strings.onnx")
+    graph = 'g (string[n] x) => (bool[n] y) { y = RegexFullMatch<pattern = "a+">(x) }'
+    onnx.save(parse(graph), "regex.onnx")
     program = """
 supple.ort.install()
 import onnxruntime
 options = onnxruntime.SessionOptions()
 options.optimized_model_filepath = "optimized.onnx"
 try:
-    onnxruntime.InferenceSession("strings.onnx", options)
+    onnxruntime.InferenceSession("regex.onnx", options)
 except onnxruntime.capi._pybind_state.NotImplemented as error:
-    print("string" in str(error))
+    print("RegexFullMatch" in str(error))
 """
     assert python(program) == ["True"]

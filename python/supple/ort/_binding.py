@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from supple._types import described
 from supple.ort._errors import RuntimeFault, ValueFault
 from supple.ort._memory import require_cpu
-from supple.ort._value import OrtValue, array_at, described
+from supple.ort._value import OrtValue, array_at
 
 if TYPE_CHECKING:
     from supple.ort._session import InferenceSession
@@ -110,7 +111,7 @@ class IOBinding:
         copies = []
         for (name, destination), output in zip(self._destinations.items(), outputs, strict=True):
             if destination is None:
-                self._results[name] = OrtValue(output)
+                self._results[name] = self._runner.wrapped(name, output)
                 continue
             array, output = destination.numpy(), OrtValue(output).numpy()
             if (array.dtype, array.shape) != (output.dtype, output.shape):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from supple import Executable, Port
+from supple._types import dtype_named, map_types
 from supple.ort import _elements
 from supple.ort._outline import Outline, Shape
 
@@ -22,7 +23,7 @@ class NodeArg:
 
     name: str
     type: str
-    """Such as "tensor(float)" or "seq(tensor(int64))"."""
+    """Such as "tensor(float)", "seq(tensor(int64))" or "map(string,tensor(float))"."""
     shape: Shape
     """Each axis's size, or if that varies its name or None. Empty unless the rank is fixed."""
 
@@ -73,13 +74,15 @@ def _onnx_type(text: str) -> str:
     for prefix, wrapper in _WRAPPERS.items():
         if text.startswith(prefix):
             return f"{wrapper}({_onnx_type(text.removeprefix(prefix))})"
+    if types := map_types(text):
+        return _elements.map_type(*types)
     return _elements.tensor_type(text.partition("[")[0])
 
 
 def tensor_dtype(port: Port) -> np.dtype[Any] | None:
     """The element type of a tensor or of an optional tensor."""
     optional = re.match(r"optional (\w+)\[", port.type)
-    return _elements.named(optional[1]) if optional else port.dtype
+    return dtype_named(optional[1]) if optional else port.dtype
 
 
 def model_metadata(exe: Executable, graph_description: str) -> ModelMetadata:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from supple._types import dtype_named, holds_strings, name_of
 from supple.ort._errors import RuntimeFault
 
 # Types of less than a byte are missing: ONNX Runtime packs them, and NumPy does not.
@@ -28,6 +29,7 @@ _NAMES = {
     20: "float8_e5m2fnuz",
     24: "float8_e8m0fnu",
 }
+_STRING = 8
 _NUMBERS = {name: number for number, name in _NAMES.items()}
 _RESPELT = {
     "float32": "float",
@@ -37,23 +39,18 @@ _RESPELT = {
 }
 
 
-def named(name: str) -> np.dtype[Any]:
-    if name not in np.sctypeDict:
-        # It teaches NumPy the narrow types, and takes longer to import than most models to load.
-        import ml_dtypes  # noqa: F401
-    return np.dtype(name)
-
-
 def dtype_of(element_type: int | DTypeLike) -> np.dtype[Any]:
     """From ONNX's number for a type, or anything that NumPy takes for one."""
     if not isinstance(element_type, int):
         element_type = number_of(np.dtype(element_type))
     if element_type not in _NAMES:
         raise RuntimeFault(f"ONNX's element type {element_type} cannot be laid over plain memory")
-    return named(_NAMES[element_type])
+    return dtype_named(_NAMES[element_type])
 
 
 def number_of(dtype: np.dtype[Any]) -> int:
+    if holds_strings(dtype):
+        return _STRING
     if dtype.name not in _NUMBERS:
         raise RuntimeFault(f"the element type {dtype} cannot be laid over plain memory")
     return _NUMBERS[dtype.name]
@@ -62,3 +59,7 @@ def number_of(dtype: np.dtype[Any]) -> int:
 def tensor_type(name: str) -> str:
     """Such as "tensor(float)" for "float32"."""
     return f"tensor({_RESPELT.get(name, name.replace('_', ''))})"
+
+
+def map_type(keys: np.dtype[Any], values: np.dtype[Any]) -> str:
+    return f"map({name_of(keys)},{tensor_type(name_of(values))})"

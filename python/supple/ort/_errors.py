@@ -84,13 +84,17 @@ _UNSUPPORTED = r"parts of the model are not supported:"
 # whether operands that do not fit are `InvalidArgument` or `Fail`, so this follows each of them.
 _KINDS = {
     r"input '.*' is missing": ValueFault,
-    r"input '.*got an object of type": RuntimeFault,
+    # ONNX Runtime reads a dict as a map of floats, whose type may then be the wrong one.
+    r"input '.*': expected (?!map ).*got an object of type dict: pass": InvalidArgument,
+    r"input '.*map from (string .* of type int|int64 .* of type str)$": InvalidArgument,
+    r"input '.*got (a dict that holds )?an object of type": RuntimeFault,
     r"(unknown )?input '": InvalidArgument,
     r"cannot read '.*': No such file": NoSuchFile,
     r"cannot read '.*': Is a directory": InvalidProtobuf,
     rf"{_SOURCE} is empty": InvalidArgument,
     rf"{_SOURCE} (is not an ONNX|is truncated|is a Git LFS|names no)": InvalidProtobuf,
-    rf"{_UNSUPPORTED}(\n  the operator \w+, .*)+$": InvalidGraph,
+    # ONNX has no other operator that Supple lacks.
+    rf"{_UNSUPPORTED}(\n  the operator (?!RegexFullMatch,)\w+, .*)+$": InvalidGraph,
     rf"{_UNSUPPORTED}(?s:.*)\n  the operator (?!ai\.onnx\.|com\.microsoft\.)\S+\.": Fail,
     rf"{_UNSUPPORTED}|.* not supported": NotImplemented,
     r".*\): (it does not take|(the attribute '.*'|input \d+) is missing)": InvalidGraph,

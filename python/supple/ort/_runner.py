@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from supple import VM, Cancelled, Error, Executable, inspect
+from supple._types import name_of
 from supple.ort import _entries
 from supple.ort._descriptions import has_default, node_arg, output_args, tensor_dtype
 from supple.ort._errors import Fail, InvalidArgument, RuntimeFault, TypeFault, classified
@@ -34,7 +35,8 @@ class Runner:
         self.outputs = output_args(exe, declared)
         self.dtypes = {port.name: tensor_dtype(port) for port in inputs}
         self.required = [port.name for port in inputs if port.required]
-        self._output_names = [output.name for output in self.outputs]
+        self.output_names = [output.name for output in self.outputs]
+        self._output_types = {output.name: output.type for output in self.outputs}
         self._keeps_memory = options.enable_cpu_mem_arena
 
         processors = len(os.sched_getaffinity(0))
@@ -87,10 +89,13 @@ class Runner:
         except Error as error:
             raise classified(error) from None
         try:
-            return [outputs[name] for name in output_names or self._output_names]
+            return [outputs[name] for name in output_names or self.output_names]
         except KeyError as name:
-            known = ", ".join(map(repr, self._output_names))
+            known = ", ".join(map(repr, self.output_names))
             raise InvalidArgument(f"unknown output {name}: the model gives {known}") from None
+
+    def wrapped(self, name: str, output: Any) -> OrtValue:
+        return OrtValue._of_type(output, self._output_types[name])
 
     def _converted(self, name: str, value: Any) -> Any:
         if isinstance(value, OrtValue):
@@ -101,4 +106,6 @@ class Runner:
         try:
             return np.array(value, dtype)
         except (ValueError, TypeError, OverflowError) as error:
-            raise RuntimeFault(f"input '{name}': not a tensor of {dtype}: {error}") from None
+            raise RuntimeFault(
+                f"input '{name}': not a tensor of {name_of(dtype)}: {error}"
+            ) from None

@@ -105,6 +105,7 @@ class InferenceSession:
         """Returns the named outputs, or all of them if there are no names.
 
         A tensor is an array, an `OrtValue`, or nested lists, which take the input's element type.
+        Strings come back as arrays of `str` objects. A map is a dict.
         """
         return self._runner.run(output_names, input_feed, run_options)
 
@@ -148,8 +149,9 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        outputs = self._runner.run(output_names, input_dict_ort_values, run_options)
-        return list(map(OrtValue, outputs))
+        runner = self._runner
+        outputs = runner.run(output_names, input_dict_ort_values, run_options)
+        return list(map(runner.wrapped, output_names or runner.output_names, outputs))
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

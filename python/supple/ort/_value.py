@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from supple._types import described, holds_strings, name_of
 from supple.ort import _elements
 from supple.ort._errors import RuntimeFault, TypeFault
 from supple.ort._memory import OrtMemoryInfo, require_cpu
@@ -52,10 +53,22 @@ class _Capsule:
 
 
 class OrtValue:
-    """A tensor, a sequence or an empty optional. A tensor shares the memory it is made from."""
+    """A tensor, a sequence, a map or an empty optional. A tensor shares the memory it is made from.
+
+    As in ONNX Runtime, only a run makes one of strings or of maps.
+    """
 
     def __init__(self, ortvalue: Any, numpy_obj: object = None) -> None:
         self._value: Any = ortvalue._value if isinstance(ortvalue, OrtValue) else ortvalue
+        self._type: str = ortvalue._type if isinstance(ortvalue, OrtValue) else ""
+
+    @classmethod
+    def _of_type(cls, value: Any, onnx_type: str) -> Self:
+        """An empty list, or one of dicts, does not show its type."""
+        made = cls(value)
+        is_optional = onnx_type.startswith("optional(")
+        made._type = onnx_type.removeprefix("optional(")[:-1] if is_optional else onnx_type
+        return made
 
     @classmethod
     def ortvalue_from_numpy(
@@ -67,7 +80,7 @@ class OrtValue:
     ) -> Self:
         """Copies an array that is not contiguous."""
         require_cpu(device_type)
-        if not isinstance(numpy_obj, np.ndarray) or numpy_obj.dtype.kind in "OSU":
+        if not isinstance(numpy_obj, np.ndarray) or holds_strings(numpy_obj.dtype):
             raise RuntimeFault("an OrtValue is made from a NumPy array of numbers")
         return cls(np.asarray(numpy_obj, order="C"))
 
@@ -112,6 +125,8 @@ class OrtValue:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **wishes: Any) -> Any:
+        if holds_strings(self.numpy().dtype):
+            raise RuntimeFault("DLPack cannot carry strings")
         return self.numpy().__dlpack__(**wishes)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -132,9 +147,7 @@ class OrtValue:
         return list(self.numpy().shape)
 
     def data_type(self) -> str:
-        if self.is_tensor_sequence() and self._value:
-            return f"seq({OrtValue(self._value[0]).data_type()})"
-        return _elements.tensor_type(self.numpy().dtype.name)
+        return self._type or _elements.tensor_type(name_of(self.numpy().dtype))
 
     def element_type(self) -> int:
         return _elements.number_of(self.numpy().dtype)
@@ -152,7 +165,7 @@ class OrtValue:
         return isinstance(self._value, np.ndarray)
 
     def is_tensor_sequence(self) -> bool:
-        return isinstance(self._value, list)
+        return isinstance(self._value, list) and self._type.startswith("seq(tensor(")
 
     def is_sparse_tensor(self) -> bool:
         return False
@@ -167,10 +180,6 @@ class OrtValue:
         if (new.dtype, new.size) != (own.dtype, own.size):
             raise RuntimeFault(f"cannot write {described(new)} into {described(own)}")
         own[...] = new.reshape(own.shape)
-
-
-def described(array: NDArray[Any]) -> str:
-    return f"{array.dtype}{list(array.shape)}"
 
 
 def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: None = None) -> None:
