@@ -8,8 +8,30 @@ from numpy.typing import NDArray
 import supple
 
 
-def to_input(port: supple.Port, value: Any) -> NDArray[Any]:
+def to_input(port: supple.Port, value: Any) -> NDArray[Any] | dict[Any, Any]:
     """Floats are rounded to the input's type. Other values must fit it exactly."""
+    if port.type.startswith("map from "):
+        return _to_map(port, value)
+    return _to_strings(port, value) if port.dtype == object else _to_numbers(port, value)
+
+
+def _to_map(port: supple.Port, value: Any) -> dict[Any, Any]:
+    """JSON's keys are strings. The VM checks the values."""
+    key = str if port.type.startswith("map from string") else int
+    try:
+        return {key(name): each for name, each in value.items()}
+    except (AttributeError, ValueError):
+        raise supple.Error(f"input '{port.name}': expected {port.type}, as an object") from None
+
+
+def _to_strings(port: supple.Port, value: Any) -> NDArray[Any]:
+    array = np.array(value, object)
+    if not all(isinstance(each, str) for each in array.flat):
+        raise supple.Error(f"input '{port.name}': expected {port.type}, as an array of strings")
+    return array
+
+
+def _to_numbers(port: supple.Port, value: Any) -> NDArray[Any]:
     try:
         given = np.asarray(value)
     except ValueError:

@@ -17,9 +17,16 @@ Result = Values | supple.Error
 
 
 def rows_of(values: Values) -> int | None:
-    """The length of the first axis, if all values are arrays that agree on it."""
-    lengths = {len(x) if isinstance(x, np.ndarray) and x.ndim else None for x in values.values()}
+    """The length of the first axis, if all values have rows and agree on it."""
+    lengths = {len(x) if _has_rows(x) else None for x in values.values()}
     return lengths.pop() if len(lengths) == 1 else None
+
+
+def _has_rows(value: Any) -> bool:
+    """A classifier's ZipMap gives a dict for each row."""
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], dict)
+    return isinstance(value, np.ndarray) and value.ndim > 0
 
 
 def run_batched(vm: supple.VM, requests: Sequence[Values]) -> list[Result]:
@@ -40,6 +47,8 @@ def run_batched(vm: supple.VM, requests: Sequence[Values]) -> list[Result]:
 def _layout(request: Values) -> Hashable | None:
     """What requests must have in common to be joined, or None for one that runs alone."""
     if not isinstance(request, Mapping) or rows_of(request) is None:
+        return None
+    if not all(isinstance(x, np.ndarray) for x in request.values()):
         return None
     return frozenset((name, x.dtype, x.shape[1:]) for name, x in request.items())
 

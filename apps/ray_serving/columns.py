@@ -9,6 +9,7 @@ import pyarrow.compute
 from numpy.typing import NDArray
 
 _LISTS = (pyarrow.ListType, pyarrow.LargeListType, pyarrow.FixedSizeListType)
+_STRINGS = (pyarrow.string(), pyarrow.large_string())
 
 
 def to_array(column: pyarrow.Array) -> NDArray[Any] | None:
@@ -24,13 +25,20 @@ def to_array(column: pyarrow.Array) -> NDArray[Any] | None:
         return None
     is_tensor = hasattr(column, "to_numpy_ndarray")  # Arrow's tensor type, or Ray's
     values = column.to_numpy_ndarray() if is_tensor else column.to_numpy(zero_copy_only=False)
-    if values.dtype == object:
+    if values.dtype == object and column.type not in _STRINGS:
         return None
     return np.reshape(values, (*shape, *values.shape[1:]))
 
 
-def to_column(arrays: Sequence[NDArray[Any]]) -> pyarrow.Array:
-    """Nested lists, which any Parquet reader knows, and whose type is the same at every shape."""
+def to_column(arrays: Sequence[Any]) -> pyarrow.Array:
+    """Nested lists, which any Parquet reader knows, and whose type is the same at every shape.
+
+    Lists of dicts become a column of maps.
+    """
+    if isinstance(arrays[0], list):
+        rows = [row for each in arrays for row in each]
+        keys = pyarrow.array([*rows[0]]).type
+        return pyarrow.array(rows, pyarrow.map_(keys, pyarrow.float32()))
     values = np.concatenate([array.ravel() for array in arrays])
     is_narrow = values.dtype.type.__module__ == "ml_dtypes"  # Arrow has none of those types.
     column = pyarrow.array(np.float32(values) if is_narrow else values)

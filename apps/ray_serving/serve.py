@@ -1,6 +1,7 @@
 """Serves a saved executable over HTTP with Ray Serve, on this machine's loopback address.
 
-A request is a JSON object with a nested list for each input, and so is the response.
+A request is a JSON object with a nested list for each input, or an object for a map, and so is
+the response.
 """
 
 import argparse
