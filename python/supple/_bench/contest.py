@@ -9,17 +9,17 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from supple._array_files import flatten
 from supple._bench.timing import Rounds, time_in_turns
 from supple._compile import compile
 from supple._core import DeadlineExceeded, Error
+from supple._flat import flatten
 from supple._inspect import inspect
 from supple._made_up.realistic import OutOfTime
 from supple._text import listed
 from supple._verify.compare import compare
 from supple._verify.coverage import nan_shares
 from supple._verify.examiner import SEED, Examiner, as_compiled
-from supple._verify.reference import Reference
+from supple._verify.reference import Reference, as_it_takes
 from supple._vm import VM
 
 _LEAST_SHARE = 0.25
@@ -84,6 +84,7 @@ class Contest:
 
     def trial(self, inputs: Values, patience: float | None) -> Values:
         """Runs both engines once, and gives Supple's outputs."""
+        inputs = as_it_takes(inputs, self.exe.inputs)
         start = time.perf_counter()
         ours = self._within(patience, "Supple", lambda t: self._vm.run(inputs, timeout=t))
         middle = time.perf_counter()

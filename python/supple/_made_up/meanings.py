@@ -7,6 +7,7 @@ import numpy as np
 
 from supple._made_up.decoders import find_decoder
 from supple._made_up.names import mentions, words_of
+from supple._types import holds_strings
 
 _SAMPLE_RATE = 16_000
 _MOST_SETTINGS = 4
@@ -53,6 +54,8 @@ def usual_values(
             value = _integers(name, array, past, total, report, drawn)
         elif array.dtype.kind == "b":
             value = _flags(name, array, past)
+        elif holds_strings(array.dtype):
+            value = array
         elif tables[name] and not is_mask(name):
             value = random.integers(0, tables[name], array.shape)
         else:

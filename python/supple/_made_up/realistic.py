@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from supple._inspect import inspect
 from supple._made_up.labels import label_of, named
 from supple._made_up.plans import Plan, Sizes, plans_for, sizes_for
 from supple._made_up.requests import Request, Shape, shapes_by_input, sizes_by_dim
+from supple._made_up.uses import find_uses, has_uses
 from supple._made_up.values import candidates, with_other_floats
 from supple._report.sizes import memory_at
 from supple._text import byte_count, listed
@@ -29,6 +31,7 @@ _SHRINKING = 4
 """By how much the inputs shrink after a slow run, if they can."""
 _MOST_VALUES = 5
 """That are tried at one size. As many ranges of floats are, where outputs have NaN."""
+_BLIND = "Only the ONNX file would tell which categories and thresholds the model has."
 
 Values = Mapping[str, Any]
 Trial = Callable[[Values, float | None], Values]
@@ -48,17 +51,27 @@ class MadeUp:
     purpose: str
     """Such as "a prompt". Often empty."""
     remark: str
-    """Why the sizes are not the usual ones, if they are not."""
+    """Why the sizes or the values are not the usual ones, if they are not."""
 
 
 class Maker:
-    """`fixed` has the sizes of the axes that another engine takes at one size only."""
+    """`fixed` has the sizes of the axes that another engine takes at one size only.
+
+    `model` is the ONNX model that `exe` was compiled from, if that is at hand.
+    """
 
     def __init__(
-        self, exe: Executable, trial: Trial, seed: int, fixed: Mapping[tuple[str, int], int]
+        self,
+        exe: Executable,
+        trial: Trial,
+        seed: int,
+        fixed: Mapping[tuple[str, int], int],
+        model: Path | bytes | None = None,
     ) -> None:
         self._ports = exe.inputs
         self._report = inspect(exe).to_dict()
+        self._uses = find_uses(self._report, model)
+        self._caveat = _BLIND if model is None and has_uses(self._report) else ""
         self._trial = trial
         self._random = np.random.default_rng(seed)
         axes = {f"{name}:{axis}": size for (name, axis), size in fixed.items()}
@@ -95,7 +108,13 @@ class Maker:
                 remark, pending = remark or f"may take over {byte_count(_MOST_BYTES)}", smaller
                 continue
             attempts = candidates(
-                self._report, self._ports, sizes, self._random, usual_first=True, given=shapes
+                self._report,
+                self._ports,
+                self._uses,
+                sizes,
+                self._random,
+                usual_first=True,
+                given=shapes,
             )
             for inputs in islice(attempts, _MOST_VALUES):
                 try:
@@ -120,9 +139,11 @@ class Maker:
                 found = self._without_nan(inputs, outputs, given)
                 if sizes != first:
                     remark = f"A run at {label_of(named(self._report, first))} {remark or 'fails'}."
+                remark = f"{remark} {self._caveat}".strip()
                 return MadeUp(*found, named(self._report, sizes), plan.purpose, remark)
         at = f" at {label_of(named(self._report, first))}" if named(self._report, first) else ""
-        raise Error(f"the model refuses the inputs that were made up{at}: {refusals[0]}")
+        caveat = self._caveat and f". {self._caveat}"
+        raise Error(f"the model refuses the inputs that were made up{at}: {refusals[0]}{caveat}")
 
     def _without_nan(self, inputs: Values, outputs: Values, given: Values) -> tuple[Values, Values]:
         """With other floats, if those give fewer NaN."""

@@ -11,6 +11,8 @@ from supple._report.sizes import choose_sizes, input_dims, is_batch
 
 _CASES = ((1, 7), (2, 34), (3, 97))
 """The sizes to aim for: of a batch, and of the first other dim."""
+_TABLES = ((37, 7), (1003, 7))
+"""Each row of a table takes one path through a tree, and finds one category."""
 _MARGINS = (0, 12, 28, 60, 124, 252)
 """What may be added to those other dims."""
 
@@ -19,7 +21,7 @@ AxisSizes = Mapping[tuple[str, int], int]
 
 
 def sizes_to_try(
-    report: Mapping[str, Any], fixed: AxisSizes, steps: AxisSizes
+    report: Mapping[str, Any], fixed: AxisSizes, steps: AxisSizes, is_tabular: bool
 ) -> list[dict[str, int]]:
     """Small to large, and then the preferred ones, which have code of their own.
 
@@ -48,7 +50,8 @@ def sizes_to_try(
     start = next(
         (more for more in _MARGINS if _fills_all(report, near(1, _CASES[0][1] + more, {}))), 0
     )
-    cases = [(case, {}) for case in _CASES] + [(_CASES[0], each) for each in report["preferred"]]
+    cases = [(case, dict[str, int]()) for case in _CASES + _TABLES * is_tabular]
+    cases += [(_CASES[0], each) for each in report["preferred"]]
     found: list[dict[str, int]] = []
     for (batch, length), preferred in cases:
         sizes = near(batch, start + length, preferred)

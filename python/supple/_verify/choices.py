@@ -52,15 +52,18 @@ RANDOM = {
     *("Bernoulli", "Multinomial"),
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
 }
+CLASSIFIERS = {"LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"}
 _DECIDERS = {
     *("ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK"),
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
     *("Ceil", "Floor", "Round", "Sign"),
+    *("Binarizer", "Imputer", "LabelEncoder", "OneHotEncoder"),
+    *("TreeEnsemble", "TreeEnsembleRegressor", *CLASSIFIERS),
 }
-_WHOLE_TYPES = {
+_DISCRETE_TYPES = {
     number
     for name, number in onnx.TensorProto.DataType.items()
-    if name.startswith(("INT", "UINT", "BOOL"))
+    if name.startswith(("INT", "UINT", "BOOL", "STRING"))
 }
 
 
@@ -71,7 +74,7 @@ def choice_of(node: onnx.NodeProto) -> Choice | None:
     if rounds_its_operand(node):
         return Choice.ROUNDING
     if node.op_type in _DECIDERS or (
-        node.op_type == "Cast" and _attribute(node, "to", 0) in _WHOLE_TYPES
+        node.op_type == "Cast" and _attribute(node, "to", 0) in _DISCRETE_TYPES
     ):
         return Choice.TIE
     if any(choice_of(inner) == Choice.TIE for graph in subgraphs(node) for inner in graph.node):

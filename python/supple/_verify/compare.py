@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from supple import _arguments
-from supple._array_files import flatten
+from supple._flat import flatten
+from supple._text import shortened
+from supple._types import described
 
 _TOLERANCE = 1e-3
 _NARROW_TOLERANCE = 1e-2
+_STRING_COLUMNS = 60
 
 
 @dataclass(frozen=True)
@@ -56,14 +59,18 @@ def where_they_differ(got: np.ndarray, want: np.ndarray, wrong: np.ndarray) -> s
     place = np.unravel_index(np.argmax(wrong), wrong.shape)
     return (
         f"differs in {np.count_nonzero(wrong):,} of {wrong.size:,} values: "
-        f"at {[int(i) for i in place]} it is {got[place]!s}, not {want[place]!s}"
+        f"at {[int(i) for i in place]} it is {_shown(got[place])}, not {_shown(want[place])}"
     )
+
+
+def _shown(element: object) -> str:
+    return repr(shortened(element, _STRING_COLUMNS)) if isinstance(element, str) else str(element)
 
 
 def _compare_arrays(got: np.ndarray, want: np.ndarray, tolerance: float | None) -> Comparison:
     if (got.dtype, got.shape) != (want.dtype, want.shape):
-        return Comparison(0, f"is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
-    wrong = got != want
+        return Comparison(0, f"is {described(got)}, not {described(want)}")
+    wrong = np.asarray(got != want)
     error = 0.0
     if want.dtype.kind == "f" and wrong.any():
         tolerance = tolerance_for(want, tolerance)

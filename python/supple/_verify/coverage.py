@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from supple._array_files import flatten
+from supple._flat import flatten
 
 
 def nan_shares(outputs: Mapping[str, Any]) -> dict[str, float]:

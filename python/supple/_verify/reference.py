@@ -1,20 +1,43 @@
 """ONNX Runtime, as the reference."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from supple._core import DeadlineExceeded, Error
+from supple._executable import Port
+from supple._types import STRING, holds_strings
 
 _FATAL_ONLY = 4
 
 
 class Refused(Error):
     """ONNX Runtime does not take a model or its inputs."""
+
+
+def as_it_takes(inputs: Mapping[str, Any], ports: Sequence[Port]) -> dict[str, Any]:
+    """With strings as arrays of `str` objects. ONNX Runtime refuses or misreads other forms."""
+    takes_strings = {port.name for port in ports if port.dtype is not None and port.dtype == STRING}
+    return {
+        name: _as_objects(value) if name in takes_strings else value
+        for name, value in inputs.items()
+    }
+
+
+def _as_objects(value: Any) -> Any:
+    is_array = isinstance(value, np.ndarray) and holds_strings(value.dtype)
+    if not (is_array or isinstance(value, str | list)):
+        return value
+    objects = np.array(value, STRING)
+    for place, each in np.ndenumerate(objects):
+        if isinstance(each, bytes):
+            objects[place] = each.decode(errors="surrogateescape")
+    return objects
 
 
 class Reference:

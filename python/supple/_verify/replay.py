@@ -2,9 +2,10 @@
 
 After one value is rounded the other way, all that follows differs, and a fault would hide in that.
 So Supple is compiled again to show what it chose, and the reference takes each choice over: a
-quantized result as it is, and for a tie the operands, from which it decides by itself. Each is
-checked against what the reference has computed up to there. If the reference then arrives at the
-outputs of the executable under test, the choices explain the whole difference.
+quantized result as it is, and for a tie the operands, from which it decides by itself. A classifier
+decides from scores of its own, so its label is taken too. Each is checked against what the
+reference has computed up to there. If the reference then arrives at the outputs of the executable
+under test, the choices explain the whole difference.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +16,7 @@ import numpy as np
 import onnx
 from onnx.helper import make_node
 
-from supple._verify import choices
+from supple._verify import choices, classifiers
 from supple._verify.choices import Choice
 from supple._verify.compare import compare, tolerance_for, where_they_differ
 from supple._verify.reference import Reference
@@ -31,6 +32,7 @@ _BELOW = "#below"
 _ABOVE = "#above"
 _SATURATED = "#saturated"
 _OPERAND = "#operand"
+_RAW = "#raw"
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,14 @@ class _Step:
     choice: Choice
     results: list[str]
     operands: list[str]
-    """Those that the reference takes from Supple. If there are none, it takes the results."""
+    """Those that the reference takes from Supple."""
+
+    @property
+    def replaced(self) -> list[str]:
+        """The results that the reference takes from Supple."""
+        if self.node.op_type in choices.CLASSIFIERS:
+            return self.results[:1]
+        return [] if self.operands else self.results
 
     @property
     def shown(self) -> list[str]:
@@ -162,7 +171,7 @@ class Replay:
     def _taken(self, values: Values) -> Values:
         taken = {}
         for step in self._steps.values():
-            for name in step.operands or step.results:
+            for name in (*step.operands, *step.replaced):
                 value = values[name]
                 if step.node.op_type == "MatMulNBits" and self._rounds_activations:
                     value = choices.rounded_in_runs(step.node, value)
@@ -181,11 +190,11 @@ class Replay:
                 outputs += [name for name in step.operands if name in computed]
             *preparing, exact = self._exact(node)
             shown = [exact]
-            if step and not step.operands:
+            if step and step.replaced:
                 shown = [with_operands(exact, {}, _OWN), *self._for_checking(exact)]
-                shown += [
-                    make_node("Identity", [step.taken(name)], [name]) for name in step.results
-                ]
+                for name in step.results:
+                    source = step.taken(name) if name in step.replaced else name + _OWN
+                    shown.append(make_node("Identity", [source], [name]))
             if preparing:
                 shown.append(with_operands(node, {}, _SATURATED))
             nodes += [*preparing, *shown]
@@ -195,9 +204,11 @@ class Replay:
         return self._theirs.write(nodes, outputs, self._taken(known), any_size=True)
 
     def _for_checking(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-        """The nodes whose results tell whether Supple has rounded as it may."""
+        """The nodes whose results tell whether Supple has chosen as it may."""
         first = node.output[0]
-        if node.op_type in choices.QUANTIZERS:
+        if node.op_type in choices.CLASSIFIERS:
+            yield classifiers.with_raw_scores(node, first + _RAW)
+        elif node.op_type in choices.QUANTIZERS:
             for position, name in enumerate(filter(None, node.input)):
                 yield make_node("Identity", [name], [f"{first}{_OPERAND}{position}"])
         elif node.op_type in choices.RESULT_SCALES:
@@ -212,8 +223,9 @@ class Replay:
 
     def _faults(self, step: _Step, ours: Values, theirs: Values) -> Iterator[tuple[list[str], str]]:
         """The values to look into, and what is wrong with them."""
-        for name in step.operands or step.results:
-            got, want = ours[name], theirs[name if step.operands else name + _OWN]
+        for name in (*step.operands, *step.replaced):
+            is_operand = name in step.operands
+            got, want = ours[name], theirs[name if is_operand else name + _OWN]
             if (got.dtype, got.shape) != (want.dtype, want.shape):
                 yield [name], _difference(name, got, want, None)
             elif step.choice == Choice.CHANCE:
@@ -222,7 +234,7 @@ class Replay:
             else:
                 wrong = self._wrong_places(step, name, got, want, ours, theirs)
                 if found := where_they_differ(got, want, wrong):
-                    yield [name] if step.operands else step.results, f"'{name}' {found}"
+                    yield [name] if is_operand else step.results, f"'{name}' {found}"
         if step.choice == Choice.TIE:
             results = {name: ours[name] for name in step.results}
             if found := compare(results, theirs, self._tolerance).difference:
@@ -238,6 +250,8 @@ class Replay:
         theirs: Values,
     ) -> np.ndarray:
         node, first = step.node, step.results[0]
+        if node.op_type in choices.CLASSIFIERS and name == first:
+            return classifiers.mislabelled(node, got, want, theirs[first + _RAW], self._tolerance)
         if want.dtype.kind not in "iu":
             return choices.too_far(got, want, self._tolerance)
         if node.op_type in choices.RESULT_SCALES:
@@ -266,7 +280,8 @@ def _steps(nodes: Sequence[onnx.NodeProto], shared: set[str], known: Values) -> 
             computed = [name for name in node.input[:1] if name in known]
         else:
             computed = sorted(reads_of(node) & shared)
-        if floats := [name for name in computed if _has_type(known[name], np.floating)]:
+        floats = [name for name in computed if _has_type(known[name], np.floating)]
+        if floats or node.op_type in choices.CLASSIFIERS:
             yield _Step(node, choice, results, floats)
 
 

@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import Any
 
 import numpy as np
 
-from supple._array_files import flatten
 from supple._compile import compile
 from supple._core import Error
+from supple._flat import flatten
 from supple._inspect import inspect
 from supple._made_up.labels import label_of
 from supple._made_up.trial_sizes import related_sizes, sizes_to_try
+from supple._made_up.uses import find_uses
 from supple._made_up.values import candidates, with_other_floats
 from supple._report.sizes import input_dims
 from supple._verify.batches import find_batching
 from supple._verify.compare import compare
 from supple._verify.coverage import Coverage, nan_shares
 from supple._verify.examiner import SEED, Examiner, Finding, as_compiled
-from supple._verify.reference import Reference, Refused
+from supple._verify.reference import Reference, Refused, as_it_takes
 from supple._verify.results import Case, Culprit, Verification
 from supple._verify.sources import onnx_source
 from supple._verify.variants import Values
@@ -29,6 +30,8 @@ _MOST_ATTEMPTS = 40
 """At inputs that the reference takes, for each case."""
 _MOST_RETRIES = 16
 """With other floats, and again with other integers, for each case whose outputs have NaN."""
+_DRAWS = 16
+"""For a model of tables or text that has only one size, as with a map."""
 
 Trial = tuple[str, Values, Values]
 """A label, inputs, and the reference's outputs."""
@@ -109,8 +112,9 @@ class Session:
         return as_compiled(self._reference.run(inputs), self._options)
 
     def _given(self, input_sets: Mapping[str, Values]) -> Iterator[Trial]:
-        for label, inputs in input_sets.items():
+        for label, given in input_sets.items():
             self._progress(f"running {label}")
+            inputs = as_it_takes(given, self._exe.inputs)
             try:
                 want = self._run_reference(inputs)
             except Refused as refusal:
@@ -133,13 +137,17 @@ class Session:
                 self._notes.append(
                     f"The reference fixes {dim['name']}, so only that size is tried."
                 )
-        for wish in sizes_to_try(report, fixed, steps):
+        uses = find_uses(report, self._model)
+        is_tabular = bool(uses) and all(len(port.shape or ()) <= 2 for port in self._exe.inputs)
+        wishes = sizes_to_try(report, fixed, steps, is_tabular)
+        draws = _DRAWS if uses and len(wishes) == 1 else 1
+        for wish, draw in product(wishes, range(draws)):
             self._progress(f"running {label_of(wish)}")
             problems = []
             attempts = (
                 (sizes, inputs)
                 for sizes in related_sizes(report, wish)
-                for inputs in candidates(report, self._exe.inputs, sizes, random)
+                for inputs in candidates(report, self._exe.inputs, uses, sizes, random)
             )
             for sizes, inputs in islice(attempts, _MOST_ATTEMPTS):
                 try:
@@ -147,7 +155,7 @@ class Session:
                 except Refused as refusal:
                     problems.append(str(refusal).splitlines()[0])
                     continue
-                yield label_of(sizes), inputs, want
+                yield label_of(sizes) + f", draw {draw + 1}" * (draws > 1), inputs, want
                 floats = (
                     (f"{label_of(sizes)}, {words}", other)
                     for words, other in with_other_floats(inputs, random)

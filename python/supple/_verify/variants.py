@@ -30,7 +30,7 @@ class Variants:
             onnx.save(self._model, self._path, save_as_external_data=True, location="weights")
         else:
             self._model = onnx.load_from_string(model)
-        self.nodes = _in_order(self._model.graph.node)
+        self.nodes = in_order(self._model.graph.node)
         self.outputs = [output.name for output in self._model.graph.output]
         self.weight_types = {each.name: each.data_type for each in self._model.graph.initializer}
         self._fed: Values = {}
@@ -106,7 +106,7 @@ def reads_of(node: onnx.NodeProto) -> set[str]:
     return names
 
 
-def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+def in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
     """Each after those that it reads. Files do not always have them so."""
 
     def ready(pending: list[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:

@@ -18,7 +18,7 @@ from supple._verify import importing_the_reference
 from supple._verify.compare import check_tolerance
 from supple._verify.sources import onnx_source
 from supple.cli import compile_options, made_up
-from supple.cli.models import open_model, spare_the_model
+from supple.cli.models import onnx_file, open_model, spare_the_model
 from supple.cli.terminal import ExitCode, status, wrapped
 
 _TIME_LIMIT = 60
@@ -100,12 +100,12 @@ def _compare(args: Namespace, cleanup: ExitStack) -> ExitCode:
 def _input_sets(
     args: Namespace, exe: supple.Executable, trial: Trial, fixed: Mapping[tuple[str, int], int]
 ) -> list[_InputSet]:
-    files = read_input_sets(args.inputs, exe.inputs)
+    files = read_input_sets(args.inputs, lambda: exe.inputs)
     if args.inputs and not (args.make_up or args.shapes):
         return [_InputSet(label, inputs) for label, inputs in files.items()]
     sets = []
     with status.during("making up inputs"):
-        maker = Maker(exe, trial, args.seed, fixed)
+        maker = Maker(exe, trial, args.seed, fixed, onnx_file(args))
         for file, given in files.items():
             for found in maker.make(args.shapes or (), given):
                 label = found.purpose or label_of(found.sizes)

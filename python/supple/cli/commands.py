@@ -1,17 +1,22 @@
 """What each command does."""
 
 from argparse import Namespace
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import supple
-from supple._array_files import flatten, read_input_sets, read_inputs, write_outputs
+from supple._array_files import Ports, read_input_sets, read_inputs, write_outputs
+from supple._flat import flatten
 from supple._made_up.realistic import Maker
 from supple._report.sections import peak_in_words
 from supple._saving import replacing
 from supple._text import printable
+from supple._types import described
 from supple._verify import disable_telemetry
 from supple.cli import compile_options, made_up
-from supple.cli.models import open_model, require_source, spare_the_model
+from supple.cli.models import onnx_file, open_model, require_source, spare_the_model
 from supple.cli.terminal import ExitCode, status
 
 
@@ -44,15 +49,17 @@ def inspect(args: Namespace) -> ExitCode:
 
 def verify(args: Namespace) -> ExitCode:
     disable_telemetry()  # A file of custom operators may import ONNX Runtime too.
+    options = compile_options.read(args)
     with status.during(f"verifying {args.model}"):
+        input_sets = read_input_sets(args.inputs, _ports(args, options)) if args.inputs else None
         result = supple.verify(
             args.model,
-            read_input_sets(args.inputs, ()) if args.inputs else None,
+            input_sets,
             reference=args.reference,
             tolerance=args.tolerance,
             seed=args.seed,
             progress=status.update,
-            **compile_options.read(args),
+            **options,
         )
     print(result)
     if result.faults:
@@ -71,21 +78,20 @@ def run(args: Namespace) -> None:
         spare_the_model(args, args.output)
     exe = open_model(args)
     vm = supple.VM(exe, args.threads)
-    given = read_inputs(args.inputs, exe.inputs)
+    given = read_inputs(args.inputs, lambda: exe.inputs)
     with status.during("running"):
         if args.make_up or args.shapes:
-            maker = Maker(exe, made_up.trial_on(vm), args.seed, {})
+            maker = Maker(exe, made_up.trial_on(vm), args.seed, {}, onnx_file(args))
             found = next(maker.make([args.shapes] if args.shapes else [], given))
             outputs = found.outputs
             for line in made_up.description(found, given):
                 status.log(line)
         else:
             outputs = vm.run(given)
-    arrays = dict(flatten(outputs))
     if args.output:
-        write_outputs(args.output, arrays)
-    for name, array in arrays.items():
-        print(f"{printable(name)}: {array.dtype}{list(array.shape)}")
+        write_outputs(args.output, outputs)
+    for name, array in flatten(outputs):
+        print(f"{printable(name)}: {described(array)}")
         if not args.output:
             print(array)
 
@@ -94,8 +100,7 @@ def tune(args: Namespace) -> None:
     require_source(args, "tuning")
     options = compile_options.read(args)
     with status.during(f"tuning for about {args.budget:g} s"):
-        ports = supple.compile(args.model, optimize=False, **options).inputs
-        input_sets = read_input_sets(args.inputs, ports)
+        input_sets = read_input_sets(args.inputs, _ports(args, options))
         result = supple.tune(
             args.model,
             list(input_sets.values()),
@@ -108,3 +113,8 @@ def tune(args: Namespace) -> None:
     print(f"{result.improved} of {result.workloads} workloads improved, in {result.trials} trials")
     for label, speedup in zip(input_sets, result.speedups, strict=True):
         print(f"{label}: {speedup:.2f} times as fast")
+
+
+def _ports(args: Namespace, options: Mapping[str, Any]) -> Ports:
+    quick = {**options, "optimize": False, "dump": None}
+    return cache(lambda: supple.compile(args.model, **quick).inputs)

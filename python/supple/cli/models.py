@@ -19,6 +19,12 @@ def spare_the_model(args: Namespace, output: Path) -> None:
         raise supple.Error(f"'{output}' is the model itself: write to another file")
 
 
+def onnx_file(args: Namespace) -> Path | None:
+    """None for an executable or the IR's text."""
+    path: Path = args.model
+    return None if is_executable_file(path) or path.suffix.lower() == ".sir" else path
+
+
 def open_model(args: Namespace) -> supple.Executable:
     options = compile_options.read(args)
     operators = options.pop("custom_operators", ())

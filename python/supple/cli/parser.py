@@ -19,7 +19,7 @@ from supple.cli.terminal import ExitCode
 
 _SOURCE = "an ONNX file, or IR text in a .sir file"
 _ANY_MODEL = "an executable, or a model to compile first"
-_INPUT_SETS = "an .npz file for each size; NAME=FILE.npy adds an input to all of them"
+_INPUT_SETS = "an .npz or .json file for each size; NAME=FILE.npy adds an input to all of them"
 _INPUT_SETS_OR_NONE = f"{_INPUT_SETS}; by default they are made up"
 _THREADS = "by default, one for each processor"
 _EPILOG = """examples:
@@ -181,13 +181,20 @@ def _run(add: Callable[..., ArgumentParser]) -> None:
         "MODEL [INPUTS ...]",
         "model.supple inputs.npz -o outputs.npz",
         "model.onnx images=photo.npy",
+        "model.onnx request.json -o response.json",
         "model.onnx --make-up",
         "model.onnx --shapes images:1x3x480x640",
     )
     command.add_argument("model", type=Path, help=_ANY_MODEL)
-    command.add_argument("inputs", nargs="*", help="INPUTS.npz, or NAME=FILE.npy for each input")
     command.add_argument(
-        "-o", "--output", type=Path, metavar="OUT.npz", help="save the outputs, and not print them"
+        "inputs", nargs="*", help="INPUTS.npz or .json, or NAME=FILE.npy or .json for each input"
+    )
+    command.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="OUT.npz",
+        help="save the outputs, and not print them; as JSON if it ends in .json",
     )
     command.add_argument("--threads", type=int, help=_THREADS)
     _add_making_up(command, "store")
