@@ -74,7 +74,8 @@ enum class Routine : uint8_t {
   // Strings are numbers of the run's table here, as everywhere within a run.
   /// (a[n], b[n], out[n]; n). Each string of `a`, followed by that of `b`.
   JoinStrings,
-  /// (x[n], out[n]; n, element type). Numbers of 64 bits as strings.
+  /// (x[n], out[n]; n, element type, fixed). Numbers of 64 bits as strings. Floats get 8 digits, or
+  /// if `fixed` 6 decimals.
   PrintNumbers,
   /// (x[n], out[n]; n, element type). The other way. What is no number fails.
   ParseNumbers,

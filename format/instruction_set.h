@@ -143,7 +143,7 @@ inline constexpr auto kRoutines = std::to_array<CalleeInfo>({
     {"random_key", {2}, {1}},
     {"spectrum", {2}, {5}},
     {"join_strings", {3}, {1}},
-    {"print_numbers", {2}, {2}},
+    {"print_numbers", {2}, {3}},
     {"parse_numbers", {2}, {2}},
     {"count_pieces", {3}, {2}},
     {"split_strings", {3}, {3}},

@@ -161,6 +161,7 @@ bool guides_reading(const ValueType& type) {
 
 Value to_value(py::handle object, const ValueType& type) try {
   if (type.kind == ValueType::Kind::Map) {
+    if (py::isinstance<py::list>(object)) throw Error("a list: a run takes one dict");
     if (!py::isinstance<py::dict>(object)) return to_value(object);
     return Value::map(to_vector(object.attr("keys")(), type.elements[0].dtype),
                       to_vector(object.attr("values")(), type.elements[1].dtype));

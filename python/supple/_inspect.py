@@ -36,16 +36,7 @@ def inspect(model: StrPath | bytes | ModelProto | Executable, **options: Any) ->
     elif options:
         raise Error(f"the option {next(iter(options))} needs the model, not an executable")
     stored = model._core.report()
-    return Report(_with_maps(json.loads(stored), model) if stored else _outline(model), title)
-
-
-def _with_maps(report: dict[str, Any], exe: Executable) -> dict[str, Any]:
-    """The compiler describes a map as the tuple that holds it."""
-    for kind, ports in (("inputs", exe.inputs), ("outputs", exe.outputs)):
-        maps = {port.name: port.type for port in ports if "map from " in port.type}
-        for port in report[kind]:
-            port["type"] = maps.get(port["name"], port["type"])
-    return report
+    return Report(json.loads(stored) if stored else _outline(model), title)
 
 
 def _outline(exe: Executable) -> dict[str, Any]:

@@ -78,9 +78,9 @@ Tensor hashed_position(const Tensor& x, const std::vector<int64_t>& keys,
       hash(bitcast(x, DType::U64), [&](BinaryOp op, const Tensor& a, uint64_t b) {
         return binary(op, a, ops::scalar(builder, DType::U64, static_cast<int64_t>(b)));
       });
-  const Tensor positions = ops::table(builder, DType::I32, {std::ssize(*slots)}, *slots);
+  const Tensor positions = ops::table(builder, DType::U32, {std::ssize(*slots)}, *slots);
   const Tensor all = ops::table(builder, DType::I64, {std::ssize(keys)}, keys);
-  Tensor found = ops::scalar(builder, DType::I32, std::ssize(keys));
+  Tensor found = ops::scalar(builder, DType::U32, std::ssize(keys));
   for (const Tensor& slot : {first, second}) {
     const Tensor candidate = take(positions, 0, slot);
     found = where(equal(take(all, 0, candidate), x), candidate, found);
@@ -98,7 +98,7 @@ Tensor position_among(const Tensor& x, const Tensor& keys, Repeated wins) {
   std::vector<int64_t> numbers;
   for (const ops::Scalar& key : given) numbers.push_back(identity_of(key));
   const auto count = static_cast<int32_t>(numbers.size());
-  if (count == 0) return ops::full(x.builder(), DType::I32, x.shape(), int64_t{0});
+  if (count == 0) return ops::full(x.builder(), DType::U32, x.shape(), int64_t{0});
 
   std::unordered_set<int64_t> seen;
   std::vector<int32_t> winners;
@@ -116,7 +116,7 @@ Tensor position_among(const Tensor& x, const Tensor& keys, Repeated wins) {
   for (const int32_t position : winners) entries[offset_of(numbers[position])] = position;
   const Tensor offsets =
       bitcast(identity_of(x) - ops::scalar(x.builder(), DType::I64, least), DType::U64);
-  return take(ops::table(x.builder(), DType::I32, {std::ssize(entries)}, entries), 0,
+  return take(ops::table(x.builder(), DType::U32, {std::ssize(entries)}, entries), 0,
               min(offsets, static_cast<double>(entries.size() - 1)));
 }
 

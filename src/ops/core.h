@@ -258,6 +258,11 @@ inline constexpr Op<RandomKeyAttributes> kRandomKey{"random_key"};
 
 // Those on strings.
 
+struct PrintAttributes {
+  bool is_fixed = false;
+  void fields(Fields& f) { f.flag("fixed", is_fixed); }
+};
+
 struct ParseAttributes {
   DType dtype;
   void fields(Fields& f) { f("dtype", dtype); }
@@ -274,8 +279,9 @@ struct SplitStringsAttributes {
   void fields(Fields& f) { f("most", most), f("width", width); }
 };
 
-inline constexpr Op<> kJoinStrings{"join_strings"}, kPrintNumbers{"print_numbers"},
-    kTranslateStrings{"translate_strings"}, kRankStrings{"rank_strings"};
+inline constexpr Op<> kJoinStrings{"join_strings"}, kTranslateStrings{"translate_strings"},
+    kRankStrings{"rank_strings"};
+inline constexpr Op<PrintAttributes> kPrintNumbers{"print_numbers"};
 inline constexpr Op<ParseAttributes> kParseNumbers{"parse_numbers"};
 inline constexpr Op<CountPiecesAttributes> kCountPieces{"count_pieces"};
 inline constexpr Op<SplitStringsAttributes> kSplitStrings{"split_strings"};

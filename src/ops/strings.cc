@@ -54,7 +54,7 @@ InferredShape shape_of_join(Types operands, NoAttributes) {
   return inferred;
 }
 
-InferredShape shape_of_print(Types operands, NoAttributes) {
+InferredShape shape_of_print(Types operands, PrintAttributes) {
   expect_operands(operands, 1);
   expect_widest(operands[0].dtype);
   return {{DType::String, operands[0].shape}};
@@ -103,9 +103,11 @@ uint32_t packed(const std::string& character) {
 
 void define_strings(Definitions& all) {
   all.push_back(define_routine(kJoinStrings, Routine::JoinStrings, shape_of_join));
-  all.push_back(define_routine(
-      kPrintNumbers, Routine::PrintNumbers, shape_of_print,
-      [](const Use& use) { return Shape{static_cast<int64_t>(use.operands[0].dtype)}; }));
+  all.push_back(
+      define_routine(kPrintNumbers, Routine::PrintNumbers, shape_of_print, [](const Use& use) {
+        return Shape{static_cast<int64_t>(use.operands[0].dtype),
+                     kPrintNumbers.decode(use.attributes).is_fixed ? 1 : 0};
+      }));
   all.push_back(
       define_routine(kParseNumbers, Routine::ParseNumbers, shape_of_parse,
                      [](const Use& use) { return Shape{static_cast<int64_t>(use.result.dtype)}; }));
@@ -136,7 +138,9 @@ Tensor join_strings(const Tensor& a, const Tensor& b) {
   return make(kJoinStrings, {broadcast_to(a, shape), broadcast_to(b, shape)});
 }
 
-Tensor print_numbers(const Tensor& x) { return make(kPrintNumbers, {cast(x, widest(x.dtype()))}); }
+Tensor print_numbers(const Tensor& x, bool is_fixed) {
+  return make(kPrintNumbers, {cast(x, widest(x.dtype()))}, {is_fixed});
+}
 
 Tensor parse_numbers(const Tensor& x, DType type) {
   return cast(make(kParseNumbers, {x}, {widest(type)}), type);

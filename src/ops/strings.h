@@ -20,8 +20,8 @@ Tensor string(ir::Builder& builder, const std::string& text);
 
 /// Each string of `a`, followed by that of `b`. They broadcast.
 Tensor join_strings(const Tensor& a, const Tensor& b);
-/// Floats get 8 digits, and bools are 0 and 1.
-Tensor print_numbers(const Tensor& x);
+/// Floats get 8 digits, or 6 decimals if `is_fixed`. Bools are 0 and 1.
+Tensor print_numbers(const Tensor& x, bool is_fixed = false);
 /// The number that each string starts with. One that starts with none is a run-time error.
 Tensor parse_numbers(const Tensor& x, DType type);
 

@@ -61,8 +61,7 @@ class TreeTables {
   /// Starts `count` rows of the result.
   void clear(kernel::Builder& builder, const kernel::Buffer& out, const Dim& first_row,
              const Dim& count, int width) const;
-  /// Combines a row of the result with the leaf `node`, `width` targets at a time. Without
-  /// `Weights` it may stand among lanes.
+  /// Combines a row of the result with the leaf `node`, `width` targets at a time.
   void add_leaf(kernel::Builder& builder, const kernel::Buffer& out, const Dim& row,
                 const Dim& root, const Dim& target, const Expr& node, int width) const;
 

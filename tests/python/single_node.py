@@ -18,6 +18,10 @@ def integers(dtype, *shape):
     return RANDOM.integers(limits.min, limits.max, shape, dtype, endpoint=True)
 
 
+def texts(*strings):
+    return np.array(strings, object)
+
+
 def fixed(array):
     """Marks an input as an initializer."""
     return numpy_helper.from_array(np.asarray(array))
@@ -31,7 +35,7 @@ def feeds(inputs):
     }
 
 
-def model_of(operator, inputs, outputs=1, opset=21, **attributes):
+def model_of(operator, inputs, outputs=1, opset=21, ml_opset=3, **attributes):
     """`operator` may start with its domain. An input of None is left out, and so is an output
     where `outputs` is a list with False for it."""
     domain, _, name = operator.rpartition(".")
@@ -59,7 +63,8 @@ def model_of(operator, inputs, outputs=1, opset=21, **attributes):
         if key and key not in fed:
             graph.initializer.append(x)
             graph.initializer[-1].name = key
-    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    versions = {"": opset, "com.microsoft": 1, "ai.onnx.ml": ml_opset}
+    opsets = [helper.make_opsetid(*each) for each in versions.items()]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
 
@@ -85,5 +90,8 @@ def assert_agrees(operator, input_sets, reference=None, atol=1e-4, **options):
         expected = peer(inputs) if peer else [reference(*inputs)]
         for got, want in zip(run(inputs), expected, strict=True):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)
+            if got.dtype == object:
+                assert got.tolist() == want.tolist()
+                continue
             rtol = 1e-4 if got.dtype.kind == "f" else 0
             np.testing.assert_allclose(got.astype(float), want.astype(float), rtol, atol)

@@ -102,7 +102,7 @@ def test_only_the_listed_cases_fail(is_symbolic):
 
 def current_manual():
     supported = set(_core.supported_operators())
-    schemas = [schema for schema in onnx.defs.get_all_schemas() if schema.domain != "ai.onnx.ml"]
+    schemas = onnx.defs.get_all_schemas()
     known = {f"{schema.domain}.{schema.name}".lstrip(".") for schema in schemas}
     names = defaultdict(list)
     for operator in sorted(supported | known):

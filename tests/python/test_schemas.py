@@ -28,7 +28,6 @@ OLDEST_OPSET = 7
 
 # Inputs and outputs are named as in the schema.
 REFUSED = {
-    "Constant": {"value_string", "value_strings"},
     "com.microsoft.Attention": {"past_sequence_length"},
     "com.microsoft.CausalConvWithState": {"state_update"},
     "com.microsoft.GatedAdd": {"gate_weight"},
@@ -232,7 +231,7 @@ def test_every_part_of_every_version_is_read_or_refused(operator):
         for part in schema.parts():
             if schema.name_of(part) in REFUSED.get(operator, ()):
                 refusal = refusal_of(with_part(model, part, schema.types.get(part[1])))
-                assert re.search("'novelty'|'qk'|type string", refusal), part
+                assert re.search("'novelty'|'qk'", refusal), part
 
         assert "'novelty'" in refusal_of(with_part(model, ("attribute", "novelty")))
         if schema.most_inputs == len(schema.inputs):

@@ -18,17 +18,21 @@
 namespace supple::vm {
 namespace {
 
-constexpr int kDigits = 8;
+constexpr int kDigits = 8, kDecimals = 6;
+/// The largest float64 has 309 digits before its point.
+constexpr size_t kLongestNumber = 320;
 /// An error quotes at most so many bytes of a string.
 constexpr size_t kLongestQuote = 40;
 
-std::string_view print(int64_t bits, DType type, std::span<char> room) {
+std::string_view print(int64_t bits, DType type, bool is_fixed, std::span<char> room) {
   char* const first = room.data();
   char* const end = first + room.size();
   if (type == DType::I64) return {first, std::to_chars(first, end, bits).ptr};
   if (type == DType::U64)
     return {first, std::to_chars(first, end, std::bit_cast<uint64_t>(bits)).ptr};
   const auto value = std::bit_cast<double>(bits);
+  if (is_fixed)
+    return {first, std::to_chars(first, end, value, std::chars_format::fixed, kDecimals).ptr};
   if (std::isnan(value)) return "NaN";
   if (std::isinf(value)) return value > 0 ? "INF" : "-INF";
   return {first, std::to_chars(first, end, value, std::chars_format::general, kDigits).ptr};
@@ -54,9 +58,10 @@ int64_t parse(const std::string& text, DType type) {
 
 int64_t print_numbers(const int64_t* arguments, Context* context) {
   const auto* x = buffer_at<const int64_t>(arguments[0]);
-  std::array<char, 32> room{};
+  std::array<char, kLongestNumber> room{};
   for (int64_t& out : std::span(buffer_at<int64_t>(arguments[1]), arguments[2]))
-    out = strings_of(context).number_of(print(*x++, static_cast<DType>(arguments[3]), room));
+    out = strings_of(context).number_of(
+        print(*x++, static_cast<DType>(arguments[3]), arguments[4] != 0, room));
   return context->status;
 }
 

@@ -192,8 +192,10 @@ class Tracer {
       auto index = apply.operands.end() - std::ranges::count(follows, -1);
       for (size_t axis = 0; axis < follows.size(); ++axis) {
         if (follows[axis] != -1) continue;
-        const std::set<size_t>& inputs = inside[*index++].inputs;
-        if (inputs.size() != 1) continue;
+        // A model's own indices are signed. The others come from lookups, which take any value.
+        const Var& positions = *index++;
+        const std::set<size_t>& inputs = inside[positions].inputs;
+        if (inputs.size() != 1 || is_unsigned(positions->tensor().dtype)) continue;
         const Shape indexed = dims_of(instantiate(apply.operands[0]->type, kernel, call.dims));
         flow_.indices.push_back({*inputs.begin(), indexed[axis]});
       }

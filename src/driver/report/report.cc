@@ -60,8 +60,8 @@ class Writer {
   Json write(const CompileOptions& options, const vm::Program& program) {
     // Names go to the dims first, and short abbreviations to what is read first.
     Json report = {{"format", kFormat}, {"target", options.target}, {"dims", dims()}};
-    report["inputs"] = ports("input");
-    report["outputs"] = ports("output");
+    report["inputs"] = ports("input", program.signature.inputs);
+    report["outputs"] = ports("output", program.signature.outputs);
     for (size_t i = 0; i < flow_.learned.size(); ++i) {
       if (const auto& bound = flow_.learned[i].bound)
         report["dims"][groups_.size() + i]["bound"] = formulas_.text(*bound);
@@ -162,7 +162,7 @@ class Writer {
     return operator_in(learned.node) + (own == "v" ? "_value" : is_count ? "_count" : "_size");
   }
 
-  Json ports(const std::string& kind) {
+  Json ports(const std::string& kind, const std::vector<Port>& declared) {
     Json all = Json::array();
     for (const Step& step : flow_.steps) {
       if (step.kind != kind || !step.type) continue;
@@ -173,6 +173,11 @@ class Writer {
         port["type"] =
             formulas_.text(ir::TensorType{step.type->as<ir::TensorType>()->dtype, *shape});
       }
+      // The IR has a tuple for a map.
+      const auto own = std::ranges::find(declared, step.name, &Port::name);
+      if (step.type->as<ir::TupleType>() && own != declared.end() &&
+          own->type.kind != ValueType::Kind::Tuple)
+        port["type"] = to_string(own->type);
       if (kind == "input") port["indexes"] = indexed_sizes(all.size());
       all.push_back(std::move(port));
     }

@@ -26,6 +26,11 @@ Tensor table_as(ir::Builder& builder, DType type, const Shape& shape,
 
 class Layout {
  public:
+  explicit Layout(size_t nodes) {
+    thresholds_.reserve(nodes);
+    links_.reserve(2 * nodes);
+  }
+
   /// The root comes first, and then the two children of each split, parents before children.
   void add(const SplitTree& tree, int32_t target) {
     const auto root = static_cast<int32_t>(thresholds_.size());
@@ -57,8 +62,7 @@ class Layout {
   std::vector<Tensor> operands(const Tensor& x) const {
     ir::Builder& builder = x.builder();
     const int64_t nodes = std::ssize(thresholds_);
-    const bool is_narrow =
-        (links_.empty() || std::ranges::max(links_) < UINT16_MAX) && !getenv("WIDE");
+    const bool is_narrow = std::ranges::max(links_) < UINT16_MAX;
     const auto positions = [&](const Shape& shape, const std::vector<int32_t>& all) {
       return is_narrow ? table_as<uint16_t>(builder, DType::U16, shape, all)
                        : ops::table(builder, DType::I32, shape, all);
@@ -98,7 +102,7 @@ Tensor combine_leaves(const Tensor& x, const Ensemble& ensemble, BinaryOp by) {
   if (ensemble.roots.empty()) throw Error("it has no trees");
   Leaves leaves(ensemble, x.dtype(), by);
   Splitter splitter(ensemble, x.dtype(), leaves);
-  Layout layout;
+  Layout layout(ensemble.nodes.size());
   for (size_t tree = 0; tree < ensemble.roots.size(); ++tree)
     layout.add(splitter.split(ensemble.roots[tree]), leaves.target_of(tree));
   x.builder().require(ge(x.dim(1), layout.features()),

@@ -21,7 +21,7 @@ class Traversal {
   template <typename Children, typename Finish>
   void visit(int32_t root, const Children& children, const Finish& finish) {
     interruption_point();
-    const int64_t open = ++last_mark_, done = ++last_mark_;
+    const uint32_t open = ++last_mark_, done = ++last_mark_;
     for (pending_.assign(1, root); !pending_.empty();) {
       const int32_t position = pending_.back();
       const bool is_leaf = nodes_[position].test == Ensemble::Test::Leaf;
@@ -53,9 +53,9 @@ class Traversal {
   static constexpr int64_t kMostSharing = 16, kFreeVisits = 1 << 20;
 
   const std::vector<Ensemble::Node>& nodes_;
-  std::vector<int64_t> marks_;
+  std::vector<uint32_t> marks_;
   std::vector<int32_t> pending_;
-  int64_t last_mark_ = 0;
+  uint32_t last_mark_ = 0;
   int64_t allowance_;
 };
 

@@ -188,8 +188,14 @@ class Follower {
       const auto inner = exact_quotient(stride, product(std::span(shape).subspan(*axis + 1)));
       return inner ? placed(var, Place{*axis, *inner}) : mixed(var);
     }
-    if (!ops::definition(apply).element)
-      return first && works_beside(var, first->axis) ? placed(var, first) : mixed(var);
+    if (!ops::definition(apply).element) {
+      const auto goes_along = [&](const Spread& part) {
+        return part.is_shared() || part.place == first;
+      };
+      const bool is_apart =
+          first && std::ranges::all_of(parts, goes_along) && works_beside(var, first->axis);
+      return is_apart ? placed(var, first) : mixed(var);
+    }
     const std::optional<Dim> inner = read_apart(var, parts, *axis);
     return inner ? placed(var, Place{*axis, *inner}) : mixed(var);
   }
@@ -199,7 +205,10 @@ class Follower {
     const size_t rank = ops::operand(var, 0)->tensor().shape.size();
     if (const auto scan = ops::kCumulate.match(var))
       return scan->axis != static_cast<int64_t>(axis);
-    if (as_op(var, ops::kTopK)) return axis + 1 < rank;
+    if (ops::is_any_of(var, {ops::kJoinStrings, ops::kPrintNumbers, ops::kParseNumbers,
+                             ops::kTranslateStrings, ops::kCountPieces}))
+      return true;
+    if (ops::is_any_of(var, {ops::kTopK, ops::kTrees})) return axis + 1 < rank;
     return ops::is_any_of(var, {ops::kFourier, ops::kDeterminant, ops::kInverse}) &&
            axis + 2 < rank;
   }

@@ -73,13 +73,13 @@ Tensor count_grams(const Tensor& x, Trie trie, int64_t width, int64_t most_skips
   ir::Builder& builder = x.builder();
   const auto find = [&](const Tensor& keys, const Level& level) {
     const Tensor known = ops::table(builder, keys.dtype(), {std::ssize(level.keys)}, level.keys);
-    return cast(position_among(keys, known, nn::Repeated::First), DType::I64);
+    return cast(position_among(keys, known, nn::Repeated::First), DType::U64);
   };
   Tensor counts = ops::full(builder, DType::F32, {x.dim(0), width + 1}, 0.0);
   const auto count = [&](const Tensor& positions, Level& level) {
     level.columns.push_back(width);
     const Tensor columns = take(
-        ops::table(builder, DType::I64, {std::ssize(level.columns)}, level.columns), 0, positions);
+        ops::table(builder, DType::U64, {std::ssize(level.columns)}, level.columns), 0, positions);
     counts = scatter(counts, {int64_t{0}, columns},
                      ops::full(builder, DType::F32, columns.shape(), 1.0), BinaryOp::Add);
   };
@@ -117,10 +117,13 @@ Results import_tf_idf_vectorizer(const Node& node) {
 
   const std::string mode = node.option("mode", {"TF", "IDF", "TFIDF"});
   if (mode == "IDF") counts = min(counts, 1);
-  // As in ONNX Runtime and ONNX's reference, the weights are in the order of the result's columns.
-  if (!node.items<double>("weights").empty() && mode != "TF") {
-    const Tensor weights = listed(node, "weights");
-    counts = counts * pad(weights, {0}, {width - length_of(weights)}, like(weights, 1));
+  if (const auto given = node.items<double>("weights"); !given.empty() && mode != "TF") {
+    if (given.size() != columns.size())
+      throw Error(str("it has ", given.size(), " weights for ", columns.size(), " grams"));
+    std::vector<float> weights(width);
+    for (size_t gram = 0; gram < given.size(); ++gram)
+      weights[columns[gram]] = static_cast<float>(given[gram]);
+    counts = counts * ops::table(node.builder(), DType::F32, {width}, weights);
   }
   return node.input(0).rank() == 1 ? squeeze(counts, {0}) : counts;
 }

@@ -204,17 +204,19 @@ std::vector<std::string_view> parse_except(google::protobuf::MessageLite& messag
   if (split.fault == SplitMessage::Fault::Truncated) {
     throw Error(what + " is truncated: it ends in the middle of the model");
   }
-  google::protobuf::io::CodedInputStream rest(reinterpret_cast<const uint8_t*>(split.rest.data()),
-                                              static_cast<int>(split.rest.size()));
-  // Far beyond Supple's own limit on nesting, whose refusal says more.
-  constexpr int kDeepestMessage = 1000;
-  rest.SetRecursionLimit(kDeepestMessage);
-  if (split.rest.size() > INT_MAX)
-    throw Error(what + " holds more than 2 GB outside its initializers");
-  if (split.fault == SplitMessage::Fault::Malformed || !message.MergeFromCodedStream(&rest) ||
-      !rest.ConsumedEntireMessage()) {
+  size_t size = 0;
+  for (const std::string_view fields : split.rest) size += fields.size();
+  if (size > INT_MAX) throw Error(what + " holds more than 2 GB outside its initializers");
+  const auto merges = [&](std::string_view fields) {
+    google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(fields.data()),
+                                                  static_cast<int>(fields.size()));
+    // Far beyond Supple's own limit on nesting, whose refusal says more.
+    constexpr int kDeepestMessage = 1000;
+    stream.SetRecursionLimit(kDeepestMessage);
+    return message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+  };
+  if (split.fault == SplitMessage::Fault::Malformed || !std::ranges::all_of(split.rest, merges))
     throw Error(what + " is not an ONNX model, or is damaged");
-  }
   return split.chosen;
 }
 

@@ -26,7 +26,7 @@ struct SplitMessage {
   enum class Fault : uint8_t { None, Truncated, Malformed };
 
   std::vector<std::string_view> chosen;  ///< The contents of each field that was asked for.
-  std::string rest;                      ///< A message with all other fields.
+  std::vector<std::string_view> rest;    ///< Messages that together have all other fields.
   Fault fault = Fault::None;
 };
 

@@ -128,7 +128,8 @@ Outline make_outline(const Group& group, const ir::Facts& facts,
         takes_memory || ops::definition(apply).fusion == ops::Fusion::Contraction;
     for (const Var& operand : apply.operands) {
       if (scalar_value(operand) && !needs_address) continue;
-      if (inside.insert(operand).second) call.arguments.push_back(operand);
+      // A routine takes its operands by position, also where two are the same.
+      if (inside.insert(operand).second || last.routine) call.arguments.push_back(operand);
     }
   }
 

@@ -116,4 +116,8 @@ Tensor top_class(const Tensor& scores) {
   return squeeze(reduce(BinaryOp::Min, best, {1}), {1});
 }
 
+Tensor labels_at(const Tensor& labels, const Tensor& positions) {
+  return take(labels, 0, cast(positions, DType::U32));
+}
+
 }  // namespace supple::importer

@@ -22,8 +22,8 @@ Tensor feature_rows(const Node& node, int index = 0);
 /// x[rows, features] times the transpose of `weights`, in float32.
 Tensor dot_rows(const Tensor& x, const Tensor& weights);
 
-/// In the order of TreeEnsemble's numbers.
-enum class Transform : uint8_t { None, Softmax, Logistic, SoftmaxZero, Probit };
+/// In the order of TreeEnsemble's numbers in ONNX Runtime. The specification has Softmax as 1.
+enum class Transform : uint8_t { None, Logistic, Softmax, SoftmaxZero, Probit };
 
 Transform post_transform(const Node& node);
 /// Of scores [rows, classes]. A single score is changed only by `Probit`.
@@ -34,5 +34,7 @@ Tensor transformed_pair(const Tensor& score, bool is_probability, Transform tran
 
 /// [rows]: the position of the first of the largest scores in each row, but for NaN.
 Tensor top_class(const Tensor& scores);
+/// `positions` are integers, or bools for two classes.
+Tensor labels_at(const Tensor& labels, const Tensor& positions);
 
 }  // namespace supple::importer

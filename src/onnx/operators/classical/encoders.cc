@@ -84,7 +84,7 @@ Results import_one_hot_encoder(const Node& node) {
     node.builder().require(ge(first, x.size()),
                            message("element ", first, " of the input is none of its categories"));
   }
-  const Tensor all = cast(ops::iota(node.builder(), categories.size()), DType::I32);
+  const Tensor all = cast(ops::iota(node.builder(), categories.size()), DType::U32);
   return cast(equal(unsqueeze(positions, {x.rank()}), all), DType::F32);
 }
 

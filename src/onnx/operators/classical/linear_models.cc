@@ -21,8 +21,8 @@ Results import_linear_classifier(const Node& node) {
   const bool shares_score = length_of(labels) == 2 && node.items<double>("intercepts").size() == 1;
   const Tensor scores = linear_scores(node, shares_score ? 1 : length_of(labels));
   const Transform transform = post_transform(node);
-  if (!shares_score) return {take(labels, 0, top_class(scores)), transformed(scores, transform)};
-  return {take(labels, 0, cast(flattened(scores) > 0, DType::I32)),
+  if (!shares_score) return {labels_at(labels, top_class(scores)), transformed(scores, transform)};
+  return {labels_at(labels, flattened(scores) > 0),
           transformed_pair(scores, /*is_probability=*/true, transform)};
 }
 

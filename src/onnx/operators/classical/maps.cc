@@ -6,6 +6,7 @@
 #include "nn/lookup.h"
 #include "onnx/operators/casts.h"
 #include "onnx/operators/classical/classical.h"
+#include "ops/strings.h"
 
 namespace supple::importer {
 namespace {
@@ -72,7 +73,9 @@ Results import_cast_map(const Node& node) {
   const auto type = node.option_as<DType>(
       "cast_to",
       {{"TO_FLOAT", DType::F32}, {"TO_STRING", DType::String}, {"TO_INT64", DType::I64}});
-  const Tensor values = convert(node, given, type);
+  const bool prints = type == DType::String && given.dtype() != type;
+  const Tensor values =
+      prints ? print_numbers(given, /*is_fixed=*/true) : convert(node, given, type);
   if (node.option("map_form", {"DENSE", "SPARSE"}) == "DENSE")
     return unsqueeze(take(values, 0, sort_rows(unsqueeze(keys, {1}))), {0});
 
@@ -80,9 +83,10 @@ Results import_cast_map(const Node& node) {
   const Dim least = read_values(reduce(BinaryOp::Min, keys, {0})).front();
   node.builder().require(ge(least, 0), message("the key ", least, " is negative"));
   const Tensor positions = min(keys, number(keys, length));
-  const Tensor is_given = spread(equal(keys, keys), positions, length);
-  const Tensor zero = convert(node, like(keys, 0), type);
-  return where(is_given, spread(values, positions, length), zero);
+  if (type != DType::String) return spread(values, positions, length);
+  // The specification asks for zeros, and this is ONNX Runtime's.
+  return where(spread(equal(keys, keys), positions, length), spread(values, positions, length),
+               ops::string(node.builder(), "0.f"));
 }
 
 }  // namespace

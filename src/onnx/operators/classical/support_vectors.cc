@@ -33,6 +33,12 @@ Tensor kernels(const Node& node, int64_t count) {
   return degree == 3 ? inner * inner * inner : binary(BinaryOp::Pow, inner, like(inner, degree));
 }
 
+/// In float64: the terms of opposite classes mostly cancel.
+Tensor weighted_sums(const Tensor& terms, const Tensor& coefficients) {
+  const Tensor rows = with_shape(terms, {terms.dim(0), coefficients.dim(1)}, "the input");
+  return matmul(cast(rows, DType::F64), cast(transpose(coefficients, {1, 0}), DType::F64));
+}
+
 double first_rho(const Node& node) {
   if (node.reals("rho").empty()) throw Error("the attribute 'rho' is empty");
   return node.reals("rho").front();
@@ -41,7 +47,8 @@ double first_rho(const Node& node) {
 Results import_svm_regressor(const Node& node) {
   const int64_t count = node.integer("n_supports", 0);
   const Tensor terms = count > 0 ? kernels(node, count) : feature_rows(node);
-  const Tensor score = dot_rows(terms, listed_rows(node, "coefficients", 1)) + first_rho(node);
+  const Tensor score = cast(
+      weighted_sums(terms, listed_rows(node, "coefficients", 1)) + first_rho(node), DType::F32);
   return node.flag("one_class") ? where(score > 0, like(score, 1), like(score, -1)) : score;
 }
 
@@ -57,12 +64,13 @@ class Pairs {
     const Tensor terms = kernels(node, vectors);
     const Tensor coefficients = with_shape(listed_rows(node, "coefficients", classes_ - 1),
                                            {classes_ - 1, vectors}, "'coefficients'");
-    const Tensor rho = with_shape(listed(node, "rho"), {count()}, "'rho'");
-    if (classes_ == 2) return dot_rows(terms, coefficients) + rho;
+    const Tensor rho = cast(with_shape(listed(node, "rho"), {count()}, "'rho'"), DType::F64);
+    if (classes_ == 2) return weighted_sums(terms, coefficients) + rho;
     std::vector<Tensor> parts;
     int64_t start = 0;
     for (const int64_t own : counts) {
-      parts.push_back(dot_rows(slice(terms, 1, start, own), slice(coefficients, 1, start, own)));
+      parts.push_back(
+          weighted_sums(slice(terms, 1, start, own), slice(coefficients, 1, start, own)));
       start += own;
     }
     std::vector<int64_t> firsts, seconds;
@@ -106,7 +114,7 @@ Results linear_classifier(const Node& node, const Tensor& labels) {
         std::ranges::any_of(node.reals("coefficients"), [](double value) { return value < 0; });
     chosen = where(has_signs ? best > 0 : best >= 0.5, like(chosen, 1), chosen);
   }
-  return {take(labels, 0, chosen), transformed(scores, post_transform(node))};
+  return {labels_at(labels, chosen), transformed(scores, post_transform(node))};
 }
 
 /// The label has the most votes, whatever the probabilities say.
@@ -123,9 +131,9 @@ Results import_svm_classifier(const Node& node) {
                     " values"));
 
   const Pairs pairs(node.builder(), classes);
-  const Tensor scores = pairs.scores(node, counts, vectors);
+  const Tensor scores = cast(pairs.scores(node, counts, vectors), DType::F32);
   const Tensor votes = squeeze(sum(pairs.contests(cast(scores > 0, DType::I32)), {1}), {1});
-  const Tensor label = take(labels, 0, top_class(transpose(votes, {1, 0})));
+  const Tensor label = labels_at(labels, top_class(transpose(votes, {1, 0})));
   const Transform transform = post_transform(node);
   if (node.items<double>("prob_a").empty()) {
     return {label, classes == 2 ? transformed_pair(scores, transform != Transform::None, transform)

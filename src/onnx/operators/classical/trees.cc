@@ -98,7 +98,7 @@ Verdict classify_in_two(const Node& node, const Tensor& x, Ensemble ensemble) {
       std::ranges::min(ensemble.weights, {}, &Ensemble::Weight::value).value >= 0;
   const Transform transform = post_transform(node);
   const auto verdict = [&](const Tensor& decisive, const Tensor& scores) {
-    return Verdict{cast(flattened(decisive) > (is_probability ? 0.5 : 0), DType::I32), scores};
+    return Verdict{flattened(decisive) > (is_probability ? 0.5 : 0), scores};
   };
   const auto both = [&](const Tensor& first, const Tensor& second) {
     return transformed(where(equal(ops::iota(x.builder(), 2), 0), first, second), transform);
@@ -128,7 +128,7 @@ Results import_tree_classifier(const Node& node) {
   const auto [positions, scores] = ensemble.targets == 2
                                        ? classify_in_two(node, x, std::move(ensemble))
                                        : classify(node, x, ensemble);
-  return {take(labels, 0, positions), cast(scores, DType::F32)};
+  return {labels_at(labels, positions), cast(scores, DType::F32)};
 }
 
 }  // namespace
