@@ -32,7 +32,9 @@ std::string to_string(const ValueType& type) {
     case ValueType::Kind::Tuple:
       return "(" + joined(type.elements) + ")";
     case ValueType::Kind::Map:
-      return str("map from ", type.elements.at(0).dtype, " to ", type.elements.at(1).dtype);
+      return str(
+          type.elements.at(1).shape && type.elements[1].shape->size() == 2 ? "sequence of " : "",
+          "map from ", type.elements.at(0).dtype, " to ", type.elements.at(1).dtype);
     case ValueType::Kind::Data:
       break;
   }

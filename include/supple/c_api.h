@@ -64,6 +64,8 @@ typedef enum {
   SUPPLE_OPTIONAL = 2,
   SUPPLE_TUPLE = 3,
   SUPPLE_DATA = 4,  ///< Of an algebraic data type.
+  /// A vector of keys, and a vector of values. ZipMap's has a matrix of values, with a row for each
+  /// of its maps.
   SUPPLE_MAP = 5,
 } supple_kind;
 
@@ -128,7 +130,7 @@ typedef struct supple_type {
   int64_t rank;                   ///< Of a tensor; -1 if it varies, and for other kinds.
   const int64_t* shape;           ///< -1 for each dynamic axis.
   const char* const* axis_names;  ///< What the model calls each dynamic axis, or "".
-  /// 1 for a sequence or an optional; a tuple's fields; the vectors of a map's keys and values.
+  /// 1 for a sequence or an optional; a tuple's fields; a map's keys and values.
   size_t element_count;
   const struct supple_type* const* elements;
   const char* element_type;  ///< Of a tensor, such as "float32" or "string"; otherwise null.

@@ -24,7 +24,7 @@ struct ValueType {
   Kind kind = Kind::Tensor;
   DType dtype = DType::F32;                     ///< Of a tensor.
   std::optional<std::vector<Axis>> shape = {};  ///< Of a tensor, unless its rank varies.
-  /// One for a sequence or an optional; a tuple's fields; the vectors of a map's keys and values.
+  /// One for a sequence or an optional; a tuple's fields; a map's keys and values.
   std::vector<ValueType> elements = {};
   std::string name = {};  ///< Of a data type.
 };

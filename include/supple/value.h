@@ -92,7 +92,8 @@ class SUPPLE_API Value {
   static Value tuple(std::vector<Value> fields);
   /// A value of an algebraic data type.
   static Value data(std::string constructor, std::vector<Value> fields);
-  /// Two vectors of one length. The keys are distinct, and are int64 or strings.
+  /// A vector of distinct int64s or strings, and a vector with a value for each. A matrix of values
+  /// stands for a sequence of maps with those keys, one for each row, which is what ZipMap gives.
   static Value map(Tensor keys, Tensor values);
 
   Kind kind() const;

@@ -5,8 +5,8 @@
 #include <iterator>
 #include <unordered_set>
 
-#include <utility>
 #include "python/bindings/arrays.h"
+#include "python/bindings/maps.h"
 #include "supple/error.h"
 
 namespace py = pybind11;
@@ -92,44 +92,7 @@ py::object wrap(const Tensor& tensor) {
   return tensor.device() ? py::cast(tensor) : to_array(tensor);
 }
 
-/// Makes dicts of maps. Those of a sequence mostly share their keys, and then the objects for them.
-class DictWriter {
- public:
-  py::dict write(const Value& map) {
-    const Tensor& keys = map.elements()[0].tensor();
-    const Tensor& values = map.elements()[1].tensor();
-    if (std::exchange(source_, keys.memory()) != keys.memory() ||
-        std::cmp_not_equal(keys_.size(), keys.shape()[0]))
-      keys_ = to_array(keys).attr("tolist")();
-    const bool has_floats = values.dtype() == DType::F32;
-    const py::object others = has_floats ? py::object() : to_array(values).attr("tolist")();
-    py::dict dict;
-    for (size_t i = 0; i < keys_.size(); ++i)
-      dict[keys_[i]] =
-          has_floats ? py::float_(values.data<float>()[i]) : py::object(others[py::int_(i)]);
-    return dict;
-  }
-
- private:
-  std::shared_ptr<std::byte> source_;
-  py::list keys_;
-};
-
-/// The keys or the values of a dict, as a vector of `type`.
-Tensor to_vector(const py::list& items, DType type) {
-  const py::module_ numpy = py::module_::import("numpy");
-  for (const py::handle item : items) {
-    const bool fits = type == DType::String
-                          ? PyUnicode_Check(item.ptr()) || PyBytes_Check(item.ptr())
-                      : is_float(type) ? PyNumber_Check(item.ptr())
-                                       : PyIndex_Check(item.ptr());
-    if (!fits)
-      throw Error(str("a dict that holds an object of type ", Py_TYPE(item.ptr())->tp_name));
-  }
-  return to_tensor(numpy.attr("fromiter")(items, to_numpy(type), items.size()));
-}
-
-py::object assemble(const Value& value, const py::list& children, DictWriter& dicts) {
+py::object assemble(const Value& value, const py::list& children) {
   switch (value.kind()) {
     case Value::Kind::Tensor:
       return wrap(value.tensor());
@@ -140,7 +103,7 @@ py::object assemble(const Value& value, const py::list& children, DictWriter& di
     case Value::Kind::Data:
       return data_class()(to_text(value.constructor()), *children);
     case Value::Kind::Map:
-      return dicts.write(value);
+      return to_dicts(value);
     case Value::Kind::None:
       break;
   }
@@ -162,9 +125,7 @@ bool guides_reading(const ValueType& type) {
 Value to_value(py::handle object, const ValueType& type) try {
   if (type.kind == ValueType::Kind::Map) {
     if (py::isinstance<py::list>(object)) throw Error("a list: a run takes one dict");
-    if (!py::isinstance<py::dict>(object)) return to_value(object);
-    return Value::map(to_vector(object.attr("keys")(), type.elements[0].dtype),
-                      to_vector(object.attr("values")(), type.elements[1].dtype));
+    return py::isinstance<py::dict>(object) ? to_map(object, type) : to_value(object);
   }
   if (py::isinstance<py::array>(object)) {
     const auto array = py::reinterpret_borrow<py::array>(object);
@@ -181,7 +142,6 @@ Value to_value(py::handle object, const ValueType& type) try {
 
 py::object to_object(const Value& value) {
   if (value.kind() == Value::Kind::Tensor) return wrap(value.tensor());
-  DictWriter dicts;
   std::vector<std::pair<const Value*, py::list>> path;
   path.emplace_back(&value, py::list());
   while (true) {
@@ -190,7 +150,7 @@ py::object to_object(const Value& value) {
       path.emplace_back(&parent->elements()[children.size()], py::list());
       continue;
     }
-    py::object whole = assemble(*parent, children, dicts);
+    py::object whole = assemble(*parent, children);
     path.pop_back();
     if (path.empty()) return whole;
     path.back().second.append(whole);

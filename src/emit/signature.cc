@@ -35,13 +35,8 @@ ValueType describe(const ir::Type& type, const std::vector<std::string>& axis_na
 
 ValueType describe(const ir::Type& type, const ir::Port& port) {
   ValueType described = describe(type, port.axis_names);
-  if (!port.is_map) return described;
-  described.kind = ValueType::Kind::Map;
-  std::optional<std::vector<Axis>>& values = described.elements.at(1).shape;
-  const bool has_rows = values && values->size() == 2;
-  values = described.elements[0].shape;
-  return has_rows ? ValueType{.kind = ValueType::Kind::Sequence, .elements = {described}}
-                  : described;
+  if (port.is_map) described.kind = ValueType::Kind::Map;
+  return described;
 }
 
 /// Adds the data types that `type` can hold, each once.

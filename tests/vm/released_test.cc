@@ -90,6 +90,24 @@ TEST(Released, DerivedConstantsGiveTheirResults) {
   EXPECT_EQ(values_of<float>(outputs[1]), (Floats{10, 0, -2, 2, -2, 0}));
 }
 
+TEST(Released, StringsAndMapsGiveTheirResults) {
+  const auto executable = Executable::load(SUPPLE_TEST_DATA "/released/strings.supple");
+  EXPECT_EQ(to_string(executable->signature().inputs[1].type), "map from string to float32");
+#ifndef __x86_64__
+  GTEST_SKIP() << "it holds x86-64 code";
+#endif
+  const Value weights =
+      Value::map(strings({"日本", "new"}), tensor<float>({2}, {1.5, 2}, DType::F32));
+  const auto outputs =
+      VM(executable).run({{"text", strings({"É,b,é", "A"})}, {"weights", weights}});
+  EXPECT_EQ(strings_of(outputs[0]), (Strings{"", "a", "b", "é"}));
+  EXPECT_EQ(values_of(outputs[1]), (Ints{33, 11}));
+  ASSERT_EQ(outputs[2].kind(), Value::Kind::Map);
+  EXPECT_EQ(strings_of(outputs[2].elements()[0]), (Strings{"first", "second"}));
+  EXPECT_EQ(outputs[2].elements()[1].tensor().shape(), (Ints{1, 2}));
+  EXPECT_EQ(values_of<float>(outputs[2].elements()[1]), (Floats{0, 1.5}));
+}
+
 TEST(Released, EveryInstructionRoutineAndBuiltinHasASample) {
   std::set<std::string, std::less<>> words;
   for (const auto& file : std::filesystem::directory_iterator(SUPPLE_TEST_DATA "/released")) {

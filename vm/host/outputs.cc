@@ -92,11 +92,6 @@ class Exporter {
       done_.emplace_back(convert_tensor(value));
       return;
     }
-    if (type.kind == Kind::Map ||
-        (type.kind == Kind::Sequence && type.elements[0].kind == Kind::Map)) {
-      done_.push_back(convert_maps(as<DataObject>(value).fields(), type.kind == Kind::Sequence));
-      return;
-    }
     Parent parent = {value, type.kind, type.elements};
     if (type.kind == Kind::Sequence || type.kind == Kind::Optional) {
       parent.count = as<SequenceObject>(value).length;
@@ -113,23 +108,6 @@ class Exporter {
       require(parent.count == std::ssize(parent.types));
     }
     path_.push_back(parent);
-  }
-
-  /// A sequence of maps has one vector of keys, and a row of values for each map.
-  Value convert_maps(std::span<const Register> parts, bool is_sequence) {
-    require(parts.size() == 2);
-    const Tensor keys = convert_tensor(parts[0]).to_host();
-    const Tensor values = convert_tensor(parts[1]).to_host();
-    if (!is_sequence) return Value::map(keys, values);
-    require(values.shape().size() == 2 && values.shape()[1] == keys.size());
-    const int64_t step = keys.size() * size_of(values.dtype());
-    std::vector<Value> maps(values.shape()[0]);
-    std::byte* row = values.data<std::byte>();
-    for (Value& map : maps) {
-      map = Value::map(keys, {values.dtype(), keys.shape(), {values.memory(), row}});
-      row += step;
-    }
-    return Value::sequence(std::move(maps));
   }
 
   Tensor convert_strings(Register value) {
@@ -183,6 +161,8 @@ class Exporter {
     done_.erase(first, done_.end());
     if (parent.kind == Kind::Data) {
       done_.push_back(Value::data(*parent.constructor, std::move(children)));
+    } else if (parent.kind == Kind::Map) {
+      done_.push_back(Value::map(children[0].tensor().to_host(), children[1].tensor().to_host()));
     } else if (parent.kind == Kind::Tuple) {
       done_.push_back(Value::tuple(std::move(children)));
     } else {

@@ -98,17 +98,17 @@ Value Value::data(std::string constructor, std::vector<Value> fields) {
 }
 
 Value Value::map(Tensor keys, Tensor values) {
-  if (keys.shape().size() != 1 || keys.shape() != values.shape() || keys.device() ||
-      values.device()) {
-    throw Error(str("a map needs two vectors of one length in the host's memory, and has the keys ",
-                    vm::describe(keys.dtype(), keys.shape()), " and the values ",
-                    vm::describe(values.dtype(), values.shape())));
+  const std::vector<int64_t>& shape = values.shape();
+  const bool fits =
+      (shape.size() == 1 || shape.size() == 2) && keys.shape() == std::vector{shape.back()};
+  if (!fits || keys.device() || values.device()) {
+    throw Error(
+        str("a map needs a vector of keys and a value for each, in the host's memory, but has the "
+            "keys ",
+            vm::describe(keys.dtype(), keys.shape()), " and the values ",
+            vm::describe(values.dtype(), shape)));
   }
-  std::vector<Value> parts;
-  parts.reserve(2);
-  parts.emplace_back(std::move(keys));
-  parts.emplace_back(std::move(values));
-  return {Kind::Map, "", std::move(parts)};
+  return {Kind::Map, "", {std::move(keys), std::move(values)}};
 }
 
 Value::Kind Value::kind() const {

@@ -1,14 +1,13 @@
 #include "onnx/reader/reader.h"
 
-#include <google/protobuf/io/coded_stream.h>
 #include <onnx/defs/schema.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
-#include <climits>
 
 #include "ir/limits.h"
 #include "onnx/reader/formats.h"
+#include "onnx/reader/parser.h"
 #include "onnx/reader/prune.h"
 #include "onnx/reader/tensors.h"
 #include "onnx/reader/wire.h"
@@ -102,6 +101,7 @@ class Reader {
   explicit Reader(ExternalData& external) : external_(external) {}
 
   std::vector<std::string> unsupported_values;
+  LongLists long_lists;
 
   /// Runs `read`, which reads `what`.
   void attempt(const std::string& what, const std::function<void()>& read) {
@@ -155,6 +155,7 @@ class Reader {
 
   Attribute attribute(const onnx::AttributeProto& proto) {
     if (!proto.ref_attr_name().empty()) return AttributeReference{proto.ref_attr_name()};
+    if (auto list = long_lists.extract(&proto)) return std::move(list.mapped());
     switch (proto.type()) {
       case onnx::AttributeProto::INT:
         return proto.i();
@@ -196,29 +197,6 @@ class Reader {
 
   ExternalData& external_;
 };
-
-/// Parses `bytes` into `message`, but for the field `number`, whose contents it returns.
-std::vector<std::string_view> parse_except(google::protobuf::MessageLite& message, int number,
-                                           std::string_view bytes, const std::string& what) {
-  const SplitMessage split = split_message(bytes, number);
-  if (split.fault == SplitMessage::Fault::Truncated) {
-    throw Error(what + " is truncated: it ends in the middle of the model");
-  }
-  size_t size = 0;
-  for (const std::string_view fields : split.rest) size += fields.size();
-  if (size > INT_MAX) throw Error(what + " holds more than 2 GB outside its initializers");
-  const auto merges = [&](std::string_view fields) {
-    google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(fields.data()),
-                                                  static_cast<int>(fields.size()));
-    // Far beyond Supple's own limit on nesting, whose refusal says more.
-    constexpr int kDeepestMessage = 1000;
-    stream.SetRecursionLimit(kDeepestMessage);
-    return message.MergeFromCodedStream(&stream) && stream.ConsumedEntireMessage();
-  };
-  if (split.fault == SplitMessage::Fault::Malformed || !std::ranges::all_of(split.rest, merges))
-    throw Error(what + " is not an ONNX model, or is damaged");
-  return split.chosen;
-}
 
 /// Adds the `functions` that the graph of `model` calls, directly or not.
 void read_called_functions(RepeatedPtrField<onnx::FunctionProto>& functions, Reader& reader,
@@ -270,8 +248,9 @@ Model read_model(std::string_view bytes, const std::string& what, ExternalData& 
     if (!cause.empty()) throw Error(str(what, " is not an ONNX model in binary form: ", cause));
     if (!is_message) throw Error(what + " is not an ONNX model");
   }
+  const Parser parser{what};
   onnx::ModelProto proto;
-  const std::vector<std::string_view> graph_parts = parse_except(proto, graph_field, bytes, what);
+  const std::vector<std::string_view> graph_parts = parser.parse_except(proto, graph_field, bytes);
   if (graph_parts.empty())
     throw Error(what + " is not an ONNX model, or is truncated: it has no graph");
   if (proto.opset_import().empty()) {
@@ -283,14 +262,19 @@ Model read_model(std::string_view bytes, const std::string& what, ExternalData& 
   onnx::GraphProto graph;
   std::vector<std::string_view> initializers;
   for (const std::string_view part : graph_parts) {
-    std::ranges::copy(parse_except(graph, onnx::GraphProto::kInitializerFieldNumber, part, what),
-                      std::back_inserter(initializers));
+    const SplitMessage split = parser.split(part, onnx::GraphProto::kInitializerFieldNumber);
+    std::ranges::copy(split.chosen, std::back_inserter(initializers));
+    for (const std::string_view fields : split.rest) {
+      for (const std::string_view node :
+           parser.parse_except(graph, onnx::GraphProto::kNodeFieldNumber, fields))
+        parser.parse_node(*graph.add_node(), node, reader.long_lists);
+    }
   }
   const Names used = prune(graph);
   for (const std::string_view initializer : initializers) {
     onnx::TensorProto tensor;
     const auto raw =
-        parse_except(tensor, onnx::TensorProto::kRawDataFieldNumber, initializer, what);
+        parser.parse_except(tensor, onnx::TensorProto::kRawDataFieldNumber, initializer);
     if (!used.contains(tensor.name()) && !keep_as_input(graph, tensor)) continue;
     reader.add_initializer(model.graph, tensor,
                            raw.empty() ? std::nullopt : std::optional(raw.back()));

@@ -5,30 +5,16 @@
 namespace supple::importer {
 namespace {
 
-enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-
-/// Removes a variable-length integer from the front of `bytes`.
-std::optional<uint64_t> take_varint(std::string_view& bytes) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) return value;
-  }
-  return std::nullopt;
-}
-
 /// Removes what precedes a field's contents from `bytes`, and gives the contents' length.
-std::optional<uint64_t> take_length(std::string_view& bytes, uint64_t wire_type) {
+std::optional<uint64_t> take_length(std::string_view& bytes, WireType wire_type) {
   switch (wire_type) {
-    case kVarint:
+    case WireType::Varint:
       return take_varint(bytes) ? std::optional<uint64_t>(0) : std::nullopt;
-    case kFixed64:
+    case WireType::Fixed64:
       return 8;
-    case kDelimited:
+    case WireType::Delimited:
       return take_varint(bytes);
-    case kFixed32:
+    case WireType::Fixed32:
       return 4;
     default:
       return std::nullopt;
@@ -39,9 +25,10 @@ std::optional<uint64_t> take_length(std::string_view& bytes, uint64_t wire_type)
 
 std::optional<FieldHeader> take_header(std::string_view& bytes) {
   const std::optional<uint64_t> tag = take_varint(bytes);
-  const std::optional<uint64_t> length = tag ? take_length(bytes, *tag % 8) : std::nullopt;
+  const std::optional<uint64_t> length =
+      tag ? take_length(bytes, WireType(*tag % 8)) : std::nullopt;
   if (!length) return std::nullopt;
-  return FieldHeader{*tag / 8, *tag % 8 == kDelimited, *length};
+  return FieldHeader{*tag / 8, WireType(*tag % 8) == WireType::Delimited, *length};
 }
 
 SplitMessage split_message(std::string_view message, int number) {

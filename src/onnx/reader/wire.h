@@ -10,6 +10,20 @@
 /// which would copy them.
 namespace supple::importer {
 
+enum class WireType : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
+
+/// Removes a variable-length integer from the front of `bytes`. Nothing, if it is cut short.
+inline std::optional<uint64_t> take_varint(std::string_view& bytes) {
+  uint64_t value = 0;
+  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes.front());
+    bytes.remove_prefix(1);
+    value |= uint64_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) return value;
+  }
+  return std::nullopt;
+}
+
 /// What precedes the contents of a field. A varint counts as part of it.
 struct FieldHeader {
   static constexpr size_t kMostBytes = 20;

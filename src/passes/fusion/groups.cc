@@ -346,6 +346,8 @@ class Grouper {
     std::map<size_t, Placement> wanted;  // By their groups.
     for (const auto& [user, i] : users_[var.get()]) {
       if (result_.contains(user.get())) is_stored = true;
+      // A square reads its operand at one position.
+      if (i == 1 && is_op(user, ops::kMul) && ops::operand(user, 0) == var) continue;
       for (const Placement& from : placements_[user.get()]) {
         const auto at = merge_ ? follow(user, i, from) : std::nullopt;
         if (!at) {
