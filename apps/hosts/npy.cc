@@ -21,6 +21,7 @@ constexpr size_t kPreludeBytes = kMagic.size() + 2;
 
 /// NumPy's code for `type`, without the byte order.
 std::string code_of(DType type) {
+  if (type == DType::String) return "U";
   if (type == DType::Bool) return "b1";
   if (compute_type(type) != type && type != DType::F16) return str("V", size_of(type));
   return str(is_float(type) ? "f" : is_signed(type) ? "i" : "u", size_of(type));

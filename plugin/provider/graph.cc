@@ -51,6 +51,25 @@ bool is_readable(const Ort::ConstOpAttr& attribute) {
          dtype_numbered(tensor.GetTensorTypeAndShapeInfo().GetElementType());
 }
 
+template <typename T>
+std::vector<T> list_of(const Node& node, const std::string& name) {
+  std::vector<T> values;
+  for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
+    if (attribute.GetName() == name) Ort::ThrowOnError(attribute.GetValueArray(values));
+  }
+  return values;
+}
+
+/// ONNX Runtime joins a list of strings with NULs, so a string that has one looks like two. That
+/// leaves a list of the user's own text in doubt, unless numbers confirm its length.
+bool is_in_doubt(const Node& node, const std::string& name) {
+  if (name != "classlabels_strings") return name.ends_with("_strings") || name == "stopwords";
+  const int64_t classes = std::ssize(list_of<std::string>(node, name));
+  return classes > 2 && std::ranges::count(list_of<int64_t>(node, "class_ids"), classes - 1) == 0 &&
+         std::ssize(list_of<float>(node, "intercepts")) != classes &&
+         std::ssize(list_of<int64_t>(node, "vectors_per_class")) != classes;
+}
+
 std::string refusal_of_values(const std::vector<GraphValue>& values, GivenWeights& weights) {
   for (const GraphValue& value : present(values)) {
     if (declared_type(value) != nullptr && !type_of(value))
@@ -80,7 +99,7 @@ std::string refusal_within(const Node& node, GivenWeights& weights) {
   if (!std::ranges::binary_search(supported, name))
     return str("the operator ", name, " is not supported");
   for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
-    if (!is_readable(attribute))
+    if (!is_readable(attribute) || is_in_doubt(node, attribute.GetName()))
       return str("its attribute '", attribute.GetName(), "' cannot be read");
   }
   for (const auto& values : {reads(node), node.GetOutputs()}) {

@@ -39,15 +39,6 @@ py::array densify(py::handle object) {
   return py::module_::import("numpy").attr("asarray")(object, native, "C");
 }
 
-bool holds_strings(const py::array& array) {
-  const char kind = array.dtype().kind();
-  if (kind != 'O') return kind == 'U' || kind == 'S' || kind == 'T';
-  const py::list objects = array.attr("flat");
-  return std::all_of(objects.begin(), objects.end(), [](py::handle object) {
-    return PyUnicode_Check(object.ptr()) || PyBytes_Check(object.ptr());
-  });
-}
-
 Tensor from_array(py::array array) {
   if (holds_strings(array)) return to_strings(array);
   const DType type = from_numpy(array.dtype());

@@ -51,6 +51,15 @@ std::string to_bytes(py::handle text) {
   throw Error(str(std::string(py::repr(text)), " is not a valid name"));
 }
 
+bool holds_strings(const py::array& array) {
+  const char kind = array.dtype().kind();
+  if (kind != 'O') return kind == 'U' || kind == 'S' || kind == 'T';
+  const py::list objects = array.attr("flat");
+  return std::all_of(objects.begin(), objects.end(), [](py::handle object) {
+    return PyUnicode_Check(object.ptr()) || PyBytes_Check(object.ptr());
+  });
+}
+
 Tensor to_strings(const py::array& array) {
   std::string bytes;
   std::vector<size_t> ends;

@@ -14,6 +14,9 @@ namespace supple::python {
 pybind11::str to_text(std::string_view text);
 std::string to_bytes(pybind11::handle text);
 
+/// Whether each element is a string or bytes.
+bool holds_strings(const pybind11::array& array);
+
 /// Reads an array of NumPy's own strings, or of objects. As in ONNX Runtime, an object that is
 /// neither `str` nor `bytes`, such as a NaN for a missing value, stands for what `str` makes of it.
 Tensor to_strings(const pybind11::array& array);

@@ -135,7 +135,8 @@ Value to_value(py::handle object, const ValueType& type) try {
     return to_value(object);
   const py::array array = py::module_::import("numpy").attr("array")(object, "O");
   // Lists of different lengths have become objects themselves, and this refuses them.
-  return to_tensor(array);
+  if (!holds_strings(array)) throw Error("a list that is uneven or has more than strings");
+  return to_strings(array);
 } catch (const py::error_already_set& error) {
   refuse_object(object, error);
 }

@@ -196,11 +196,13 @@ TEST_P(Arithmetic, Floats) {
 TEST_P(Arithmetic, CastsAmongAllTypes) {
   std::vector<Case> cases;
   for (const DTypeInfo& from : kDTypes) {
+    if (from.type == DType::String) continue;
     const Buffer x = make_buffer("x", from.type);
     const auto body = [&](const Dim& i) {
       const Expr value = load(x, i);
       std::vector<Expr> values;
       for (const DTypeInfo& to : kDTypes) {
+        if (to.type == DType::String) continue;
         values.push_back(cast(value, to.type));
         if (size_of(to.type) == size_of(from.type) && !is_float(from.type)) {
           values.push_back(bitcast(value, to.type));

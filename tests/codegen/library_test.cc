@@ -115,6 +115,7 @@ TEST(Library, LinksForOtherProcessors) {
   kernels.push_back(
       map_kernel("gather", 16, {table}, [&](const Dim& i) { return load(table, i * i % 7); }));
   for (const DTypeInfo& entry : kDTypes) {
+    if (entry.type == DType::String) continue;
     kernels.push_back(mapping(str("through_", entry.type), 4, [&](const Expr& x) {
       return cast(cast(cast(x, DType::F64), entry.type), DType::F64);
     }));

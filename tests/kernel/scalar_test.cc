@@ -22,7 +22,7 @@ Scalar decoded(DType type, uint64_t bits) {
 
 TEST(Scalar, EveryNarrowCodeSurvivesARoundTrip) {
   for (const DTypeInfo& entry : kDTypes) {
-    if (compute_type(entry.type) == entry.type) continue;
+    if (compute_type(entry.type) == entry.type || entry.type == DType::String) continue;
     for (uint64_t bits = 0; bits < uint64_t{1} << entry.bits; ++bits) {
       const Scalar value = decoded(entry.type, bits);
       if (is_float(entry.type) && std::isnan(std::get<double>(value))) continue;

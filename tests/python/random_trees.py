@@ -26,7 +26,12 @@ class Branch(NamedTuple):
 def grow(random, depth, leaf, modes=ORDERINGS, features=6, fullness=0.8):
     if depth == 0:
         return leaf()
-    children = [grow(random, depth - 1 if random.random() < fullness else 0, leaf, modes, features, fullness) for _ in range(2)]
+    children = [
+        grow(
+            random, depth - 1 if random.random() < fullness else 0, leaf, modes, features, fullness
+        )
+        for _ in range(2)
+    ]
     mode = random.choice(modes)
     value = random.choice(EDGES, random.integers(1, 6) if mode == "MEMBER" else None)
     return Branch(mode, random.integers(features), value, random.random() < 0.5, *children)
@@ -52,7 +57,10 @@ def listed(tree):
 
 
 def columns(prefix, names, records):
-    return {f"{prefix}_{name}": [record[i] for record in records] for i, name in enumerate(names.split())}
+    return {
+        f"{prefix}_{name}": [record[i] for record in records]
+        for i, name in enumerate(names.split())
+    }
 
 
 def by_id(trees, prefix="target", dtype=np.float32):
@@ -62,12 +70,19 @@ def by_id(trees, prefix="target", dtype=np.float32):
         own, positions = listed(tree)
         for i, node in enumerate(own):
             if isinstance(node, Branch):
-                test = (f"BRANCH_{node.mode}", node.feature, float(node.value), int(node.nan_is_true))
+                test = (
+                    f"BRANCH_{node.mode}",
+                    node.feature,
+                    float(node.value),
+                    int(node.nan_is_true),
+                )
                 nodes.append((number, i, *test, positions[id(node.yes)], positions[id(node.no)]))
             else:
                 nodes.append((number, i, "LEAF", 0, 0.0, 0, 0, 0))
                 weights += [(number, i, target, float(weight)) for target, weight in node]
-    names = "treeids nodeids modes featureids values missing_value_tracks_true truenodeids falsenodeids"
+    names = (
+        "treeids nodeids modes featureids values missing_value_tracks_true truenodeids falsenodeids"
+    )
     lists = columns("nodes", names, nodes) | columns(prefix, "treeids nodeids ids weights", weights)
     for name in ("nodes_values", f"{prefix}_weights") if dtype == np.float64 else ():
         lists[f"{name}_as_tensor"] = fixed(np.float64(lists.pop(name)))
@@ -103,7 +118,13 @@ def by_position(trees, dtype=np.float32):
 
 def walked(trees, x, targets=1, thresholds=np.float32):
     """The sums of the leaves, by the definition."""
-    tests = dict(zip(MODES, [np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal, np.isin], strict=True))
+    tests = dict(
+        zip(
+            MODES,
+            [np.less_equal, np.less, np.greater_equal, np.greater, np.equal, np.not_equal, np.isin],
+            strict=True,
+        )
+    )
     sums = np.zeros((len(x), targets), x.dtype)
     for row, totals in zip(x, sums, strict=True):
         for node in trees:

@@ -344,7 +344,13 @@ WORDS = np.array(["a"], object)
 sample("StringNormalizer", WORDS, locale="C.UTF-8", stopwords=["a"], case_change_action="LOWER")
 GRAMS = {"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0, "mode": "IDF"}
 sample(
-    "TfIdfVectorizer", WORDS, pool_strings=["a"], ngram_counts=[0], ngram_indexes=[0], weights=[1.0], **GRAMS
+    "TfIdfVectorizer",
+    WORDS,
+    pool_strings=["a"],
+    ngram_counts=[0],
+    ngram_indexes=[0],
+    weights=[1.0],
+    **GRAMS,
 )
 
 
@@ -372,13 +378,26 @@ classical("Normalizer", f(1, 1))
 classical("OneHotEncoder", WORDS, cats_strings=["a"])
 classical("OneHotEncoder", i(1), cats_int64s=[1])
 classical("Scaler", f(1), offset=[1.0], scale=[1.0])
-KERNEL = {"kernel_type": "RBF", "kernel_params": [1.0] * 3, "support_vectors": [1.0] * 2, "coefficients": [1.0] * 2, "rho": [1.0]}
+KERNEL = {
+    "kernel_type": "RBF",
+    "kernel_params": [1.0] * 3,
+    "support_vectors": [1.0] * 2,
+    "coefficients": [1.0] * 2,
+    "rho": [1.0],
+}
 classical("SVMRegressor", f(1, 1), n_supports=2, **KERNEL)
 
 
 def leaf_only(prefix, are_tensors):
     """A tree of one node."""
-    nodes = ["treeids", "nodeids", "featureids", "truenodeids", "falsenodeids", "missing_value_tracks_true"]
+    nodes = [
+        "treeids",
+        "nodeids",
+        "featureids",
+        "truenodeids",
+        "falsenodeids",
+        "missing_value_tracks_true",
+    ]
     lists = {f"nodes_{name}": [0] for name in nodes} | {"nodes_modes": ["LEAF"]}
     lists |= {f"{prefix}_{name}": [0] for name in ("treeids", "nodeids", "ids")}
     for name in ("nodes_values", "nodes_hitrates", "base_values", f"{prefix}_weights"):
@@ -391,13 +410,32 @@ for kind, labels in {"strings": ["a", "b"], "int64s": [0, 1]}.items():
     classical("ZipMap", f(1, 2), **named)
     for are_tensors in (False, True):
         classical("TreeEnsembleRegressor", f(1, 1), n_targets=1, **leaf_only("target", are_tensors))
-        classical("TreeEnsembleClassifier", f(1, 1), outputs=2, **named, **leaf_only("class", are_tensors))
+        classical(
+            "TreeEnsembleClassifier", f(1, 1), outputs=2, **named, **leaf_only("class", are_tensors)
+        )
     named = {f"classlabels_{kind.replace('int64s', 'ints')}": labels}
     classical("LinearClassifier", f(1, 1), outputs=2, coefficients=[1.0], intercepts=[1.0], **named)
-    classical("SVMClassifier", f(1, 1), outputs=2, vectors_per_class=[1, 1], prob_a=[1.0], prob_b=[1.0], **KERNEL, **named)
+    classical(
+        "SVMClassifier",
+        f(1, 1),
+        outputs=2,
+        vectors_per_class=[1, 1],
+        prob_a=[1.0],
+        prob_b=[1.0],
+        **KERNEL,
+        **named,
+    )
 classical(
-    "TreeEnsemble", f(1, 1), ml_opset=5, n_targets=1, tree_roots=[0], nodes_modes=fixed(u(1)), nodes_splits=fixed(f(1)),
-    nodes_hitrates=fixed(f(1)), leaf_weights=fixed(f(1)), leaf_targetids=[0],
+    "TreeEnsemble",
+    f(1, 1),
+    ml_opset=5,
+    n_targets=1,
+    tree_roots=[0],
+    nodes_modes=fixed(u(1)),
+    nodes_splits=fixed(f(1)),
+    nodes_hitrates=fixed(f(1)),
+    leaf_weights=fixed(f(1)),
+    leaf_targetids=[0],
     **{f"nodes_{name}": [0] for name in ("featureids", "truenodeids", "falsenodeids")},
     **{f"nodes_{name}": [1] for name in ("trueleafs", "falseleafs", "missing_value_tracks_true")},
 )

@@ -1,9 +1,11 @@
 """Small generated models. Each function returns one, with input sets of several shapes."""
 
 import numpy as np
+from onnx.helper import make_attribute
 
 import onnx_text
 from apps.demo import small_transformer
+from random_trees import by_id, grow, rows
 from single_node import RANDOM, floats
 
 
@@ -108,6 +110,28 @@ def ranker():
     return model, [
         {"dense": floats(n, 5), "ids": RANDOM.integers(0, 100, (n, ids))} for n, ids in shapes
     ]
+
+
+def trees():
+    """Small trees and deep ones over looked-up categories, for one row and for groups of them."""
+    ensemble = [grow(RANDOM, depth, lambda: [(0, RANDOM.normal())]) for depth in [3] * 20 + [10]]
+    model = onnx_text.parse(
+        """net (float[N,5] dense, int64[N,1] id) => (float[N,1] y) {
+          text = Cast<to = 8>(id)
+          code = ai.onnx.ml.LabelEncoder<keys_strings = ["3", "-7"],
+                                         values_floats = [1.0, 2.0]>(text)
+          x = Concat<axis = 1>(dense, code)
+          margin = ai.onnx.ml.TreeEnsembleRegressor<n_targets = 1>(x)
+          y = Sigmoid(margin)
+        }""",
+        {"ai.onnx.ml": 3},
+    )
+    model.graph.node[3].attribute.extend(make_attribute(*each) for each in by_id(ensemble).items())
+    sets = [
+        {"dense": rows(RANDOM, n, features=5), "id": RANDOM.choice([3, -7, 0], (n, 1))}
+        for n in (1, 70)
+    ]
+    return model.SerializeToString(), sets
 
 
 def tracker():

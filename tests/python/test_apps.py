@@ -66,6 +66,12 @@ def test_operator_benchmark_has_a_row_for_each_case():
     assert rows[2:] == ["Pad edge", "Trilu"]
 
 
+@pytest.mark.deep
+def test_tree_benchmark_has_a_row_for_each_model():
+    output = run_app("apps.benchmark.trees", "--large", 3, "--rounds", 1)
+    assert len(first_column(output)) == 3 and "Opening 3 complete trees" in output
+
+
 def test_dispatch_benchmark_has_a_row_for_each_size():
     output = run_app("apps.benchmark.dispatch", "-m", 1, 7, "-k", 8, "-n", 20, "--rounds", 1)
     assert first_column(output)[:-1] == ["1", "7"]

@@ -17,6 +17,7 @@ MODELS = [
     small_models.loop,
     small_models.detection,
     small_models.conversions,
+    small_models.trees,
 ]
 
 # Each target, and an emulated processor that has no more than it needs. qemu has no AVX-512.

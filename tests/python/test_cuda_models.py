@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import onnx_text
 import small_models
 import stand_in
 import supple
@@ -46,7 +47,7 @@ def assert_only_inputs_and_outputs_cross(model, inputs):
 
 
 @pytest.mark.parametrize(
-    "family", ["convolution", "attention", "loop", "detection", "conversions", "ranker"]
+    "family", ["convolution", "attention", "loop", "detection", "conversions", "ranker", "trees"]
 )
 def test_a_small_model_of_each_family(family, tmp_path):
     model, input_sets = getattr(small_models, family)()
@@ -56,6 +57,22 @@ def test_a_small_model_of_each_family(family, tmp_path):
     reference = open_onnxruntime(model, 1)
     require_agreement(supple.VM(exe, 1).run, reference, dict(enumerate(input_sets)))
     require_agreement(supple.VM(exe, 1, checked=True).run, reference, {0: input_sets[0]})
+
+
+@pytest.mark.parametrize("device_outputs", [False, True])
+def test_strings_and_maps_come_back_to_the_host(device_outputs):
+    model = onnx_text.parse(
+        """g (string[n] words, float[n, 2] x) => (chosen, scores) {
+          doubled = Add(x, x)  best = ArgMax<axis = 1, keepdims = 0>(doubled)
+          chosen = Gather(words, best)
+          scores = ai.onnx.ml.ZipMap<classlabels_strings = ["b", "a"]>(doubled) }""",
+        {"ai.onnx.ml": 1},
+    )
+    got = open_vm(model, device_outputs=device_outputs).run(
+        {"words": ["é", "z"], "x": np.float32([[1, 2], [4, 3]])}
+    )
+    assert got["chosen"].tolist() == ["z", "é"]
+    assert got["scores"] == [{"a": 4, "b": 2}, {"a": 6, "b": 8}]
 
 
 def test_a_small_bert_copies_its_inputs_in_its_outputs_out_and_nothing_between():

@@ -27,7 +27,9 @@ def run_python(page, folder):
     assert run(sys.executable, "page.py", cwd=folder).decode() == "".join(printed)
 
 
-@pytest.mark.parametrize(("page", "programs"), [("embedding.md", 3), ("custom-operators.md", 1)])
+@pytest.mark.parametrize(
+    ("page", "programs"), [("embedding.md", 3), ("custom-operators.md", 1), ("classical.md", 1)]
+)
 def test_the_examples_print_what_the_page_says(page, programs, prefix, tmp_path):
     run_python(page, tmp_path)
     libraries = next(prefix.rglob("libsupple_vm.so")).parent

@@ -18,9 +18,25 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from skl2onnx import to_onnx
 from skl2onnx.common import data_types
 from sklearn import (
-    calibration, cluster, compose, decomposition, discriminant_analysis, ensemble, feature_extraction,
-    feature_selection, impute, linear_model, mixture, multiclass, multioutput, naive_bayes, neighbors,
-    neural_network, preprocessing, svm, tree,
+    calibration,
+    cluster,
+    compose,
+    decomposition,
+    discriminant_analysis,
+    ensemble,
+    feature_extraction,
+    feature_selection,
+    impute,
+    linear_model,
+    mixture,
+    multiclass,
+    multioutput,
+    naive_bayes,
+    neighbors,
+    neural_network,
+    preprocessing,
+    svm,
+    tree,
 )
 from sklearn.pipeline import make_pipeline, make_union
 
@@ -42,7 +58,10 @@ def numbers(count, gaps=0.0):
 def frame(x, unseen=()):
     cities = RANDOM.choice([*CITIES, *unseen], (2, len(x)))
     columns = {"price": x[:, 0], "size": x[:, 1], "code": np.nan_to_num(x[:, 4]).astype(np.int64)}
-    named = {name: pandas.Series(each, dtype=object) for name, each in zip(("city", "home"), cities, strict=True)}
+    named = {
+        name: pandas.Series(each, dtype=object)
+        for name, each in zip(("city", "home"), cities, strict=True)
+    }
     return pandas.DataFrame(columns | named)
 
 
@@ -80,7 +99,9 @@ FEW = {"n_estimators": 15, "random_state": 0}
 LIGHT = FEW | {"verbose": -1, "n_jobs": 1, "min_child_samples": 5}
 CATEGORIES = {"categorical_feature": [4, 5]}
 GROUPS = {"group": [20] * 20}
-DICTS = [{str(city): 1.0, "price": float(row[0])} for city, row in zip(FRAME["city"], X, strict=True)]
+DICTS = [
+    {str(city): 1.0, "price": float(row[0])} for city, row in zip(FRAME["city"], X, strict=True)
+]
 
 CASES = {
     "decision_tree": Case(tree.DecisionTreeClassifier(random_state=0), NAME, GAPS),
@@ -96,12 +117,22 @@ CASES = {
     "ada_boost_regressor": Case(ensemble.AdaBoostRegressor(n_estimators=5, random_state=0), VALUE),
     "bagging": Case(ensemble.BaggingClassifier(n_estimators=4, random_state=0), BINARY),
     "isolation_forest": Case(ensemble.IsolationForest(n_estimators=4, random_state=0)),
-    "voting": Case(ensemble.VotingRegressor([("a", linear_model.Ridge()), ("b", tree.ExtraTreeRegressor())]), VALUE),
-    "stacking": Case(ensemble.StackingClassifier([("a", naive_bayes.GaussianNB()), ("b", tree.DecisionTreeClassifier(max_depth=3))]), GRADE),
+    "voting": Case(
+        ensemble.VotingRegressor([("a", linear_model.Ridge()), ("b", tree.ExtraTreeRegressor())]),
+        VALUE,
+    ),
+    "stacking": Case(
+        ensemble.StackingClassifier(
+            [("a", naive_bayes.GaussianNB()), ("b", tree.DecisionTreeClassifier(max_depth=3))]
+        ),
+        GRADE,
+    ),
     "lightgbm_ranker": Case(lightgbm.LGBMRanker(**LIGHT), GRADE, GAPS, GROUPS),
     "lightgbm_binary": Case(lightgbm.LGBMClassifier(**LIGHT), BINARY, GAPS),
     "lightgbm_strings": Case(lightgbm.LGBMClassifier(**LIGHT), NAME),
-    "lightgbm_categories": Case(lightgbm.LGBMRegressor(min_data_per_group=5, cat_smooth=1, **LIGHT), VALUE, GAPS, CATEGORIES),
+    "lightgbm_categories": Case(
+        lightgbm.LGBMRegressor(min_data_per_group=5, cat_smooth=1, **LIGHT), VALUE, GAPS, CATEGORIES
+    ),
     "lightgbm_poisson": Case(lightgbm.LGBMRegressor(objective="poisson", **LIGHT), GRADE),
     "xgboost_binary": Case(xgboost.XGBClassifier(n_jobs=1, **FEW), BINARY, GAPS),
     "xgboost_classes": Case(xgboost.XGBClassifier(n_jobs=1, **FEW), GRADE, GAPS),
@@ -118,30 +149,96 @@ CASES = {
     "nu_svc_binary": Case(svm.NuSVC(kernel="poly", probability=True, random_state=0), BINARY),
     "svr": Case(svm.SVR(), VALUE),
     "one_class_svm": Case(svm.OneClassSVM()),
-    "perceptron_layers": Case(make_pipeline(preprocessing.StandardScaler(), neural_network.MLPClassifier((8,), max_iter=30, random_state=0)), NAME),
+    "perceptron_layers": Case(
+        make_pipeline(
+            preprocessing.StandardScaler(),
+            neural_network.MLPClassifier((8,), max_iter=30, random_state=0),
+        ),
+        NAME,
+    ),
     "naive_bayes": Case(naive_bayes.BernoulliNB(), GRADE),
     "discriminant": Case(discriminant_analysis.LinearDiscriminantAnalysis(), GRADE),
-    "neighbours": Case(neighbors.KNeighborsClassifier(), GRADE, X + RANDOM.random(X.shape, np.float32)),
+    "neighbours": Case(
+        neighbors.KNeighborsClassifier(), GRADE, X + RANDOM.random(X.shape, np.float32)
+    ),
     "k_means": Case(make_pipeline(decomposition.PCA(3), cluster.KMeans(4, random_state=0))),
     "mixture": Case(mixture.GaussianMixture(2, random_state=0)),
     "calibrated": Case(calibration.CalibratedClassifierCV(svm.LinearSVC(), cv=2), BINARY),
-    "one_against_rest": Case(multiclass.OneVsRestClassifier(linear_model.LogisticRegression()), GRADE),
+    "one_against_rest": Case(
+        multiclass.OneVsRestClassifier(linear_model.LogisticRegression()), GRADE
+    ),
     "several_outputs": Case(multioutput.MultiOutputRegressor(svm.LinearSVR(random_state=0)), PAIR),
-    "scalers": Case(make_union(preprocessing.RobustScaler(), preprocessing.MinMaxScaler(), preprocessing.MaxAbsScaler(), preprocessing.Normalizer())),
-    "bins": Case(make_pipeline(impute.SimpleImputer(strategy="median"), preprocessing.KBinsDiscretizer(3, encode="onehot-dense")), x=GAPS),
-    "selection": Case(make_pipeline(impute.SimpleImputer(), preprocessing.PolynomialFeatures(), feature_selection.SelectKBest(k=5), preprocessing.Binarizer()), BINARY),
-    "one_hot_logistic": Case(make_pipeline(columns((one_hot(), ["city", "home"]), (one_hot(), ["code"])), linear_model.LogisticRegression()), NAME, FRAME),
-    "ordinal_forest": Case(make_pipeline(columns((ordinal(), ["city", "home"])), ensemble.RandomForestRegressor(**FEW)), VALUE, FRAME),
-    "target_encoder": Case(make_pipeline(columns((preprocessing.TargetEncoder(), ["city"])), linear_model.Ridge()), VALUE, FRAME),
-    "imputed_strings": Case(columns((make_pipeline(impute.SimpleImputer(missing_values="", strategy="most_frequent"), one_hot()), ["city"])), x=FRAME),
-    "dict_vectorizer": Case(make_pipeline(feature_extraction.DictVectorizer(sparse=False), linear_model.LogisticRegression()), BINARY, DICTS),
+    "scalers": Case(
+        make_union(
+            preprocessing.RobustScaler(),
+            preprocessing.MinMaxScaler(),
+            preprocessing.MaxAbsScaler(),
+            preprocessing.Normalizer(),
+        )
+    ),
+    "bins": Case(
+        make_pipeline(
+            impute.SimpleImputer(strategy="median"),
+            preprocessing.KBinsDiscretizer(3, encode="onehot-dense"),
+        ),
+        x=GAPS,
+    ),
+    "selection": Case(
+        make_pipeline(
+            impute.SimpleImputer(),
+            preprocessing.PolynomialFeatures(),
+            feature_selection.SelectKBest(k=5),
+            preprocessing.Binarizer(),
+        ),
+        BINARY,
+    ),
+    "one_hot_logistic": Case(
+        make_pipeline(
+            columns((one_hot(), ["city", "home"]), (one_hot(), ["code"])),
+            linear_model.LogisticRegression(),
+        ),
+        NAME,
+        FRAME,
+    ),
+    "ordinal_forest": Case(
+        make_pipeline(
+            columns((ordinal(), ["city", "home"])), ensemble.RandomForestRegressor(**FEW)
+        ),
+        VALUE,
+        FRAME,
+    ),
+    "target_encoder": Case(
+        make_pipeline(columns((preprocessing.TargetEncoder(), ["city"])), linear_model.Ridge()),
+        VALUE,
+        FRAME,
+    ),
+    "imputed_strings": Case(
+        columns(
+            (
+                make_pipeline(
+                    impute.SimpleImputer(missing_values="", strategy="most_frequent"), one_hot()
+                ),
+                ["city"],
+            )
+        ),
+        x=FRAME,
+    ),
+    "dict_vectorizer": Case(
+        make_pipeline(
+            feature_extraction.DictVectorizer(sparse=False), linear_model.LogisticRegression()
+        ),
+        BINARY,
+        DICTS,
+    ),
 }
 
 
 def converted(case):
     fitted = case.estimator.fit(case.x, case.y, **case.fitting or {})
     if case.x is DICTS:
-        kind = data_types.DictionaryType(data_types.StringTensorType([1]), data_types.FloatTensorType([1]))
+        kind = data_types.DictionaryType(
+            data_types.StringTensorType([1]), data_types.FloatTensorType([1])
+        )
         return to_onnx(fitted, initial_types=[("X", kind)])
     if not isinstance(fitted, lightgbm.LGBMModel | xgboost.XGBModel):
         # The converter refuses its own default for this one.
@@ -160,7 +257,9 @@ def requests(case):
     if case.x is not FRAME:
         return [{"X": rows} for rows in (case.x[:1], case.x, x, x[:0])]
     table = frame(x, ["Paris", "köln"])
-    return [{name: rows[[name]].to_numpy() for name in table} for rows in (table[:1], table, table[:0])]
+    return [
+        {name: rows[[name]].to_numpy() for name in table} for rows in (table[:1], table, table[:0])
+    ]
 
 
 def assert_same(got, want):
@@ -192,3 +291,11 @@ def test_it_agrees_with_onnx_runtime(name):
             expected = [each[:0] for each in expected]
         for got, want in zip(vm.run(inputs).values(), expected, strict=True):
             assert_same(got, want)
+
+
+@pytest.mark.parametrize("y", [BINARY, GRADE])
+def test_the_leaves_that_rows_reach(y):
+    forest = ensemble.RandomForestClassifier(3, max_depth=4, random_state=0).fit(X, y)
+    model = to_onnx(forest, X[:1], options={"zipmap": False, "decision_leaf": True})
+    *_, leaves = supple.VM(supple.compile(model)).run({"X": X}).values()
+    np.testing.assert_array_equal(leaves, forest.apply(X))

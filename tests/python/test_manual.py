@@ -35,8 +35,8 @@ SOURCE_PATH = re.compile(
     r"(?<![\w/.-])(?:apps|cmake|docs|format|include|plugin|python|src|tests|vm)/[\w./-]*"
 )
 
-# test_embedding_docs.py runs the first two pages. The third's examples change the compiler.
-LEFT_OUT = {"custom-operators.md", "embedding.md", "extending.md"}
+# test_embedding_docs.py runs the first three pages. The last one's examples change the compiler.
+LEFT_OUT = {"classical.md", "custom-operators.md", "embedding.md", "extending.md"}
 # Python examples that need PyTorch on a GPU, or a Ray cluster.
 CANNOT_RUN = re.compile(r"\b(torch|ray|ray_serving)\b")
 

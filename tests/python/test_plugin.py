@@ -19,6 +19,7 @@ import small_quantized_models
 import supple.ort
 from onnx_text import parse
 from plugin_sessions import alone, claims, needs_plugin, session_options, with_plugin
+from random_trees import Branch, by_id
 from single_node import floats
 from supple import ep
 
@@ -139,13 +140,62 @@ def test_a_computed_shape_keeps_its_length_between_groups(agrees, tmp_path):
     assert any("%shape: i64[3]" in file.read_text() for file in tmp_path.glob("*/00-input.sir"))
 
 
-def test_strings_and_sequences_stay_with_onnx_runtime(agrees):
+def test_sequences_stay_with_onnx_runtime(agrees):
     model = model_of("""g (string[n] words, float[n] x) => (seq(float) parts, float[n] y) {
       numbers = Cast<to=1>(words)  y = Add(numbers, x)  z = Exp(y)
       first = SequenceConstruct(y)  parts = SequenceInsert(first, z)
     }""")
     log = agrees(model, {"words": np.array(["1.5", "-2"], object), "x": floats(2)})
-    assert claims(log) == {"g": (3, 1)}
+    assert claims(log) == {"g": (2, 1)}
+
+
+def test_strings_cross_both_ways_and_maps_stay_with_onnx_runtime(capfd):
+    model = parse(
+        """g (string[n] words) => (string[n] joined, seq(map(int64, float)) scores) {
+          joined = StringConcat(words, suffix)
+          column = Unsqueeze(words, axes)  same = Equal(column, known)  hot = Cast<to = 1>(same)
+          scores = ai.onnx.ml.ZipMap<classlabels_int64s = [1, 2]>(hot) }""",
+        {"ai.onnx.ml": 3},
+        suffix=np.array(["é"], object),
+        known=np.array(["日本", "a\0b"], object),
+        axes=np.int64([1]),
+    ).SerializeToString()
+    options = session_options()
+    options.log_severity_level = 1
+    own = with_plugin(model, options)
+    assert claims(capfd.readouterr().err) == {"g": (1, 1)}
+    for words in (["日本", "", "a\0b"], [""], []):
+        inputs = {"words": np.array(words, object)}
+        assert repr(own.run(None, inputs)) == repr(alone(model).run(None, inputs))
+
+
+@pytest.mark.parametrize("label", ["b", "b\0b"])
+def test_a_listed_string_is_not_split_at_a_nul(capfd, label):
+    words = {"keys_strings": ["a\0b", "é"], "values_strings": ["x\0y", "z"]}
+    stump = Branch("LEQ", 0, 0.0, False, [(0, 1)], [(2, 1)])
+    nodes = [
+        onnx.helper.make_node("LabelEncoder", ["words"], ["coded"], domain="ai.onnx.ml", **words),
+        onnx.helper.make_node(
+            "TreeEnsembleClassifier",
+            ["x"],
+            ["label", "scores"],
+            domain="ai.onnx.ml",
+            classlabels_strings=["a", label, "c"],
+            **by_id([stump], "class"),
+        ),
+    ]
+    model = parse(
+        "g (string[m] words, float[n, 1] x) => (string[m] coded, string[n] label) {}",
+        {"ai.onnx.ml": 3},
+    )
+    model.graph.node.extend(nodes)
+    options = session_options()
+    options.log_severity_level = 1
+    own = with_plugin(model.SerializeToString(), options)
+    assert bool(claims(capfd.readouterr().err)) == (label == "b")
+    inputs = {"words": np.array(["a\0b", "é", "a"], object), "x": np.float32([[-1], [1]])}
+    coded, labels = own.run(None, inputs)
+    assert (coded.tolist(), labels.tolist()) == (["x\0y", "z", "_Unused"], ["a", "c"])
 
 
 def test_packed_elements_cross_both_ways(agrees):

@@ -1,4 +1,4 @@
-"""Tensors of strings: at the boundary, in the operators that move them, and in those that read them."""
+"""Tensors of strings: at the boundary, and in the operators that move them or read them."""
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,20 @@ import supple
 from onnx_text import parse
 from single_node import RANDOM, assert_agrees, fixed, model_of, open_supple, texts
 
-ODD = ["", "a", "日本語", "a\0b", "\0", " ", "é", "e\u0301", "🙂", "\ufeffx", "<b>'\"\\\n", "x" * 70_000]
+ODD = [
+    "",
+    "a",
+    "日本語",
+    "a\0b",
+    "\0",
+    " ",
+    "é",
+    "e\u0301",
+    "🙂",
+    "\ufeffx",
+    "<b>'\"\\\n",
+    "x" * 70_000,
+]
 
 
 def words(*shape):
@@ -51,7 +64,13 @@ def test_other_forms_of_text(echo):
 
 @pytest.mark.parametrize(
     ("given", "words"),
-    [(np.int64([1]), r"int64\[1\]"), (texts("\ud800"), "surrogates not allowed"), ([["a"], []], "an array of object"), (1, "type int")],
+    [
+        (np.int64([1]), r"int64\[1\]"),
+        (texts("\ud800"), "surrogates not allowed"),
+        ([["a"], []], "a list that is uneven"),
+        (["a", 1.5], "has more than strings"),
+        (1, "type int"),
+    ],
 )
 def test_what_is_no_text_is_refused(echo, given, words):
     with pytest.raises(supple.Error, match=rf"input 'x': expected string\[...\], got .*{words}"):
@@ -115,7 +134,9 @@ def test_strings_move_as_their_ranks_would(operator):
 def test_strings_in_the_remaining_operators():
     assert result("Pad", texts("a"), fixed(INDEX([1, 0]))) == [["", "a"]]
     assert result("Pad", texts("a", "b"), fixed(INDEX([0, 3])), mode="wrap") == [list("ababa")]
-    assert result("OneHot", INDEX([1]), fixed(INDEX(3)), texts("off", "on")) == [[["off", "on", "off"]]]
+    assert result("OneHot", INDEX([1]), fixed(INDEX(3)), texts("off", "on")) == [
+        [["off", "on", "off"]]
+    ]
     assert result("CastLike", INDEX([1]), texts("")) == [["1"]]
     assert result("ai.onnx.ml.ArrayFeatureExtractor", texts(["a", "b"]), INDEX([1])) == [[["b"]]]
 
@@ -123,11 +144,13 @@ def test_strings_in_the_remaining_operators():
 def test_strings_in_loops_branches_and_sequences():
     vm = vm_of(
         """g (string[n] x, int64 trips, bool flag) => (last, every, parts, chosen) {
-          last, every = Loop(trips, , x) <body = b (int64 i, bool c, string[n] before) => (c, after, after) {
+          last, every = Loop(trips, , x) <
+            body = b (int64 i, bool c, string[n] before) => (c, after, after) {
             number = Cast<to = 8>(i)  after = StringConcat(before, number) }>
           parts = SplitToSequence(last)
           chosen = If(flag) <then_branch = t () => (u) { u = Constant<value_strings = ["yes"]>() },
-                             else_branch = e () => (v) { v = ConcatFromSequence<axis = 0>(parts) }> }"""
+                             else_branch = e () => (v) {
+                               v = ConcatFromSequence<axis = 0>(parts) }> }"""
     )
     got = vm.run({"x": ["é", ""], "trips": INDEX(2), "flag": np.False_})
     assert got["every"].tolist() == [["é0", "0"], ["é01", "01"]]
@@ -136,7 +159,9 @@ def test_strings_in_loops_branches_and_sequences():
     assert vm.run({"x": ["a"], "trips": INDEX(0), "flag": np.True_})["chosen"].tolist() == ["yes"]
 
 
-@pytest.mark.parametrize("operator", ["Add", "Max", "Less", "Abs", "ReduceMax", "ArgMax", "MatMul", "com.microsoft.Gelu"])
+@pytest.mark.parametrize(
+    "operator", ["Add", "Max", "Less", "Abs", "ReduceMax", "ArgMax", "MatMul", "com.microsoft.Gelu"]
+)
 def test_no_arithmetic_takes_strings(operator):
     inputs = [words(2, 2)] * (2 if operator in ("Add", "Less", "MatMul") else 1)
     with pytest.raises(supple.Error, match=r"input 0 \('x0'\) must not hold strings"):
@@ -179,7 +204,12 @@ def test_numbers_to_strings(x):
 @pytest.mark.parametrize("to", [1, 2, 6, 7, 9, 10, 11, 13])
 def test_strings_to_numbers(to):
     x = texts("1.5", " 12", "12ab", "-3", "1e3", "+4", "300", "0.5", "0x10")
-    assert_agrees("Cast", [[x], *([[texts("INF", "-inf", "NaN")]] if to in (1, 10, 11) else [])], to=to, atol=0)
+    assert_agrees(
+        "Cast",
+        [[x], *([[texts("INF", "-inf", "NaN")]] if to in (1, 10, 11) else [])],
+        to=to,
+        atol=0,
+    )
     for text in ("", "abc"):
         with pytest.raises(supple.Error, match=rf"\(Cast\): the string '{text}' is not a number"):
             result("Cast", texts("1", text), to=to)
@@ -194,10 +224,14 @@ def test_an_integer_that_is_too_large_is_refused():
 def test_concatenated_strings_equal_given_ones():
     assert_agrees("StringConcat", [[words(30, 1), words(7)], [words(0, 1), words(1)]])
     vm = vm_of(
-        """g (string[n] a, string[n] b, string[n] c) => (same, code) { both = StringConcat(a, b)  same = Equal(both, c)
-           code = ai.onnx.ml.LabelEncoder<keys_strings = ["ab", "x"], values_int64s = [5, 6]>(both) }"""
+        """g (string[n] a, string[n] b, string[n] c) => (same, code) {
+           both = StringConcat(a, b)  same = Equal(both, c)
+           code = ai.onnx.ml.LabelEncoder<keys_strings = ["ab", "x"],
+                                          values_int64s = [5, 6]>(both) }"""
     )
-    got = vm.run({"a": ["a", "n", "", "a"], "b": ["b", "ew", "x", "c"], "c": ["ab", "new", "x", "ab"]})
+    got = vm.run(
+        {"a": ["a", "n", "", "a"], "b": ["b", "ew", "x", "c"], "c": ["ab", "new", "x", "ab"]}
+    )
     assert got["same"].tolist() == [True, True, True, False]
     assert got["code"].tolist() == [5, -1, 6, -1]
 
@@ -206,7 +240,11 @@ def test_concatenated_strings_equal_given_ones():
 @pytest.mark.parametrize("most", [None, 0, 1, -1])
 def test_split(delimiter, most):
     x = texts(["", "  ", " a  b c ", "a,,b,"], ["日本日", "abab", ",", "aab a,b"])
-    options = {key: value for key, value in {"delimiter": delimiter, "maxsplit": most}.items() if value is not None}
+    options = {
+        key: value
+        for key, value in {"delimiter": delimiter, "maxsplit": most}.items()
+        if value is not None
+    }
     assert_agrees("StringSplit", [[x], [x[:, :1]], [x[:0]]], outputs=2, **options)
 
 
@@ -217,13 +255,19 @@ def test_any_white_space_splits():
 @pytest.mark.parametrize("action", ["NONE", "LOWER", "UPPER"])
 @pytest.mark.parametrize("is_sensitive", [0, 1])
 def test_normalizer(action, is_sensitive):
-    options = {"case_change_action": action, "is_case_sensitive": is_sensitive, "stopwords": ["Äb", "the"]}
+    options = {
+        "case_change_action": action,
+        "is_case_sensitive": is_sensitive,
+        "stopwords": ["Äb", "the", "Ⱥ𐐨", "日"],
+    }
     sets = [[texts("äB", "Äb", "THE", "the", "Straße", "ΣΑΣ я", "ⱥ𐐀", "日本")], [texts("the")]]
     assert_agrees("StringNormalizer", sets, locale="C.UTF-8", **options)
 
 
 def test_normalizer_leaves_other_bytes_and_names_a_missing_locale():
-    assert result("StringNormalizer", texts("A\0É\udcff"), case_change_action="LOWER") == [["a\0é\udcff"]]
+    assert result("StringNormalizer", texts("A\0É\udcff"), case_change_action="LOWER") == [
+        ["a\0é\udcff"]
+    ]
     with pytest.raises(supple.Error, match="the locale 'xx_XX', which is not installed"):
         result("StringNormalizer", texts("a"), case_change_action="LOWER", locale="xx_XX")
 
@@ -235,8 +279,14 @@ def test_ngrams(kind, least, most, skips, mode):
     tokens = texts("a", "é", "", "d") if kind == "strings" else INDEX([5, 2**40, -1, 0])
     pool = tokens[[0, 1, 0, 1, 2, 2, 1, 0, 0, 1, 2, 2, 1, 1, 0, 0, 0]].tolist()
     options = {
-        f"pool_{kind}": pool, "ngram_counts": [0, 2, 8], "ngram_indexes": [3, 0, 7, 1, 2, 6, 4, 5], "mode": mode,
-        "weights": np.arange(1.0, 9).tolist(), "min_gram_length": least, "max_gram_length": most, "max_skip_count": skips,
+        f"pool_{kind}": pool,
+        "ngram_counts": [0, 2, 8],
+        "ngram_indexes": [3, 0, 7, 1, 2, 6, 4, 5],
+        "mode": mode,
+        "weights": np.arange(1.0, 9).tolist(),
+        "min_gram_length": least,
+        "max_gram_length": most,
+        "max_skip_count": skips,
     }
     sets = [[RANDOM.choice(tokens, shape)] for shape in [(5, 30), (2, 2), (1, 1), (2, 0)]]
     assert_agrees("TfIdfVectorizer", sets, **options)
@@ -244,11 +294,16 @@ def test_ngrams(kind, least, most, skips, mode):
 
 def test_constants_defaults_and_state_keep_their_text(tmp_path):
     model = parse(
-        "g (string[n] past, string[m] new) => (present, fixed) { present = Concat<axis = 0>(past, new)  fixed = Identity(all) }",
-        past=texts("start"), all=texts(*ODD),
+        """g (string[n] past, string[m] new) => (present, fixed) {
+          present = Concat<axis = 0>(past, new)  fixed = Identity(all) }""",
+        past=texts("start"),
+        all=texts(*ODD),
     )
     supple.compile(model).save(tmp_path / "model.supple")
-    vm = supple.VM(pickle.loads(pickle.dumps(supple.load(tmp_path / "model.supple"))), state={"past": "present"})
+    vm = supple.VM(
+        pickle.loads(pickle.dumps(supple.load(tmp_path / "model.supple"))),
+        state={"past": "present"},
+    )
     for new in (["b"], ["日本", "a"], ["b"]):
         assert vm.run({"new": new})["fixed"].tolist() == ODD
     assert vm.state("past").tolist() == ["start", "b", "日本", "a", "b"]
@@ -279,7 +334,9 @@ def test_a_run_s_strings_count_as_its_memory_and_do_not_stay():
 
 
 def test_requests_side_by_side_keep_their_own_strings():
-    vm = supple.VM(supple.compile(model_of("StringConcat", [words(1), words(1)])), mode="throughput")
+    vm = supple.VM(
+        supple.compile(model_of("StringConcat", [words(1), words(1)])), mode="throughput"
+    )
 
     def is_right(request):
         given = [f"{request}-{i}" for i in range(300)]

@@ -4,13 +4,16 @@ import itertools
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 import supple
 from random_trees import MODES, ORDERINGS, Branch, by_id, by_position, grow, rows, walked
 from single_node import assert_agrees, fixed, model_of, open_peer, open_supple
 
-REGRESSOR, CLASSIFIER, ENSEMBLE = (f"ai.onnx.ml.TreeEnsemble{kind}" for kind in ("Regressor", "Classifier", ""))
+REGRESSOR, CLASSIFIER, ENSEMBLE = (
+    f"ai.onnx.ml.TreeEnsemble{kind}" for kind in ("Regressor", "Classifier", "")
+)
 TRANSFORMS = ["NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO", "PROBIT"]
 # One by one, in each width of a sweep, and in several groups.
 COUNTS = [1, 4, 5, 17, 33, 64, 65, 300]
@@ -57,7 +60,10 @@ def test_float64_thresholds_are_not_rounded_for_float32_rows(random):
 
 @pytest.mark.parametrize("nan_is_true", [False, True])
 def test_a_threshold_may_be_nan(random, nan_is_true):
-    trees = [Branch(mode, 0, np.nan, nan_is_true, [(0, 2**i)], [(0, 0)]) for i, mode in enumerate(MODES[:-1])]
+    trees = [
+        Branch(mode, 0, np.nan, nan_is_true, [(0, 2**i)], [(0, 0)])
+        for i, mode in enumerate(MODES[:-1])
+    ]
     assert_agrees(REGRESSOR, [[rows(random, 100)]], n_targets=1, **by_id(trees))
 
 
@@ -65,14 +71,23 @@ def test_a_threshold_may_be_nan(random, nan_is_true):
 def test_integers_are_compared_as_floats(random, dtype):
     trees = forest(random, 10, 4, targets=lambda: range(3), modes=MODES[:-1])
     x = random.integers(-3, 5, (70, 6)).astype(dtype)
-    assert_agrees(CLASSIFIER, [[x]], outputs=2, classlabels_int64s=[4, 2, 9], **by_id(trees, "class"))
+    assert_agrees(
+        CLASSIFIER, [[x]], outputs=2, classlabels_int64s=[4, 2, 9], **by_id(trees, "class")
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_sets_of_categories(random, dtype):
     trees = forest(random, 12, 5, targets=lambda: [random.integers(3)], modes=MODES)
     sets = [[rows(random, count, dtype)] for count in (1, 150)]
-    assert_agrees(ENSEMBLE, sets, lambda x: walked(trees, x, 3, dtype), 0, n_targets=3, **by_position(trees, dtype))
+    assert_agrees(
+        ENSEMBLE,
+        sets,
+        lambda x: walked(trees, x, 3, dtype),
+        0,
+        n_targets=3,
+        **by_position(trees, dtype),
+    )
 
 
 @pytest.mark.parametrize("shares", [False, True], ids=["copied", "shared"])
@@ -96,10 +111,13 @@ def test_a_chain_of_equalities_is_one_set(random, shares):
 
 
 @pytest.mark.parametrize("aggregate", ["SUM", "AVERAGE", "MIN", "MAX"])
-@pytest.mark.parametrize("layout", ["one", "one_per_tree", "all", "some", "few_of_many"])
+@pytest.mark.parametrize(
+    "layout", ["one", "one_listed_unevenly", "one_per_tree", "all", "some", "few_of_many"]
+)
 def test_aggregations_of_any_targets(random, aggregate, layout):
     count, targets = {
         "one": (1, lambda: [0]),
+        "one_listed_unevenly": (1, lambda: [0] * random.integers(3)),
         "one_per_tree": (3, None),
         "all": (11, lambda: range(11)),
         "some": (4, lambda: [i for i in range(3) if random.random() < 0.3]),
@@ -108,7 +126,15 @@ def test_aggregations_of_any_targets(random, aggregate, layout):
     trees = [forest(random, 1, 4, targets or (lambda i=i: [i % 3]))[0] for i in range(7)]
     sets = [[rows(random, n)] for n in (2, 90)]
     for base in ({}, {"base_values": random.random(count).tolist()}):
-        assert_agrees(REGRESSOR, sets, atol=1e-6, n_targets=count, aggregate_function=aggregate, **base, **by_id(trees))
+        assert_agrees(
+            REGRESSOR,
+            sets,
+            atol=1e-6,
+            n_targets=count,
+            aggregate_function=aggregate,
+            **base,
+            **by_id(trees),
+        )
 
 
 @pytest.mark.parametrize("transform", range(5))
@@ -118,7 +144,14 @@ def test_transforms(random, transform, targets):
     sets = [[rows(random, 50)]]
     options = {"n_targets": targets, "atol": 1e-3}
     assert_agrees(REGRESSOR, sets, post_transform=TRANSFORMS[transform], **options, **by_id(trees))
-    assert_agrees(ENSEMBLE, sets, post_transform=transform, aggregate_function=transform % 4, **options, **by_position(trees))
+    assert_agrees(
+        ENSEMBLE,
+        sets,
+        post_transform=transform,
+        aggregate_function=transform % 4,
+        **options,
+        **by_position(trees),
+    )
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS[:4])
@@ -128,14 +161,18 @@ def test_two_classes(random, transform, listed):
         trees = forest(random, 3, 2, lambda: listed, weights)
         base = {"base_values": [0.1, 0.05][:bases]} if bases else {}
         options = {"classlabels_strings": ["no", "yes"], "post_transform": transform}
-        assert_agrees(CLASSIFIER, [[rows(random, 40)]], outputs=2, **options, **base, **by_id(trees, "class"))
+        assert_agrees(
+            CLASSIFIER, [[rows(random, 40)]], outputs=2, **options, **base, **by_id(trees, "class")
+        )
 
 
 def test_a_label_is_always_one_of_the_classes(random):
     """ONNX Runtime gives 0 and 1 here."""
     tree = Branch("LEQ", 0, 0, False, [(0, 1), (1, -1)], [(0, -1), (1, 1)])
     x = np.float32([[-1], [1]])
-    labels, _ = open_supple(CLASSIFIER, [x], outputs=2, classlabels_int64s=[5, 7], **by_id([tree], "class"))([x])
+    labels, _ = open_supple(
+        CLASSIFIER, [x], outputs=2, classlabels_int64s=[5, 7], **by_id([tree], "class")
+    )([x])
     assert labels.tolist() == [5, 7]
 
 
@@ -143,7 +180,9 @@ def test_a_label_is_always_one_of_the_classes(random):
 def test_a_class_without_a_weight_does_not_win(random, base):
     trees = forest(random, 2, 3, lambda: [random.integers(3)], (-1, 0))
     options = {"classlabels_strings": ["a", "b", "日本", ""], "post_transform": "SOFTMAX"}
-    assert_agrees(CLASSIFIER, [[rows(random, 100)]], outputs=2, **options, **base, **by_id(trees, "class"))
+    assert_agrees(
+        CLASSIFIER, [[rows(random, 100)]], outputs=2, **options, **base, **by_id(trees, "class")
+    )
 
 
 def test_half_precision(random):
@@ -156,7 +195,13 @@ def test_half_precision(random):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"optimize": False}, {"target": "cpu:x86-64"}, {"target": "cpu,lanes=16"}, {"target": "cpu,lanes=2"}],
+    [
+        {},
+        {"optimize": False},
+        {"target": "cpu:x86-64"},
+        {"target": "cpu,lanes=16"},
+        {"target": "cpu,lanes=2"},
+    ],
     ids=str,
 )
 def test_the_bits_depend_on_neither_the_threads_nor_the_other_rows(random, options):
@@ -169,10 +214,13 @@ def test_the_bits_depend_on_neither_the_threads_nor_the_other_rows(random, optio
         np.testing.assert_array_equal(run(exe, x[:count], threads), whole[:count], strict=True)
 
 
-def test_few_trees_over_many_features(random):
-    trees = forest(random, 3, 9, features=3000)
-    x = rows(random, 500, features=3000)
-    np.testing.assert_array_equal(run(compiled(trees, x), x), walked(trees, x))
+@pytest.mark.parametrize("count", [1, 3, 9])
+def test_few_trees_over_many_features(random, count):
+    trees = forest(random, count, 9, features=3000)
+    x = rows(random, 300, features=3000)
+    exe, expected = compiled(trees, x), walked(trees, x)
+    for some in COUNTS:
+        np.testing.assert_array_equal(run(exe, x[:some].copy()), expected[:some])
 
 
 def test_a_lopsided_tree_takes_linear_room(tmp_path):
@@ -188,6 +236,16 @@ def test_a_lopsided_tree_takes_linear_room(tmp_path):
     assert (tmp_path / "model.supple").stat().st_size < 30 * depth
 
 
+def test_a_fixed_batch_is_proved_to_be_one(random):
+    trees, x = forest(random, 5, 3), rows(random, 9)
+    model = onnx.load_from_string(model_of(REGRESSOR, [x], n_targets=1, **by_id(trees)))
+    for dim, size in zip(model.graph.input[0].type.tensor_type.shape.dim, (1, 6), strict=True):
+        dim.dim_value = size
+    exe = supple.compile(model, dynamic={"x0:0": "rows"})
+    assert not supple.inspect(exe).to_dict()["unproved"]
+    np.testing.assert_array_equal(run(exe, x), walked(trees, x))
+
+
 def test_nodes_may_have_any_ids_and_order(random):
     trees = forest(random, 4, 4)
     lists = by_id(trees)
@@ -197,7 +255,9 @@ def test_nodes_may_have_any_ids_and_order(random):
     roots = [i for i, node in enumerate(lists["nodes_nodeids"]) if node == 1000]
     order = roots + [i for i in random.permutation(len(lists["nodes_modes"])) if i not in roots]
     lists |= {name: [lists[name][i] for i in order] for name in lists if name.startswith("nodes")}
-    assert_agrees(REGRESSOR, [[rows(random, 50)]], lambda x: walked(trees, x), 0, n_targets=1, **lists)
+    assert_agrees(
+        REGRESSOR, [[rows(random, 50)]], lambda x: walked(trees, x), 0, n_targets=1, **lists
+    )
 
 
 @pytest.mark.parametrize(
@@ -214,7 +274,10 @@ def test_nodes_may_have_any_ids_and_order(random):
         ({"n_targets": 0}, "it has 0 targets"),
         ({"base_values": [1.0, 2.0]}, "'base_values' has 2 values, but needs 1"),
         ({"nodes_values_as_tensor": fixed(np.zeros(3))}, "only one of the attributes"),
-        ({"nodes_featureids": [6, 0, 0]}, r"the trees read 7 features, but the input has shape \[2, 6\]"),
+        (
+            {"nodes_featureids": [6, 0, 0]},
+            r"the trees read 7 features, but the input has shape \[2, 6\]",
+        ),
     ],
 )
 def test_a_faulty_ensemble_is_refused(random, change, words):
@@ -222,3 +285,17 @@ def test_a_faulty_ensemble_is_refused(random, change, words):
     lists = by_id(forest(random, 1, 1, modes=ORDERINGS)) | {"n_targets": 1} | change
     with pytest.raises(supple.Error, match=f"TreeEnsembleRegressor.*{words}"):
         open_supple(REGRESSOR, [x], **lists)([x])
+
+
+@pytest.mark.parametrize("bases", [1, 2])
+def test_two_classes_have_no_base_value_where_no_leaf_has_a_weight(random, bases):
+    trees = [Branch("LEQ", 0, 0.0, False, [(0, -0.25)], [])]
+    options = {"classlabels_int64s": [0, 1], "base_values": [0.1, 0.2][:bases]}
+    assert_agrees(
+        CLASSIFIER,
+        [[rows(random, 40)]],
+        outputs=2,
+        post_transform="LOGISTIC",
+        **options,
+        **by_id(trees, "class"),
+    )

@@ -50,6 +50,18 @@ std::vector<T> values_of(const Value& value) {
   return {first, first + value.tensor().size()};
 }
 
+inline Tensor strings(const std::vector<std::string_view>& texts) {
+  return Tensor::of_strings({std::ssize(texts)}, texts);
+}
+
+using Strings = std::vector<std::string>;
+
+inline Strings strings_of(const Value& value) {
+  Strings texts;
+  for (int64_t i = 0; i < value.tensor().size(); ++i) texts.emplace_back(value.tensor().string(i));
+  return texts;
+}
+
 using Ints = std::vector<int64_t>;
 
 }  // namespace supple::vm::test

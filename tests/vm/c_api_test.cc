@@ -213,5 +213,50 @@ TEST_F(CApi, RefusesWrongArguments) {
             "1: output_count must be 2 for this model, not 0");
 }
 
+TEST_F(CApi, TakesAndGivesStringsAndMaps) {
+#ifndef __x86_64__
+  GTEST_SKIP() << "it holds x86-64 code";
+#endif
+  open(Executable::load(SUPPLE_TEST_DATA "/released/strings.supple"));
+  EXPECT_STREQ(supple_executable_input(executable_, 0)->type->element_type, "string");
+  EXPECT_EQ(supple_executable_input(executable_, 1)->type->kind, SUPPLE_MAP);
+
+  const char* texts[] = {"b\0C", "b"};
+  const size_t lengths[] = {3, 0};
+  int64_t two = 2, one = 1;
+  float weight = 2.5;
+  ASSERT_EQ(outcome(supple_value_strings(texts, lengths, &two, 1, place())), "ok");
+  ASSERT_EQ(outcome(supple_value_strings(texts, nullptr, &one, 1, place())), "ok");
+  supple_value* weights = borrowed({&weight, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &one});
+  const supple_value* keys = values_[1];
+  ASSERT_EQ(outcome(supple_value_map(keys, weights, place())), "ok");
+  ASSERT_EQ(run({{"text", values_[0]}, {"weights", values_[3]}}), "ok");
+
+  size_t rank = 0, length = 0;
+  EXPECT_EQ(supple_value_shape(outputs_[0], &rank)[0], 2);
+  EXPECT_EQ(rank, 1);
+  const char* second = supple_value_string(outputs_[0], 1, &length);
+  EXPECT_EQ(std::string(second, length + 1), std::string("b\0c\0", 4));
+  EXPECT_EQ(supple_value_string(outputs_[0], 2, nullptr), nullptr);
+  EXPECT_EQ(supple_value_string(outputs_[1], 0, nullptr), nullptr);
+
+  ASSERT_EQ(supple_value_kind(outputs_[2]), SUPPLE_MAP);
+  ASSERT_EQ(outcome(supple_value_element(outputs_[2], 1, place())), "ok");
+  DLTensor rows;
+  ASSERT_EQ(outcome(supple_value_view(values_.back(), &rows)), "ok");
+  EXPECT_EQ(*static_cast<const float*>(rows.data), weight);
+
+  const char* missing[] = {nullptr};
+  EXPECT_EQ(outcome(supple_value_strings(missing, nullptr, &one, 1, place())),
+            "1: a string is null");
+  EXPECT_EQ(outcome(supple_value_strings(missing, lengths, &one, 1, place())),
+            "1: a string is null");
+  EXPECT_EQ(
+      run({{"text", values_[0]}, {"weights", values_[3]}},
+          {.buffers = std::array{supple_named_value{"distinct", values_[0]}}.data(),
+           .buffer_count = 1}),
+      "1: output 'distinct': only a tensor of numbers can have a buffer, and this is string[?]");
+}
+
 }  // namespace
 }  // namespace supple::vm::test

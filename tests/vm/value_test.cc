@@ -42,6 +42,26 @@ TEST(Tensor, ReleasesADLPackTensorThatItRefuses) {
   EXPECT_EQ(original.memory().use_count(), 1);
 }
 
+TEST(Tensor, KeepsCopiesOfItsStrings) {
+  std::string text("a\0b", 3);
+  const Tensor made = strings({text, "", "日本"});
+  text[0] = 'x';
+  EXPECT_EQ(strings_of(made), (Strings{{"a\0b", 3}, "", "日本"}));
+  EXPECT_EQ(error_of([&] { made.string(3); }), "string[3] has no string at position 3");
+  EXPECT_EQ(error_of([] { scalar(1).string(0); }), "int64[] has no string at position 0");
+  EXPECT_EQ(error_of([] { Tensor::of_strings({2}, {}); }),
+            "0 strings do not fill a tensor of string[2]");
+  EXPECT_EQ(error_of([&] { made.to_dlpack(); }), "DLPack cannot hold string elements");
+  EXPECT_THROW(Tensor::empty(DType::String, {1}), Error);
+  EXPECT_THROW(Tensor::borrow(DType::String, {1}, &text), Error);
+}
+
+TEST(Value, AMapHasAValueForEachKey) {
+  EXPECT_EQ(Value::map(strings({"a"}), tensor({1}, {5})).elements().size(), 2);
+  EXPECT_THROW(Value::map(strings({"a", "b"}), tensor({1}, {5})), Error);
+  EXPECT_THROW(Value::map(scalar(1), scalar(5)), Error);
+}
+
 TEST(Value, IsDestroyedAtAnyDepth) {
   const Tensor leaf = scalar(1);
   Value value = leaf;

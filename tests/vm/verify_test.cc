@@ -15,7 +15,7 @@ TEST(Verifier, RefusesBadInstructions) {
            {"r0 = view r0", "view takes 1 slots, not 0"},
            {"tail_call_closure", "tail_call_closure takes at least 1 registers, not 0"},
            {"r0 = load_constant 0", "constant 0 is out of range"},
-           {"r0 = make_tensor 8 r0", "element type 8 is unknown"},
+           {"r0 = make_tensor 14 r0", "element type 14 is unknown"},
            {"match_values f32 r0", "slots cannot hold float32"},
            {"call_kernel 99", "kernel 99 is out of range"},
            {"call_routine 99", "routine 99 is out of range"},

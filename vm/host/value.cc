@@ -1,8 +1,8 @@
 #include "supple/value.h"
 
+#include <algorithm>
 #include <utility>
 
-#include <algorithm>
 #include "format/shapes.h"
 #include "supple/error.h"
 #include "vm/memory/system_memory.h"
@@ -33,7 +33,7 @@ Tensor Tensor::borrow(DType dtype, std::vector<int64_t> shape, const void* data)
   return {dtype, std::move(shape), {std::shared_ptr<void>(), first}};
 }
 
-/// The memory has an offset for each string and one for the end, and then their bytes and NULs.
+/// In the layout of format/string_tensor.cc.
 Tensor Tensor::of_strings(std::vector<int64_t> shape, std::span<const std::string_view> strings) {
   const int64_t count = std::ssize(strings);
   if (vm::byte_size(DType::String, shape) != count * size_of(DType::String)) {
@@ -53,14 +53,6 @@ Tensor Tensor::of_strings(std::vector<int64_t> shape, std::span<const std::strin
   }
   *offset = end;
   return made;
-}
-
-std::string_view Tensor::string(int64_t position) const {
-  if (dtype_ != DType::String || position < 0 || position >= bytes_ / int64_t{sizeof(int64_t)}) {
-    throw Error(str(vm::describe(dtype_, shape_), " has no string at position ", position));
-  }
-  const int64_t* offsets = data<int64_t>() + position;
-  return {data<char>() + offsets[0], data<char>() + offsets[1] - 1};
 }
 
 struct Value::Node {

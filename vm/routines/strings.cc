@@ -2,7 +2,9 @@
 // string may move the bytes of the earlier ones.
 
 #include <algorithm>
+#include <array>
 #include <climits>
+#include <numeric>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,21 +15,23 @@
 namespace supple::vm {
 namespace {
 
-constexpr std::string_view kSpaces = " \t\n\v\f\r";
+constexpr auto is_space = [](char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); };
 
 std::string_view without_first_spaces(std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return {std::ranges::find_if_not(text, is_space), text.end()};
 }
 
 /// Calls `visit` with each of at `most` so many pieces. The empty string has none.
 template <typename Visit>
 void for_each_piece(std::string_view text, std::string_view delimiter, int64_t most, Visit visit) {
   const bool by_spaces = delimiter.empty();
-  if (by_spaces) text = without_first_spaces(text.substr(0, text.find_last_not_of(kSpaces) + 1));
+  if (by_spaces) text = without_first_spaces(text);
+  while (by_spaces && !text.empty() && is_space(text.back())) text.remove_suffix(1);
   if (text.empty()) return;
   for (; most > 1; --most) {
-    const size_t end = by_spaces ? text.find_first_of(kSpaces) : text.find(delimiter);
-    if (end == std::string_view::npos) break;
+    const size_t end =
+        by_spaces ? std::ranges::find_if(text, is_space) - text.begin() : text.find(delimiter);
+    if (end >= text.size()) break;
     visit(text.substr(0, end));
     text = by_spaces ? without_first_spaces(text.substr(end)) : text.substr(end + delimiter.size());
   }
@@ -93,13 +97,20 @@ int64_t translate_strings(const int64_t* arguments, Context* context) {
   const auto* x = buffer_at<const int64_t>(arguments[0]);
   const std::span from(buffer_at<const uint32_t>(arguments[1]), arguments[4]);
   const std::span to(from.data() + from.size(), from.size());
+  // ASCII needs no search.
+  std::array<uint32_t, 0x80> ascii;
+  std::iota(ascii.begin(), ascii.end(), 0);
+  for (size_t i = 0; i < from.size() && from[i] < ascii.size(); ++i) ascii[from[i]] = to[i];
+  const auto translated = [&](uint32_t character) {
+    if (character < ascii.size()) return ascii[character];
+    const auto found = std::ranges::lower_bound(from, character);
+    return found != from.end() && *found == character ? to[found - from.begin()] : character;
+  };
   std::string made;
   for (int64_t& out : std::span(buffer_at<int64_t>(arguments[2]), arguments[3])) {
     made.clear();
     for (std::string_view rest = strings.text_of(*x++); !rest.empty();) {
-      uint32_t character = take_character(rest);
-      const auto found = std::ranges::lower_bound(from, character);
-      if (found != from.end() && *found == character) character = to[found - from.begin()];
+      uint32_t character = translated(take_character(rest));
       do {
         made += static_cast<char>(character);
         character >>= CHAR_BIT;

@@ -15,7 +15,8 @@ using ops::TreeTables;
 
 /// No processor sweeps a larger tree faster than it walks it.
 constexpr size_t kMostBranches = 255;
-/// A tree is likely this much deeper than a balanced one, and any less than twice that is certain.
+/// Rows are taken to stop within this many levels below the depth of a balanced tree. A tree that
+/// exceeds that depth by at most twice as many is simply walked to its end.
 constexpr int32_t kImbalance = 2;
 
 template <typename Narrow, typename T>

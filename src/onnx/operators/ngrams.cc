@@ -68,20 +68,29 @@ Trie make_trie(const Node& node, const Tensor& pool, int64_t width) {
   return trie;
 }
 
-/// [rows, width]: how often each gram comes in each row of `x`.
-Tensor count_grams(const Tensor& x, Trie trie, int64_t width, int64_t most_skips) {
+/// [rows, columns]: each gram in a row of `x` combines its column's step with what that column has.
+/// What is not counted takes a step of 0 in the first.
+Tensor count_grams(const Tensor& x, Trie trie, const std::vector<float>& steps, BinaryOp by,
+                   int64_t most_skips) {
+  const int64_t width = std::ssize(steps);
   ir::Builder& builder = x.builder();
   const auto find = [&](const Tensor& keys, const Level& level) {
     const Tensor known = ops::table(builder, keys.dtype(), {std::ssize(level.keys)}, level.keys);
     return cast(position_among(keys, known, nn::Repeated::First), DType::U64);
   };
-  Tensor counts = ops::full(builder, DType::F32, {x.dim(0), width + 1}, 0.0);
+  Tensor counts = ops::full(builder, DType::F32, {x.dim(0), width}, 0.0);
   const auto count = [&](const Tensor& positions, Level& level) {
     level.columns.push_back(width);
-    const Tensor columns = take(
-        ops::table(builder, DType::U64, {std::ssize(level.columns)}, level.columns), 0, positions);
-    counts = scatter(counts, {int64_t{0}, columns},
-                     ops::full(builder, DType::F32, columns.shape(), 1.0), BinaryOp::Add);
+    std::vector<float> own_steps;
+    for (int64_t& column : level.columns) {
+      own_steps.push_back(column < width ? steps[column] : 0);
+      column %= width;
+    }
+    const auto at_positions = [&](DType type, const auto& values) {
+      return take(ops::table(builder, type, {std::ssize(values)}, values), 0, positions);
+    };
+    counts = scatter(counts, {int64_t{0}, at_positions(DType::U64, level.columns)},
+                     at_positions(DType::F32, own_steps), by);
   };
   const Tensor tokens = find(x, trie.levels[0]);
   count(tokens, trie.levels[0]);
@@ -99,7 +108,7 @@ Tensor count_grams(const Tensor& x, Trie trie, int64_t width, int64_t most_skips
     grams = find(grams * number(grams, trie.radix) + last, trie.levels[i]);
     count(grams, trie.levels[i]);
   }
-  return slice(counts, 1, 0, width);
+  return counts;
 }
 
 Results import_tf_idf_vectorizer(const Node& node) {
@@ -113,18 +122,20 @@ Results import_tf_idf_vectorizer(const Node& node) {
     throw Error("the attribute 'ngram_indexes' must list columns of the result");
   const int64_t width = std::ranges::max(columns) + 1;
   const int64_t skips = std::clamp<int64_t>(node.integer("max_skip_count"), 0, INT32_MAX);
-  Tensor counts = count_grams(tokens, make_trie(node, pool, width), width, skips);
+  const Trie trie = make_trie(node, pool, width);
 
   const std::string mode = node.option("mode", {"TF", "IDF", "TFIDF"});
-  if (mode == "IDF") counts = min(counts, 1);
+  const std::vector<float> ones(width, 1);
+  std::vector<float> weights = ones;
   if (const auto given = node.items<double>("weights"); !given.empty() && mode != "TF") {
     if (given.size() != columns.size())
       throw Error(str("it has ", given.size(), " weights for ", columns.size(), " grams"));
-    std::vector<float> weights(width);
     for (size_t gram = 0; gram < given.size(); ++gram)
       weights[columns[gram]] = static_cast<float>(given[gram]);
-    counts = counts * ops::table(node.builder(), DType::F32, {width}, weights);
   }
+  const Tensor counts = mode == "IDF" ? count_grams(tokens, trie, ones, BinaryOp::Max, skips) *
+                                            ops::table(node.builder(), DType::F32, {width}, weights)
+                                      : count_grams(tokens, trie, weights, BinaryOp::Add, skips);
   return node.input(0).rank() == 1 ? squeeze(counts, {0}) : counts;
 }
 

@@ -9,6 +9,7 @@
 #include <cwctype>
 #include <memory>
 
+#include "nn/lookup.h"
 #include "onnx/operators/common.h"
 
 namespace supple::importer {
@@ -58,6 +59,31 @@ std::map<std::string, std::string> case_changes(const std::string& locale_name, 
   return changes;
 }
 
+/// What `translate_strings` makes of a word. In UTF-8 no character starts another.
+std::string translated(std::string_view word, const std::map<std::string, std::string>& changes) {
+  std::string made;
+  while (!word.empty()) {
+    const auto after = changes.upper_bound(std::string(word.substr(0, MB_LEN_MAX)));
+    const bool is_changed = after != changes.begin() && word.starts_with(std::prev(after)->first);
+    made += is_changed ? std::prev(after)->second : word.substr(0, 1);
+    word.remove_prefix(is_changed ? std::prev(after)->first.size() : 1);
+  }
+  return made;
+}
+
+/// Whether each of `words` is none of `stopwords`.
+Tensor is_kept(Tensor words, std::vector<std::string> stopwords, bool minds_case,
+               const std::string& locale) {
+  if (!minds_case) {
+    const auto changes = case_changes(locale, false);
+    words = translate_strings(words, changes);
+    for (std::string& word : stopwords) word = translated(word, changes);
+  }
+  const Tensor positions =
+      position_among(words, ops::strings(words.builder(), stopwords), nn::Repeated::First);
+  return equal(positions, number(positions, std::ssize(stopwords)));
+}
+
 /// If no word is left, one empty string is.
 Results import_string_normalizer(const Node& node) {
   const Tensor given = node.input(0);
@@ -67,14 +93,8 @@ Results import_string_normalizer(const Node& node) {
   const std::string action = node.option("case_change_action", {"NONE", "LOWER", "UPPER"});
   const std::string locale = node.has("locale") ? node.text("locale") : "";
   const bool minds_case = node.flag("is_case_sensitive");
-  const Tensor stopwords = ops::strings(node.builder(), node.items<std::string>("stopwords"));
-  if (stopwords.size() != Dim(0)) {
-    const auto compared = [&](const Tensor& words) {
-      return minds_case ? words : translate_strings(words, case_changes(locale, false));
-    };
-    const Tensor stops =
-        reduce(BinaryOp::Or, equal(unsqueeze(compared(x), {1}), compared(stopwords)), {1});
-    x = take(x, 0, nonzero(flattened(!stops)));
+  if (!node.items<std::string>("stopwords").empty()) {
+    x = take(x, 0, nonzero(is_kept(x, node.texts("stopwords"), minds_case, locale)));
     x = pad(x, {0}, {max(1 - x.dim(0), 0)}, like(x, 0));
   }
   if (action != "NONE") x = translate_strings(x, case_changes(locale, action == "UPPER"));

@@ -63,13 +63,12 @@ class TreeSchedule {
         columns_(count(TreeTables::Columns)),
         nodes_per_tree_(count(TreeTables::Thresholds) / trees_),
         steps_(trees_ * static_cast<int64_t>(std::bit_width<uint64_t>(nodes_per_tree_))),
-        copies_keys_(columns_ <= steps_),
+        copies_keys_(columns_ <= kKeyCycles * steps_),
         lanes_(target_.lanes(tables_.key_type())),
         group_(std::clamp(kMostVectors * lanes_, kWalkers, kGroupRows)) {}
 
   void write() const {
-    kernel_.builder.when(
-        copies_keys_ ? ge(rows_, kFewRows) : Dim(0), [&] { in_groups(); }, [&] { row_by_row(); });
+    kernel_.builder.when(ge(rows_, kFewRows), [&] { in_groups(); }, [&] { row_by_row(); });
   }
 
  private:
@@ -194,7 +193,8 @@ class TreeSchedule {
 
   TreeTables::Keys keys_of(const Group& group, const Dim& row) const {
     return [this, &group, row](const Dim& column) {
-      return load(group.keys, key_offset(group, column, row));
+      return copies_keys_ ? load(group.keys, key_offset(group, column, row))
+                          : tables_.key(group.rows.begin + min(row, group.rows.count - 1), column);
     };
   }
 
@@ -250,8 +250,10 @@ class TreeSchedule {
               branches = own(Field::BranchCount);
     const Dim sweep_cycles = branches * (ceil_div(group.rows.count, lanes_) + kBranchCycles);
     builder.when(
-        both(gt(branches, 0),
-             le(sweep_cycles, kStepCycles * round_up(group.rows.count, kWalkers) * likely)),
+        copies_keys_
+            ? both(gt(branches, 0),
+                   le(sweep_cycles, kStepCycles * round_up(group.rows.count, kWalkers) * likely))
+            : Dim(0),
         [&] { sweep(group, group_, root, {own(Field::FirstBranch), branches}, found); },
         [&] { walk_rows(group, root, likely, own(Field::Depth), found); });
     const Dim target = own(Field::Target);
@@ -275,8 +277,9 @@ class TreeSchedule {
     const Dim tasks =
         let_size(builder, "tasks", min(most, task_count(builder, threads, rows_ * steps_)), 1);
     builder.parallel(tasks, [&](const Dim& task) {
-      const Buffer keys = builder.scratch("keys", tables_.key_type(),
-                                          min(ceil_div(rows_, group_), groups) * group_keys);
+      const Buffer keys =
+          builder.scratch("keys", tables_.key_type(),
+                          copies_keys_ ? min(ceil_div(rows_, group_), groups) * group_keys : 0);
       const Buffer found = builder.scratch("found", DType::I32, group_);
       for_each_block(
           builder, share(builder, rows_, tasks, task, kWalkers), groups * group_, group_,
@@ -290,7 +293,7 @@ class TreeSchedule {
               });
             };
             tables_.clear(builder, out_, block.begin, block.count, lanes_);
-            for_each_group([&](const Group& group) { copy_keys(group); });
+            if (copies_keys_) for_each_group([&](const Group& group) { copy_keys(group); });
             for_each_block(builder, {0, trees_}, chunk, 1, [&](const Span& trees) {
               for_each_group([&](const Group& group) {
                 builder.loop("tree", trees.count,

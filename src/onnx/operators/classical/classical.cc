@@ -106,10 +106,12 @@ Tensor transformed_pair(const Tensor& score, bool is_probability, Transform tran
   return is_logistic || is_probit ? transformed(both, transform) : both;
 }
 
+Tensor nan_lowest(const Tensor& x) {
+  return is_float(x.dtype()) ? where(equal(x, x), x, like(x, -HUGE_VAL)) : x;
+}
+
 Tensor top_class(const Tensor& scores) {
-  const Tensor clean = is_float(scores.dtype())
-                           ? where(equal(scores, scores), scores, like(scores, -HUGE_VAL))
-                           : scores;
+  const Tensor clean = nan_lowest(scores);
   const Tensor classes = cast(ops::iota(scores.builder(), scores.dim(1)), DType::I32);
   const Tensor best =
       where(equal(clean, reduce(BinaryOp::Max, clean, {1})), classes, like(classes, INT32_MAX));

@@ -32,6 +32,9 @@ Tensor transformed(const Tensor& scores, Transform transform);
 /// That is 1 less the score if it `is_probability`, and otherwise its negative.
 Tensor transformed_pair(const Tensor& score, bool is_probability, Transform transform);
 
+/// With minus infinity for NaN, so that a maximum passes it over.
+Tensor nan_lowest(const Tensor& x);
+
 /// [rows]: the position of the first of the largest scores in each row, but for NaN.
 Tensor top_class(const Tensor& scores);
 /// `positions` are integers, or bools for two classes.

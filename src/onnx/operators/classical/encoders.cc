@@ -20,7 +20,9 @@ Tensor default_for(const Node& node, DType type) {
   if (type == DType::String)
     return ops::string(node.builder(),
                        node.has("default_string") ? node.text("default_string") : "_Unused");
-  if (is_float(type)) return ops::scalar(node.builder(), type, node.real("default_float", -0.0));
+  if (is_float(type))
+    return ops::scalar(node.builder(), type,
+                       type == DType::F32 ? node.real("default_float", -0.0) : -0.0);
   return ops::scalar(node.builder(), type, node.integer("default_int64", -1));
 }
 

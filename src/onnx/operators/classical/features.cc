@@ -54,16 +54,16 @@ Results import_normalizer(const Node& node) {
   const std::string kind = node.option("norm", {"MAX", "L1", "L2"});
   const Tensor x = as_floats(node.input_of_rank_at_least(0, 1));
   const Axes last = {x.rank() - 1};
-  const Tensor norm = kind == "L1" ? sum(abs(x), last)
-                      : kind == "L2"
-                          ? sqrt(sum(x * x, last))
-                          : reduce(BinaryOp::Max, where(equal(x, x), x, like(x, -HUGE_VAL)), last);
+  const Tensor norm = kind == "L1"   ? sum(abs(x), last)
+                      : kind == "L2" ? sqrt(sum(x * x, last))
+                                     : reduce(BinaryOp::Max, nan_lowest(x), last);
   return cast(x / where(equal(norm, 0), like(x, 1), norm), DType::F32);
 }
 
+/// The indices are unsigned, so a negative one is refused and does not count from the end.
 Results import_array_feature_extractor(const Node& node) {
   const Tensor x = node.input_of_rank_at_least(0, 1);
-  const Tensor picked = take(x, x.rank() - 1, flattened(node.list(1)));
+  const Tensor picked = take(x, x.rank() - 1, cast(flattened(node.list(1)), DType::U64));
   return x.rank() == 1 ? unsqueeze(picked, {0}) : picked;
 }
 

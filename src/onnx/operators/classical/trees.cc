@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "onnx/operators/classical/classical.h"
 #include "onnx/operators/classical/tree_lists.h"
@@ -45,12 +46,23 @@ Tensor regress(const Tensor& x, const Ensemble& ensemble, Aggregate aggregate,
   return base && !masks_base ? scores + *base : scores;
 }
 
+/// With one target a leaf has exactly one weight: the first that is listed, or 0. skl2onnx relies
+/// on that where it lists a leaf's number once for each class.
+void keep_first_weights(Ensemble& ensemble) {
+  const auto zero = static_cast<int32_t>(ensemble.weights.size());
+  for (Ensemble::Node& each : ensemble.nodes) {
+    if (each.test == Ensemble::Test::Leaf && std::exchange(each.count, 1) == 0) each.first = zero;
+  }
+  ensemble.weights.push_back({0, 0});
+}
+
 Results import_tree_regressor(const Node& node) {
   using enum Aggregate;
   const auto aggregate = node.option_as<Aggregate>(
       "aggregate_function", {{"SUM", Sum}, {"AVERAGE", Average}, {"MIN", Min}, {"MAX", Max}});
   const Tensor x = tree_rows(node);
-  const Ensemble ensemble = read_trees_by_id(node, "target", node.integer("n_targets"));
+  Ensemble ensemble = read_trees_by_id(node, "target", node.integer("n_targets"));
+  if (ensemble.targets == 1) keep_first_weights(ensemble);
   const auto base = base_values(reals_or_tensor(node, "base_values"), x, ensemble.targets);
   return cast(transformed(regress(x, ensemble, aggregate, base), post_transform(node)), DType::F32);
 }
@@ -107,17 +119,18 @@ Verdict classify_in_two(const Node& node, const Tensor& x, Ensemble ensemble) {
   if (!lists_second) ensemble.targets = 1;
   const Tensor sums = combine_leaves(x, ensemble, BinaryOp::Add);
   const Tensor first_sum = slice(sums, 1, 0, 1);
-  const Tensor first = base.empty() ? first_sum : first_sum + base[0];
+  const Tensor has = has_weight(x, ensemble);
+  const Tensor has_first = slice(has, 1, 0, 1);
+  const Tensor first = base.empty() ? first_sum : where(has_first, first_sum + base[0], like(x, 0));
   const Tensor alone = base.size() == 2 ? both(first, like(x, 0))
                                         : transformed_pair(first, is_probability, transform);
   if (!lists_second) return verdict(first, alone);
 
   // ONNX Runtime decides row by row whether there is a second score, and two base values make it
   // derive both from the first.
-  const Tensor has = has_weight(x, ensemble);
   const Tensor has_second = slice(has, 1, 1, 1);
   const Tensor second = base.size() == 2 ? first_sum + base[1] : slice(sums, 1, 1, 1);
-  const Tensor beside = where(slice(has, 1, 0, 1), base.size() == 2 ? -second : first, like(x, 0));
+  const Tensor beside = where(has_first, base.size() == 2 ? -second : first, like(x, 0));
   return verdict(where(has_second, second, first), where(has_second, both(beside, second), alone));
 }
 
