@@ -60,8 +60,8 @@ Position position_at(const Use& use, const Axes& follows, size_t first_index, co
     const Dim& extent = use.shape(0)[position.index.size()];
     const Expr given =
         cast(use.read(operand, broadcast_index(index, space, use.shape(operand))), DType::I64);
-    ++operand;
-    if (const auto known = as_dim(given)) {
+    const bool may_be_negative = use.operands[operand++].dtype != DType::U64;
+    if (const auto known = as_dim(given); known && may_be_negative) {
       const Dim counted = select(lt(*known, 0), *known + extent, *known);
       if (prove(ge(counted, 0)) && prove(lt(counted, extent))) {
         position.index.push_back(counted);
@@ -69,7 +69,9 @@ Position position_at(const Use& use, const Axes& follows, size_t first_index, co
       }
     }
     const Expr size = kernel::index(extent);
-    const Expr counted = blend(binary(BinaryOp::Lt, given, kernel::index(0)), given + size, given);
+    const Expr counted =
+        may_be_negative ? blend(binary(BinaryOp::Lt, given, kernel::index(0)), given + size, given)
+                        : given;
     const Expr is_inside =
         binary(BinaryOp::Lt, bitcast(counted, DType::U64), bitcast(size, DType::U64));
     position.index.push_back(Dim::symbol("at"));
