@@ -41,7 +41,8 @@ void append(std::string& bytes, std::u32string_view text) {
 }  // namespace
 
 py::str to_text(std::string_view text) {
-  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+  return checked(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<py::ssize_t>(text.size()), "surrogateescape"));
 }
 
 std::string to_bytes(py::handle text) {

@@ -43,9 +43,9 @@ uint32_t take_character(std::string_view& text) {
   const auto continues = [](char byte) { return (byte & 0xC0) == 0x80; };
   uint32_t bytes = 0;
   size_t length = 0;
-  do {
+  const size_t most = std::min(text.size(), sizeof bytes);
+  for (; length < most && (length == 0 || continues(text[length])); ++length)
     bytes |= uint32_t{static_cast<uint8_t>(text[length])} << (CHAR_BIT * length);
-  } while (++length < std::min(text.size(), sizeof bytes) && continues(text[length]));
   text.remove_prefix(length);
   return bytes;
 }

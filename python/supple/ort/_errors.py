@@ -88,6 +88,7 @@ _KINDS = {
     r"input '.*': expected (?!map ).*got an object of type dict: pass": InvalidArgument,
     r"input '.*map from (string .* of type int|int64 .* of type str)$": InvalidArgument,
     r"input '.*got (a dict that holds )?an object of type": RuntimeFault,
+    r"input '.*': expected map .*got a list": RuntimeFault,
     r"(unknown )?input '": InvalidArgument,
     r"cannot read '.*': No such file": NoSuchFile,
     r"cannot read '.*': Is a directory": InvalidProtobuf,
@@ -101,6 +102,7 @@ _KINDS = {
     r".*\): in opset \d+, \S+ has no attribute": InvalidGraph,
     r".*\): '.*' is not an input, an initializer": InvalidArgument,
     r".*\((Gather|GatherND|ScatterElements|ScatterND)\): index": InvalidArgument,
+    r".*\(ArrayFeatureExtractor\): index": InvalidArgument,
     r".*\((Expand|Gemm)\): cannot |.*\(Conv\): a window": InvalidArgument,
 }
 

@@ -105,7 +105,7 @@ std::optional<Shape> attribute_or_input(const Node& node, const char* name, int 
     return node.has_input(index) ? std::optional(node.dims(index)) : std::nullopt;
   }
   if (!node.has(name)) return std::nullopt;
-  const std::vector<int64_t> values = node.integers(name);
+  const std::vector<int64_t>& values = node.integers(name);
   return Shape(values.begin(), values.end());
 }
 

@@ -23,7 +23,7 @@ Tensor image_scaler(const Node& node, const Tensor& x) {
   const Dim channels = node.input(0, 4).dim(1);
   Tensor scaled = x * node.real("scale", 1);
   if (!node.has("bias")) return scaled;
-  const std::vector<double> bias = node.reals("bias");
+  const std::vector<double>& bias = node.reals("bias");
   const Dim count = std::ssize(bias);
   node.builder().require(eq(channels, count), message("the image has ", channels,
                                                       " channels, but the bias has ", count));

@@ -11,7 +11,7 @@ namespace {
 
 /// Which of the three positions turns each of the `pairs`.
 Tensor position_of_each(const Node& node, const Dim& pairs) {
-  const Axes listed = node.integers("mrope_section");
+  const Axes& listed = node.integers("mrope_section");
   if (listed.size() != 3 || std::ranges::min(listed) < 0) {
     throw Error("mrope_section must be three lengths");
   }

@@ -202,7 +202,7 @@ Results import_dequantize_packed(const Node& node) {
   const std::string& name = node.text("format");
   if (!formats().contains(name)) throw Unsupported("the format '" + name + "' is not supported");
   const Format& format = formats().at(name);
-  const Axes listed = node.integers("shape");
+  const Axes& listed = node.integers("shape");
   const Shape shape = valid_shape(node, {listed.begin(), listed.end()});
   if (listed.empty() || listed.back() % format.elements != 0) {
     throw Error(str("the shape ", shape, " does not end in whole blocks of ", format.elements));

@@ -58,7 +58,7 @@ Tensor sample(const Node& node, Distribution distribution, const Shape& shape, D
 
 Importer with_listed_shape(Distribution distribution) {
   return [distribution](const Node& node) {
-    const Axes listed = node.integers("shape");
+    const Axes& listed = node.integers("shape");
     return sample(node, distribution, valid_shape(node, {listed.begin(), listed.end()}),
                   DType::F32);
   };

@@ -39,7 +39,7 @@ nn::ResizeOptions read_options(const Node& node) {
 
 Tensor read_scales(const Node& node) {
   if (node.opset() >= 9) return node.input(node.opset() < 11 ? 1 : 2);
-  const std::vector<double> scales = node.reals("scales");
+  const std::vector<double>& scales = node.reals("scales");
   return ops::constant(node.builder(), DType::F32, {std::ssize(scales)},
                        {scales.begin(), scales.end()});
 }

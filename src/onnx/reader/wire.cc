@@ -44,7 +44,7 @@ SplitMessage split_message(std::string_view message, int number) {
     if (field->is_delimited && field->number == static_cast<uint64_t>(number)) {
       result.chosen.push_back(message.substr(0, field->length));
     } else if (!result.rest.empty() && std::to_address(result.rest.back().end()) == start) {
-      result.rest.back() = {result.rest.back().data(), message.data() + field->length};
+      result.rest.back() = {result.rest.back().begin(), message.begin() + field->length};
     } else {
       result.rest.emplace_back(start, message.data() + field->length);
     }

@@ -6,7 +6,7 @@ namespace supple::importer {
 namespace {
 
 Tensor linear_scores(const Node& node, int64_t count) {
-  const Tensor scores = dot_rows(feature_rows(node), listed_rows(node, "coefficients", count));
+  Tensor scores = dot_rows(feature_rows(node), listed_rows(node, "coefficients", count));
   if (node.items<double>("intercepts").empty()) return scores;
   return scores + with_shape(listed(node, "intercepts"), {count}, "'intercepts'");
 }
