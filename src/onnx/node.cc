@@ -55,6 +55,7 @@ bool Node::has_output(int index) const {
 }
 
 std::string Node::input_name(int index) const {
+  if (index >= std::ssize(definition_.inputs)) return str("input ", index);
   return str("input ", index, " ('", definition_.inputs[index], "')");
 }
 

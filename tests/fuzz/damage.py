@@ -142,6 +142,7 @@ def try_seed(args, seed):
     with tempfile.TemporaryDirectory() as folder:
         [found] = isolated(lambda: [outcome(args.kind, rng, model, inputs, Path(folder))], SECONDS)
         if isinstance(found, Death) and args.save:
+            args.save.mkdir(parents=True, exist_ok=True)
             for path in Path(folder).iterdir():
                 (args.save / f"{seed}{path.suffix}").write_bytes(path.read_bytes())
     return seed, found

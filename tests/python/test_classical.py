@@ -416,3 +416,8 @@ def test_a_negative_feature_is_refused():
     inputs = [np.float32([[1, 2]]), np.int64([-1])]
     with pytest.raises(supple.Error, match="-1"):
         open_supple("ai.onnx.ml.ArrayFeatureExtractor", inputs)(inputs)
+
+
+def test_missing_indices_are_named():
+    with pytest.raises(supple.Error, match="input 1 is missing"):
+        result("ArrayFeatureExtractor", np.float32([[1, 2]]))
