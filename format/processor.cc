@@ -2,6 +2,7 @@
 
 #include <sys/auxv.h>
 
+#include <algorithm>
 #include "supple/error.h"
 
 // Each gives a feature's name and whether it is present. The built-in takes only literals, and
@@ -62,16 +63,31 @@ std::optional<ProcessorFeature> find_feature(std::string_view name) {
   return std::nullopt;
 }
 
-void require_processor(std::string_view arch, std::span<const std::string> features) {
-  if (arch != kHostArch) {
-    throw Error(str("the executable is for ", arch, ", and this processor is ", kHostArch));
+std::string level_name(std::string_view arch, std::span<const std::string> features) {
+  int level = std::ssize(kX86Levels);
+  std::string suffixes;
+  for (const ProcessorFeature& feature : processor_features()) {
+    const bool is_used = std::ranges::count(features, feature.name) > 0;
+    if (!is_used && feature.level > 0) level = std::min(level, feature.level - 1);
+    if (is_used && !feature.extends.empty()) suffixes += str(",", feature.name);
   }
+  return str("cpu:", arch == kX86Arch ? kX86Levels[level - 1] : arch, suffixes);
+}
+
+std::string missing_features(std::span<const std::string> features) {
   std::string missing;
   for (const std::string& name : features) {
     const std::optional<ProcessorFeature> feature = find_feature(name);
     if (!feature || !feature->is_present) missing += (missing.empty() ? "" : ", ") + name;
   }
-  if (!missing.empty()) {
+  return missing;
+}
+
+void require_processor(std::string_view arch, std::span<const std::string> features) {
+  if (arch != kHostArch) {
+    throw Error(str("the executable is for ", arch, ", and this processor is ", kHostArch));
+  }
+  if (const std::string missing = missing_features(features); !missing.empty()) {
     throw Error("the executable needs features that this processor lacks: " + missing);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,6 +18,9 @@ inline constexpr std::string_view kHostArch = kX86Arch;
 #else
 inline constexpr std::string_view kHostArch = kArmArch;
 #endif
+
+inline constexpr auto kX86Levels =
+    std::to_array<std::string_view>({"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"});
 
 /// An extension of an instruction set.
 struct ProcessorFeature {
@@ -36,8 +40,15 @@ std::vector<ProcessorFeature> processor_features();
 /// Nothing if this version does not know `name`.
 std::optional<ProcessorFeature> find_feature(std::string_view name);
 
+/// As the option `target` spells it: "cpu:x86-64-v3,avxvnni".
+std::string level_name(std::string_view arch, std::span<const std::string> features);
+
+/// Those that this processor lacks, with commas between. One that this version does not know
+/// counts as missing.
+std::string missing_features(std::span<const std::string> features);
+
 /// Throws `Error`, naming what is missing, unless this processor runs code for `arch` with
-/// `features`. A feature that this version does not know counts as missing.
+/// `features`.
 void require_processor(std::string_view arch, std::span<const std::string> features);
 
 }  // namespace supple::vm

@@ -9,6 +9,7 @@
 #include "format/bytecode.h"
 #include "format/custom_call.h"
 #include "format/derivation.h"
+#include "format/packed_matrix.h"
 #include "format/string_table.h"
 #include "supple/signature.h"
 
@@ -49,7 +50,7 @@ struct Cache {
   uint8_t wraps = 0;   ///< New positions beyond the end go on from the start.
 };
 
-/// All that an executable holds.
+/// All that an executable holds for one level of processor.
 struct Program {
   std::string arch;                   ///< "x86-64" or "aarch64".
   std::vector<std::string> features;  ///< What the native code needs, in LLVM's spelling.
@@ -68,7 +69,8 @@ struct Program {
   std::optional<std::vector<Reservation>> reservations;  ///< If the peak memory has a bound.
   std::vector<Cache> caches;
   std::vector<Derivation> derivations;
-  StringTable strings;  ///< Constants hold the numbers of these.
+  StringTable strings;                 ///< Constants hold the numbers of these.
+  std::vector<PackedMatrix> matrices;  ///< Empty unless the executable has other levels.
 };
 
 /// Of the oldest GPU that runs the program: 90 for sm_90.

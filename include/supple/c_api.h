@@ -161,6 +161,9 @@ SUPPLE_API const supple_port* supple_executable_output(const supple_executable* 
 /// What the model says about itself under `key`, or null.
 SUPPLE_API const char* supple_executable_metadata(const supple_executable* executable,
                                                   const char* key);
+/// The level of processor whose kernels a VM runs here, such as "cpu:x86-64-v3,avxvnni". An
+/// executable for "cpu:x86-64-any" has several, and this is the best that the processor has.
+SUPPLE_API const char* supple_executable_level(const supple_executable* executable);
 
 // Custom operators
 

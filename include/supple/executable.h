@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <vector>
 #include "supple/export.h"
 #include "supple/signature.h"
 
@@ -48,6 +49,13 @@ class SUPPLE_API Executable {
   /// The result lives as long as the executable.
   const Signature& signature() const;
 
+  /// The levels of processor that it has kernels for, the best first, as the option `target` spells
+  /// them: "cpu:x86-64-v3,avxvnni". Only an executable for "cpu:x86-64-any" has several.
+  const std::vector<std::string>& levels() const;
+
+  /// The level that a VM runs here: the best that this processor has, or else the last.
+  const std::string& level() const;
+
   /// What the compiler has found out about the model, as the JSON that `supple inspect` prints. It
   /// is empty for an executable that was saved without one, and lives as long as the executable.
   const std::string& report() const;
@@ -65,6 +73,8 @@ namespace vm {
 /// For the compiler's own use. Verifies `program` and wraps it. The native code is loaded when the
 /// first VM is made, so an executable for another processor can still be saved.
 std::shared_ptr<const Executable> make_executable(Program program);
+/// The same for several levels, the best first.
+std::shared_ptr<const Executable> make_executable(std::vector<Program> levels);
 }  // namespace vm
 
 }  // namespace supple

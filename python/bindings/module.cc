@@ -178,6 +178,8 @@ void bind_executable(py::module_& module) {
       .def("to_bytes", [](Self self) { return py::bytes(self.pointer->to_bytes()); })
       .def("inputs", [](Self self) { return describe(self.pointer->signature().inputs, true); })
       .def("outputs", [](Self self) { return describe(self.pointer->signature().outputs, false); })
+      .def("levels", [](Self self) { return self.pointer->levels(); })
+      .def("level", [](Self self) { return self.pointer->level(); })
       .def("report", [](Self self) { return to_text(self.pointer->report()); })
       .def("disassemble", [](Self self) { return to_text(self.pointer->disassemble()); })
       .def("metadata", [](Self self) {

@@ -51,6 +51,7 @@ def compile(
         model: The path of an ONNX file, its bytes, or an `onnx.ModelProto`. Or a module in the
             IR's text form: a path that ends in ".sir", or a string that contains "def @".
         target: "cpu" is this processor; "cpu:NAME" is a level such as x86-64-v3 or aarch64.
+            "cpu:x86-64-any" has kernels for several levels, and a VM takes the best that it can.
         dims: Fixes dynamic dims to numbers. A key is a dim's name, or "INPUT:AXIS".
         bounds: The least and the most size of dims, named as in `dims`; None leaves an end open.
             A run refuses other sizes. With all dims bounded, the peak memory is known.

@@ -53,6 +53,16 @@ class Executable:
         """What the model says about itself."""
         return self._core.metadata()
 
+    @property
+    def levels(self) -> list[str]:
+        """The levels of processor that it has kernels for, the best first, spelled as targets."""
+        return self._core.levels()
+
+    @property
+    def level(self) -> str:
+        """The one that a VM runs here: the best that this processor has, or else the last."""
+        return self._core.level()
+
     def save(self, path: StrPath) -> None:
         """Replaces `path` atomically: if saving fails, an earlier file stays whole."""
         self._core.save(_arguments.path("path", path))

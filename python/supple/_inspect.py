@@ -36,7 +36,8 @@ def inspect(model: StrPath | bytes | ModelProto | Executable, **options: Any) ->
     elif options:
         raise Error(f"the option {next(iter(options))} needs the model, not an executable")
     stored = model._core.report()
-    return Report(json.loads(stored) if stored else _outline(model), title)
+    data = json.loads(stored) if stored else _outline(model)
+    return Report(data | {"levels": model.levels, "level": model.level}, title)
 
 
 def _outline(exe: Executable) -> dict[str, Any]:

@@ -94,6 +94,7 @@ class VM:
         for input_name, output_name in _bindings(state):
             options.bind(input_name, output_name)
         self._operators = exe._operators
+        self._level = exe.level
         options.custom_operators = _custom.borrowed(self._operators)
         self._core = _core.VM(exe._core, options)
 
@@ -150,6 +151,11 @@ class VM:
     def threads(self) -> int:
         """How many compute a request."""
         return self._core.threads()
+
+    @property
+    def level(self) -> str:
+        """The level of processor whose kernels it runs, such as "cpu:x86-64-v3"."""
+        return self._level
 
     def state(self, input: str) -> Any:
         """A copy of what the last run left for `input`; None at the start and after a reset."""

@@ -47,7 +47,7 @@ std::shared_ptr<const Executable> compile_from(const Reader& read, const Compile
     };
     ir::Module module = read(remarks, resolve_hints);
     settings.ranges = resolve_hints(module);
-    return driver::build(std::move(module), std::move(settings), std::move(remarks));
+    return driver::build(std::move(module), settings, remarks);
   });
 }
 

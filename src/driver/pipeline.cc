@@ -10,6 +10,7 @@
 
 #include "codegen/codegen.h"
 #include "driver/dump.h"
+#include "driver/levels.h"
 #include "driver/report/report.h"
 #include "emit/emit.h"
 #include "format/processor.h"
@@ -64,6 +65,20 @@ void drop_unused_features(target::Target& target, const ir::Module& module) {
   });
 }
 
+/// Several levels get a folder each.
+std::filesystem::path dump_folder(const Settings& settings, const target::Target& target) {
+  const std::filesystem::path& folder = settings.options.dump;
+  if (folder.empty() || settings.levels.size() < 2) return folder;
+  const std::string name = vm::level_name(target.arch_name(), target.features);
+  return folder / name.substr(name.find(':') + 1);
+}
+
+/// Whether `program` is what `level` would get too: it has no use for the extensions that `level`
+/// lacks.
+bool serves(const vm::Program& program, const target::Target& level) {
+  return std::ranges::all_of(program.features, std::bind_front(&target::Target::has, level));
+}
+
 using NamedFunction = std::pair<const std::string, ir::Function>;
 
 /// Values are immutable, so a function that has the very same ones need not be verified again.
@@ -80,15 +95,16 @@ enum class DeadCode : uint8_t { Remove, Keep };
 
 class Pipeline {
  public:
-  Pipeline(ir::Module module, Settings settings, importer::Remarks remarks = {})
+  Pipeline(ir::Module module, const Settings& settings, target::Target target,
+           importer::Remarks remarks = {})
       : module_(std::move(module)),
         findings_{.remarks = std::move(remarks)},
         options_(settings.options),
-        target_(std::move(settings.target)),
-        tuning_(std::move(settings.tuning)),
+        target_(std::move(target)),
+        tuning_(settings.tuning),
         weights_(settings.weights),
         rounds_activations_(settings.rounds_activations),
-        dump_(options_.dump) {
+        dump_(dump_folder(settings, target_)) {
     dump("input");
     verify("input");
     // The dims of an input that nothing reads are dead code, but still have bounds and names.
@@ -186,11 +202,17 @@ class Pipeline {
     return emitted;
   }
 
-  void add_report(emit::Emitted& emitted) {
+  /// All the steps. It sets `layouts`, unless that is null.
+  vm::Program compile(Layouts* layouts = nullptr) {
+    optimize();
+    if (layouts) *layouts = find_layouts(module_);
+    lower();
+    emit::Emitted emitted = assemble();
     vm::Program& program = emitted.program;
     findings_.memory = passes::find_footprint(module_, findings_.dims);
     program.reservations = passes::assign_reservations(findings_.memory, emitted.allocation_sites);
     program.report = report::write_report(findings_, options_, program);
+    return std::move(program);
   }
 
  private:
@@ -219,8 +241,11 @@ class Pipeline {
     if (options_.optimize) run("sink-slices", passes::sink_slices);
     using enum passes::Skipping;
     const passes::Skipping usual = options_.optimize && !target_.gpu ? WhereUnread : Never;
+    const ir::Module padded = module_;
     run("skip-padding", passes::skip_padding, options_.skip_padding ? Always : usual,
         !target_.gpu && options_.preferred.empty(), &findings_.padding);
+    findings_.batching = passes::find_batching(passes::eliminate_dead_code(padded), findings_.dims,
+                                               findings_.padding);
     if (findings_.padding.has_copy) findings_.entry = passes::kGeneralFunction;
     if (options_.optimize) tidy();
     if (!target_.gpu) run("caches", passes::write_caches_in_place);
@@ -283,7 +308,7 @@ class Pipeline {
 
 std::vector<ir::Var> evaluate_on_host(const ir::Module& module) try {
   const CompileOptions options;
-  Pipeline pipeline(module, {options, target::host()});
+  Pipeline pipeline(module, {options}, target::host());
   pipeline.lower();
   std::vector<ir::Var> constants;
   VM vm(make_executable(pipeline.assemble().program));
@@ -301,14 +326,21 @@ std::vector<ir::Var> evaluate_on_host(const ir::Module& module) try {
 
 }  // namespace
 
-std::shared_ptr<const Executable> build(ir::Module module, Settings settings,
-                                        importer::Remarks remarks) {
-  Pipeline pipeline(std::move(module), std::move(settings), std::move(remarks));
-  pipeline.optimize();
-  pipeline.lower();
-  emit::Emitted emitted = pipeline.assemble();
-  pipeline.add_report(emitted);
-  return make_executable(std::move(emitted.program));
+std::shared_ptr<const Executable> build(ir::Module module, const Settings& settings,
+                                        const importer::Remarks& remarks) {
+  if (settings.levels.size() == 1) {
+    // Without another owner, the model's own weights are freed as they are packed.
+    return make_executable(
+        Pipeline(std::move(module), settings, settings.levels[0], remarks).compile());
+  }
+  Levels levels;
+  for (const target::Target& level : settings.levels) {
+    if (!levels.programs().empty() && serves(levels.programs().back(), level)) continue;
+    Layouts layouts;
+    vm::Program program = Pipeline(module, settings, level, remarks).compile(&layouts);
+    levels.add(std::move(program), layouts);
+  }
+  return make_executable(std::move(levels).finish());
 }
 
 }  // namespace supple::driver

@@ -15,7 +15,7 @@ namespace supple::driver {
 /// The options, checked and in the form in which the pipeline uses them.
 struct Settings {
   const CompileOptions& options;
-  target::Target target;
+  std::vector<target::Target> levels = {};  ///< The best first.
   schedule::Tuning tuning = {};
   std::optional<DType> weights = {};
   std::optional<bool> rounds_activations = {};
@@ -26,7 +26,7 @@ struct Settings {
 Settings settings_for(const CompileOptions& options);
 
 /// Everything from an imported module to an executable.
-std::shared_ptr<const Executable> build(ir::Module module, Settings settings,
-                                        importer::Remarks remarks = {});
+std::shared_ptr<const Executable> build(ir::Module module, const Settings& settings,
+                                        const importer::Remarks& remarks = {});
 
 }  // namespace supple::driver

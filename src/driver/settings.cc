@@ -24,23 +24,20 @@ std::optional<bool> rounds_activations(const std::string& name, const target::Ta
   return name == "int8";
 }
 
-target::Target target_for(const CompileOptions& options) {
-  target::Target target = target::parse(options.target);
-  const std::string& name = options.precision;
-  if (name == "float32") return target;
+void set_precision(target::Target& target, const std::string& name) {
+  if (name == "float32") return;
   if (name != "bfloat16" && name != "tf32" && name != "float16")
     throw Error(str("unknown precision '", name, "': expected float32, bfloat16, tf32 or float16"));
   if (name == "bfloat16") {
     if (target.gpu)
       throw Error("the precision bfloat16 needs a CPU target; a GPU has tf32 and float16");
-    return target;
+    return;
   }
   if (!target.gpu) {
     throw Error(str("the precision ", name, " needs a GPU target; the CPU has bfloat16"));
   }
   // TF32 has the digits of float16, so it serves the products that need more range.
   target.gpu->tf32 = true;
-  return target;
 }
 
 }  // namespace
@@ -48,10 +45,12 @@ target::Target target_for(const CompileOptions& options) {
 Settings settings_for(const CompileOptions& options) {
   if (options.residue_variants.value_or(0) < 0)
     throw Error("residue_variants must not be negative");
-  Settings settings{options, target_for(options)};
+  Settings settings{options, target::levels_of(options.target)};
+  target::Target& best = settings.levels.front();
+  set_precision(best, options.precision);
   if (!options.tuning.empty()) settings.tuning = read_tuning_record(options.tuning);
-  settings.weights = weight_type(options.weights, settings.target);
-  settings.rounds_activations = rounds_activations(options.activations, settings.target);
+  settings.weights = weight_type(options.weights, best);
+  settings.rounds_activations = rounds_activations(options.activations, best);
   return settings;
 }
 

@@ -15,9 +15,9 @@ namespace {
 
 using vm::ProcessorFeature;
 
-constexpr auto kX86Levels =
-    std::to_array<std::string_view>({"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"});
+using vm::kX86Levels;
 
+constexpr std::string_view kAnyX86 = "cpu:x86-64-any";
 constexpr int kMaxLanes = 32;
 
 template <typename Predicate>
@@ -27,6 +27,7 @@ Target x86(const Predicate& available) {
     if (feature.level > 0 && available(feature)) target.features.emplace_back(feature.name);
   }
   if (target.has("avx")) target.vector_bytes = 32;
+  target.keeps_float16 = target.has("f16c");
   if (target.has("avx512f")) {
     target.vector_bytes = 64;
     target.vector_registers = 32;
@@ -35,7 +36,10 @@ Target x86(const Predicate& available) {
   return target;
 }
 
-Target aarch64() { return {.arch = Arch::AArch64, .features = {"neon"}, .vector_registers = 32}; }
+Target aarch64() {
+  return {
+      .arch = Arch::AArch64, .features = {"neon"}, .vector_registers = 32, .keeps_float16 = true};
+}
 
 [[noreturn]] void reject(std::string_view text) {
   std::string suffixes;
@@ -46,7 +50,8 @@ Target aarch64() { return {.arch = Arch::AArch64, .features = {"neon"}, .vector_
                   "': expected cpu, cpu:x86-64, cpu:x86-64-v2, cpu:x86-64-v3, cpu:x86-64-v4 or "
                   "cpu:aarch64, optionally followed by ",
                   suffixes, ", and by ,lanes=N with N a power of two from 2 to ", kMaxLanes,
-                  "; or cuda or cuda:sm_NN, alone or after one of those and a +"));
+                  "; or cuda or cuda:sm_NN, alone or after one of those and a +; or ", kAnyX86,
+                  " alone"));
 }
 
 Target level_named(std::string_view name, std::string_view text) {
@@ -118,8 +123,9 @@ std::string_view Target::arch_name() const {
 std::string to_string(const Target& target) {
   std::string text(target.arch_name());
   for (const std::string& feature : target.features) text += " +" + feature;
-  text += str(" vectors=", target.vector_registers, "x", target.vector_bytes,
-              " l1=", target.l1_bytes, " l2=", target.l2_bytes);
+  text +=
+      str(" vectors=", target.vector_registers, "x", target.vector_bytes, " l1=", target.l1_bytes,
+          " l2=", target.l2_bytes, target.keeps_float16 ? " float16" : "");
   if (target.gpu) text += str(" sm_", target.gpu->sm, target.gpu->tf32 ? " tf32" : "");
   return text;
 }
@@ -148,6 +154,19 @@ Target parse(std::string_view text) {
   Target target = has_both ? cpu_named(text.substr(0, plus), text) : host();
   target.gpu = gpu_named(has_both ? text.substr(plus + 1) : text, text);
   return target;
+}
+
+std::vector<Target> levels_of(std::string_view text) {
+  if (text != kAnyX86) return {parse(text)};
+  // x86-64-v2 has no wider vectors than the baseline, so it would gain too little for its room.
+  std::vector<Target> levels;
+  for (const char* name :
+       {"cpu:x86-64-v4,avx512vnni,avx512bf16", "cpu:x86-64-v4,avx512vnni", "cpu:x86-64-v4",
+        "cpu:x86-64-v3,avxvnni", "cpu:x86-64-v3", "cpu:x86-64"}) {
+    // The baseline is slow to widen float16, but would otherwise need a copy of its own.
+    levels.emplace_back(parse(name)).keeps_float16 = true;
+  }
+  return levels;
 }
 
 }  // namespace supple::target

@@ -29,6 +29,7 @@ struct Target {
   int vector_registers = 16;
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
+  bool keeps_float16 = false;   ///< Whether weights that fit float16 are stored so.
   std::optional<Gpu> gpu = {};  ///< The other fields describe its host.
 
   /// For the table of micro-kernels and the code generator, which alone know features by name.
@@ -57,5 +58,8 @@ Target host();
 ///
 /// "cuda" or "cuda:sm_NN" is a GPU beside this processor, and "HOST+cuda:sm_NN" beside another.
 Target parse(std::string_view text);
+
+/// The levels that an executable for `text` has, the best first. Only "cpu:x86-64-any" has several.
+std::vector<Target> levels_of(std::string_view text);
 
 }  // namespace supple::target

@@ -46,7 +46,7 @@ TEST(MicroKernels, EachThatRoundsGivesTheProductOfWholeNumbers) {
     if (kernel.format.kind != ops::WeightFormat::Kind::Rounded) continue;
     for (const char* target : {"cpu", "cpu:x86-64"}) {
       if (target::parse(target).arch != target::host().arch) continue;
-      VM vm(driver::build(product_by(kernel), {options, target::parse(target)}));
+      VM vm(driver::build(product_by(kernel), {options, target::levels_of(target)}));
       const Tensor y =
           vm.run({{"x", Tensor::borrow(DType::F32, {kRows, kDepth}, x.data())}})[0].tensor();
       for (int64_t i = 0; i < y.size(); ++i) {

@@ -172,7 +172,7 @@ TEST_F(File, OfFormat1MayHaveACallWhoseSiteIsPastTheLast) {
     Program program = adder(10);
     program.functions[0].code[position].site = site;
     std::string bytes;
-    save_program(program, [&](auto pieces) {
+    save_levels({&program, 1}, [&](auto pieces) {
       for (const std::string_view piece : pieces) bytes += piece;
     });
     return Executable::from_bytes(bytes);

@@ -87,3 +87,7 @@ const char* supple_executable_metadata(const supple_executable* executable, cons
   }
   return nullptr;
 }
+
+const char* supple_executable_level(const supple_executable* executable) {
+  return executable->executable->level().c_str();
+}

@@ -42,6 +42,7 @@ void derive_constants(Program& program) {
     return std::span(reinterpret_cast<const float*>(given.data.get()), count_of(given));
   };
   for (const Derivation& each : program.derivations) {
+    if (constant(each.result).data) continue;
     const std::span source = elements(each.source);
     const std::span matrix = elements(each.matrix);
     const std::vector<int64_t>& sizes = constant(each.matrix).shape;

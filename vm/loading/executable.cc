@@ -9,7 +9,7 @@ namespace supple {
 namespace {
 
 std::shared_ptr<const Executable> read(const vm::FileContent& file) {
-  return std::make_shared<Executable>(std::make_unique<vm::Image>(vm::load_program(file)));
+  return std::make_shared<Executable>(std::make_unique<vm::Image>(vm::load_levels(file)));
 }
 
 std::shared_ptr<const Executable> open(
@@ -25,8 +25,14 @@ std::shared_ptr<const Executable> open(
 }  // namespace
 
 std::shared_ptr<const Executable> vm::make_executable(Program program) {
+  std::vector<Program> levels;
+  levels.push_back(std::move(program));
+  return make_executable(std::move(levels));
+}
+
+std::shared_ptr<const Executable> vm::make_executable(std::vector<Program> levels) {
   try {
-    return std::make_shared<Executable>(std::make_unique<Image>(std::move(program)));
+    return std::make_shared<Executable>(std::make_unique<Image>(std::move(levels)));
   } catch (const Error& error) {
     throw InternalError(str("invalid bytecode: ", error.what()));
   }
@@ -56,7 +62,7 @@ Executable::~Executable() = default;
 
 void Executable::save(const std::filesystem::path& path) const {
   try {
-    vm::save_program(image_->program(), [&](auto pieces) { vm::replace_file(path, pieces); });
+    vm::save_levels(image_->levels(), [&](auto pieces) { vm::replace_file(path, pieces); });
   } catch (const std::exception& error) {
     throw Error(str("cannot save '", path.string(), "': ", error.what()));
   }
@@ -64,7 +70,7 @@ void Executable::save(const std::filesystem::path& path) const {
 
 std::string Executable::to_bytes() const {
   std::string bytes;
-  vm::save_program(image_->program(), [&](auto pieces) {
+  vm::save_levels(image_->levels(), [&](auto pieces) {
     size_t size = 0;
     for (const std::string_view piece : pieces) size += piece.size();
     bytes.reserve(size);
@@ -74,6 +80,10 @@ std::string Executable::to_bytes() const {
 }
 
 const Signature& Executable::signature() const { return image_->program().signature; }
+
+const std::vector<std::string>& Executable::levels() const { return image_->level_names(); }
+
+const std::string& Executable::level() const { return levels()[image_->chosen()]; }
 
 const std::string& Executable::report() const { return image_->program().report; }
 

@@ -11,22 +11,13 @@
 #include <variant>
 
 #include "format/instruction_set.h"
-#include "format/shapes.h"
 #include "supple/error.h"
-#include "vm/loading/derived_constants.h"
-#include "vm/memory/system_memory.h"
+#include "vm/loading/weights.h"
 
 namespace supple::vm {
 namespace {
 
 constexpr int kDeepestType = 64;
-
-/// A constant's entry in the file.
-struct Placement {
-  DType type = DType::F32;
-  std::vector<int64_t> shape;
-  uint64_t offset = 0;  ///< Into the weights.
-};
 
 template <typename T, typename Record>
 concept Is = std::same_as<std::remove_const_t<T>, Record>;
@@ -125,6 +116,15 @@ void transfer(auto& io, Is<StringTable> auto& table) {
   if (!table.is_sound()) throw Error("the file is damaged: its table of strings is not whole");
 }
 
+void transfer(auto& io, Is<PackedMatrix::Digit> auto& digit) { io(digit.radix, digit.stride); }
+
+void transfer(auto& io, Is<PackedMatrix::Axis> auto& axis) { io(axis.size, axis.digits); }
+
+void transfer(auto& io, Is<PackedMatrix> auto& packed) {
+  auto& [bits, bias, batch, rows, columns] = packed.layout;
+  io(packed.constant, packed.matrix, bits, bias, batch, rows, columns);
+}
+
 void transfer(auto& io, Is<Placement> auto& placement) {
   io(placement.type, placement.shape, placement.offset);
   require_known(placement.type);
@@ -175,19 +175,19 @@ class Reader {
 
   void operator()(auto&... fields) { (get(fields), ...); }
 
+  template <typename T>
+  T next() {
+    T value = {};
+    get(value);
+    return value;
+  }
+
   int type_depth = 0;
 
  private:
   std::string_view take(size_t count) {
     if (count > rest_.size()) throw Error("the file is damaged: a section ends within a record");
     return std::exchange(rest_, rest_.substr(count)).substr(0, count);
-  }
-
-  template <typename T>
-  T next() {
-    T value = {};
-    get(value);
-    return value;
   }
 
   template <typename T>
@@ -242,6 +242,13 @@ void for_each_section(Is<Program> auto& program, auto& placements, auto visit) {
   visit(Section::Work, program.work);
 }
 
+/// A level that follows the first. All have the same strings.
+void transfer_level(auto& io, Is<Program> auto& level, auto& placements) {
+  for_each_section(level, placements, [&](Section, auto&... fields) { io(fields...); });
+  io(level.library, level.custom_calls, level.report, level.reservations, level.caches,
+     level.derivations, level.matrices);
+}
+
 /// Makes a program of format 1 into what the rest of the VM expects. All that is done for the sake
 /// of old files belongs here.
 ///
@@ -263,48 +270,46 @@ void migrate_format_1(Program& program) {
 
 }  // namespace
 
-void save_program(const Program& program, const FileSink& sink) {
-  SectionPieces sections = {{Section::Library, {program.library}}};
+void save_levels(std::span<const Program> levels, const FileSink& sink) {
+  const Program& program = levels.front();
+  const StoredWeights weights = store_weights(levels);
+  SectionPieces sections = {{Section::Library, {program.library}},
+                            {Section::Weights, weights.pieces}};
   if (!program.ptx.empty()) sections[Section::Ptx] = {program.ptx};
   if (!program.report.empty()) sections[Section::Report] = {program.report};
-  std::vector<std::string_view>& weights = sections[Section::Weights];
-  std::vector<Placement> placements;
-  uint64_t offset = 0;
-  for (const Constant& constant : program.constants) {
-    const int64_t size =
-        is_derived(program, placements.size()) ? 0 : byte_size(constant.type, constant.shape);
-    placements.push_back({constant.type, constant.shape, offset});
-    weights.emplace_back(reinterpret_cast<const char*>(constant.data.get()), size);
-    weights.push_back(zeros(round_up(size, kAlignment) - size));
-    offset += round_up(size, kAlignment);
-  }
-  weights.push_back(zeros(kPadding));
 
   std::map<Section, Writer> writers;
   const auto write = [&](Section section, const auto&... fields) {
     writers[section](fields...);
     sections[section] = {writers[section].bytes};
   };
-  for_each_section(program, placements, write);
+  for_each_section(program, weights.placements[0], write);
   if (!program.custom_calls.empty()) write(Section::CustomCalls, program.custom_calls);
   if (program.reservations) write(Section::Reservations, *program.reservations);
   if (!program.caches.empty()) write(Section::Caches, program.caches);
   if (!program.derivations.empty()) write(Section::Derivations, program.derivations);
   if (program.strings.size() > 1) write(Section::Strings, program.strings);
+  if (levels.size() > 1) {
+    for (size_t i = 1; i < levels.size(); ++i) {
+      writers[Section::Levels](uint8_t{1});
+      transfer_level(writers[Section::Levels], levels[i], weights.placements[i]);
+    }
+    write(Section::Levels, uint8_t{0}, program.matrices);
+  }
   write_sections(sections, sink);
 }
 
-Program load_program(const FileContent& file) {
+std::vector<Program> load_levels(const FileContent& file) {
   const std::map<Section, std::string_view> sections = read_sections(file.bytes);
   Program program;
   program.library = sections.at(Section::Library);
   if (sections.contains(Section::Ptx)) program.ptx = sections.at(Section::Ptx);
   if (sections.contains(Section::Report)) program.report = sections.at(Section::Report);
-  std::vector<Placement> placements;
+  std::vector<std::vector<Placement>> placements(1);
   const auto read = [&](Section section, auto&... fields) {
     Reader(sections.at(section))(fields...);
   };
-  for_each_section(program, placements, read);
+  for_each_section(program, placements[0], read);
   if (sections.contains(Section::CustomCalls)) read(Section::CustomCalls, program.custom_calls);
   if (sections.contains(Section::Reservations))
     read(Section::Reservations, program.reservations.emplace());
@@ -312,22 +317,20 @@ Program load_program(const FileContent& file) {
   if (sections.contains(Section::Derivations)) read(Section::Derivations, program.derivations);
   if (sections.contains(Section::Strings)) read(Section::Strings, program.strings);
 
-  const std::string_view weights = sections.at(Section::Weights);
-  for (auto& [type, shape, offset] : placements) {
-    if (is_derived(program, program.constants.size())) {
-      program.constants.push_back({type, std::move(shape), nullptr});
-      continue;
-    }
-    const uint64_t size = byte_size(type, shape);
-    if (offset > weights.size() || size + kPadding > weights.size() - offset) {
-      throw Error("the file is damaged: a constant lies outside the weights");
-    }
-    const auto* data = reinterpret_cast<const std::byte*>(weights.data() + offset);
-    program.constants.push_back({type, std::move(shape), {file.owner, data}});
-  }
-  derive_constants(program);
   migrate_format_1(program);
-  return program;
+
+  std::vector<Program> levels;
+  levels.push_back(std::move(program));
+  if (sections.contains(Section::Levels)) {
+    Reader reader(sections.at(Section::Levels));
+    while (reader.next<uint8_t>() != 0) {
+      transfer_level(reader, levels.emplace_back(), placements.emplace_back());
+      levels.back().strings = levels.front().strings;
+    }
+    reader(levels.front().matrices);
+  }
+  place_constants(levels, std::move(placements), {file.owner, sections.at(Section::Weights)});
+  return levels;
 }
 
 }  // namespace supple::vm

@@ -4,12 +4,14 @@
 #include "vm/loading/files.h"
 #include "vm/loading/sections.h"
 
-/// How a program is spread over the sections of a file. Failures throw `Error`.
+/// How the programs of an executable are spread over the sections of a file. Failures throw
+/// `Error`.
 namespace supple::vm {
 
-void save_program(const Program& program, const FileSink& sink);
+void save_levels(std::span<const Program> levels, const FileSink& sink);
 
-/// The constants of the result keep `file` alive. It is not verified yet.
-Program load_program(const FileContent& file);
+/// At least one. Their constants keep `file` alive, and those that it does not store have no data.
+/// They are not verified yet.
+std::vector<Program> load_levels(const FileContent& file);
 
 }  // namespace supple::vm

@@ -22,7 +22,8 @@ constexpr uint64_t kSectionAlignment = 64;
 /// In the order of `Section`.
 constexpr auto kSectionNames = std::to_array<std::string_view>(
     {"target", "signature", "functions", "sites", "kernels", "library", "constants", "weights",
-     "work", "ptx", "custom calls", "report", "reservations", "caches", "derivations", "strings"});
+     "work", "ptx", "custom calls", "report", "reservations", "caches", "derivations", "strings",
+     "levels"});
 
 struct Header {
   std::array<char, 8> magic;

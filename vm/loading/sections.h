@@ -30,6 +30,7 @@ enum class Section : uint32_t {
   Caches,
   Derivations,
   Strings,
+  Levels,
 };
 
 /// The content of each section, in pieces so that weights need no copy.

@@ -72,6 +72,14 @@ void free_block(MemoryBlock block, std::pmr::memory_resource* host) {
   }
 }
 
+void discard_pages(const std::byte* data, int64_t bytes) {
+  const int64_t page = page_size();
+  const auto address = static_cast<int64_t>(reinterpret_cast<uintptr_t>(data));
+  const int64_t skipped = round_up(address, page) - address;
+  if (bytes - skipped < page) return;
+  madvise(const_cast<std::byte*>(data) + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+}
+
 MemoryBlock allocate_guarded(int64_t bytes) {
   if (bytes < 0 || bytes > kLargestBlock) refuse_allocation(bytes);
   const int64_t usable = round_up(bytes, page_size());

@@ -36,6 +36,9 @@ MemoryBlock try_allocate_block(int64_t capacity, std::pmr::memory_resource* host
 MemoryBlock allocate_block(int64_t capacity, std::pmr::memory_resource* host = nullptr);
 void free_block(MemoryBlock block, std::pmr::memory_resource* host = nullptr);
 
+/// Gives back the whole pages among bytes whose content is no longer needed. They stay readable.
+void discard_pages(const std::byte* data, int64_t bytes);
+
 /// Exactly `bytes` of 0xFF, which end where an inaccessible page starts.
 MemoryBlock allocate_guarded(int64_t bytes);
 void free_guarded(MemoryBlock block);

@@ -52,8 +52,11 @@ def sections(report: Data) -> Iterator[Section]:
     yield from _abbreviations(report, constraints)
     yield _waits(report)
     yield from _saved_work(report)
+    yield from _batching(report)
     yield _fusion(report)
     yield _memory(report)
+    if len(report["levels"]) > 1:
+        yield _levels(report)
     if report["preferred"]:
         rows: list[Sequence[str]] = [[_sizes(each)] for each in report["preferred"]]
         note = "These have code of their own. All else here describes the code for other sizes."
@@ -78,6 +81,15 @@ def peak_in_words(memory: Data) -> str:
     if reserved < max(memory["peak_bytes"], 1):  # A GPU's memory is not reserved.
         return peak
     return f"{peak} A VM with reserve=True sets aside {byte_count(reserved)} for them."
+
+
+def batching_in_words(batching: Data) -> str:
+    if batching["obstacle"]:
+        return f"Each request runs alone: {batching['obstacle']}."
+    if batching["padding"]:
+        return "Requests may run as one, also if their sequences differ in length."
+    reason = f": {batching['padding_obstacle']}" if batching["padding_obstacle"] else ""
+    return f"Requests may run as one, if they differ only in their number of rows{reason}."
 
 
 def _nodes(origins: Sequence[str], most: int = 2) -> str:
@@ -230,6 +242,20 @@ def _saved_work(report: Data) -> Iterator[Section]:
         pairs = listed([f"{each['input']} to {each['output']}" for each in caches], 2)
         note = f"Written in place, if held as state or given one buffer: {pairs}."
         yield Section("Key/value caches", [note])
+
+
+def _batching(report: Data) -> Iterator[Section]:
+    if batching := report.get("batching"):
+        yield Section("Batching in a server", [batching_in_words(batching)])
+
+
+def _levels(report: Data) -> Section:
+    note = "A VM takes the first that its processor has. All share one copy of the weights."
+    rows: list[Sequence[str]] = [
+        [level, "runs here, and is described above" if level == report["level"] else ""]
+        for level in report["levels"]
+    ]
+    return Section("Levels of processor", [note], ["kernels for", ""], rows, [0])
 
 
 def _fusion(report: Data) -> Section:

@@ -12,7 +12,8 @@ def add_to(command: ArgumentParser, *, takes_record: bool = True) -> None:
     flags = [
         group.add_argument(
             "--target",
-            help="cpu (this processor, the default), or a level such as cpu:x86-64-v3",
+            help="cpu (this processor, the default), a level such as cpu:x86-64-v3, "
+            "or cpu:x86-64-any for the best level on each processor",
         ),
         group.add_argument(
             "--weights",

@@ -34,7 +34,9 @@ class Key {
     const auto& [target, dims, tuning, dump, optimize, share_storage, winograd, residue_variants,
                  weights, bounds, preferred, dynamic, skip_unsupported, custom_operators, precision,
                  should_stop, skip_padding, last_position, activations, initializers] = options;
-    nlohmann::json settings = {to_string(target::parse(target)),
+    std::string levels;
+    for (const target::Target& level : target::levels_of(target)) levels += to_string(level);
+    nlohmann::json settings = {levels,
                                dims,
                                tuning.empty(),
                                optimize,

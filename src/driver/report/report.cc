@@ -79,6 +79,7 @@ class Writer {
                                   {"output", program.signature.outputs[cache.output].name},
                                   {"axis", cache.axis}});
     }
+    report["batching"] = batching();
     report["preferred"] = options.preferred;
     report["unsupported"] = Json::array();
     for (const auto& [what, nodes] : findings_.remarks.unsupported)
@@ -257,6 +258,32 @@ class Writer {
         row["device"] = step.kernel->on_device ? "gpu" : "cpu";
       }
       all.push_back(std::move(row));
+    }
+    return all;
+  }
+
+  Json batching() const {
+    const passes::Batching& found = findings_.batching;
+    Json all = {{"obstacle", found.obstacle}};
+    if (!found.obstacle.empty()) return all;
+    // By position, since JSON cannot hold every name.
+    const auto shared = [&](const passes::SharedAxes& group) {
+      Json axes(module_.inputs.size(), nullptr);
+      for (const passes::InputDim& dim : group.axes) axes[dim.input] = dim.axis;
+      return group.axes.empty()
+                 ? Json()
+                 : Json{{"axes", axes}, {"min", group.sizes.min}, {"max", group.sizes.max}};
+    };
+    all["rows"] = shared(found.rows);
+    all["outputs"] = Json::array();
+    for (const auto& axis : found.outputs) all["outputs"].push_back(axis ? Json(*axis) : Json());
+    all["tokens"] = shared(found.tokens);
+    all["padding"] = nullptr;
+    all["padding_obstacle"] = found.padding_obstacle;
+    if (const auto& padding = found.padding) {
+      all["padding"] = {{"mask", padding->mask.input},
+                        {"hides", padding->mask.hides},
+                        {"outputs", padding->outputs}};
     }
     return all;
   }

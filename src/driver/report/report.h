@@ -6,6 +6,7 @@
 #include "onnx/import.h"
 #include "passes/hints/input_dims.h"
 #include "passes/memory/footprint.h"
+#include "passes/rows/batching.h"
 #include "passes/rows/skip_padding.h"
 #include "supple/compiler.h"
 
@@ -20,6 +21,7 @@ struct Findings {
   std::string entry = "main";  ///< The function of `fused` that serves every size.
   passes::Footprint memory = {};
   passes::PaddingVerdict padding = {};
+  passes::Batching batching = {};
 };
 
 /// The JSON that docs/inspect.md describes, or nothing where its formulas overflow.

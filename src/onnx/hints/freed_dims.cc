@@ -7,8 +7,8 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
-#include "onnx/hints/independence.h"
 #include "onnx/hints/traces.h"
+#include "ops/independence.h"
 
 namespace supple::importer {
 
@@ -80,7 +80,7 @@ std::vector<FreedAxis> FreedDims::finish(const ir::Module& module) const {
   shape::Substitution unproved;
   for (const InputAxis& axis : axes_) {
     if (!axis.hint.exported_size) continue;
-    const std::optional<std::string> mixing = find_mixing(module, axes_like(axis));
+    const std::optional<std::string> mixing = ops::find_mixing(module, axes_like(axis));
     if (mixing && axis.hint.exported_size == 1) {
       throw Error(str(*mixing, ": ", refusal(axis.symbol),
                       ": the node does not treat it as a batch, and nothing else can be recovered ",

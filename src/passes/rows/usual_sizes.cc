@@ -13,6 +13,24 @@ namespace supple::passes {
 
 using shape::Kind;
 
+ir::Module with_input_sizes(const ir::Module& module, const InputDims& dims,
+                            const shape::Substitution& sizes) {
+  ir::Module result = module;
+  ir::Function& main = result.functions.at("main");
+  ir::Copier copier;
+  copier.change_dim = [&](const Dim& dim) { return substitute(dim, sizes); };
+  for (size_t i = 0; i < main.parameters.size(); ++i) {
+    Var& input = main.parameters[i];
+    const ir::Type type =
+        input->type.as<ir::TensorType>() ? matched_type(input, i, dims) : input->type;
+    const Var made = ir::make_parameter(map_dims(type, copier.change_dim), input->name);
+    copier.values[input.get()] = made;
+    input = made;
+  }
+  main.body = copier.copy(main.body);
+  return eliminate_dead_code(eliminate_common_subexpressions(simplify(result)));
+}
+
 UsualSizes::UsualSizes(const ir::Module& module) : module_(module) {
   const ir::Function& main = module.functions.at("main");
   matches_.resize(main.parameters.size());
@@ -79,18 +97,7 @@ ir::Module UsualSizes::narrowed() const {
     sizes[symbol] = main.dims.emplace_back(Dim::symbol(symbol.name(), range));
   }
   for (const auto& [symbol, other] : equals_) sizes[symbol] = sizes.at(root(symbol));
-
-  ir::Copier copier;
-  copier.change_dim = [&](const Dim& dim) { return substitute(dim, sizes); };
-  for (size_t i = 0; i < matches_.size(); ++i) {
-    Var& input = main.parameters[i];
-    const ir::Type type = map_dims((matches_[i] ? matches_[i] : input)->type, copier.change_dim);
-    const Var made = ir::make_parameter(type, input->name);
-    copier.values[input.get()] = made;
-    input = made;
-  }
-  main.body = copier.copy(main.body);
-  return eliminate_dead_code(eliminate_common_subexpressions(simplify(result)));
+  return with_input_sizes(result, find_input_dims(module_), sizes);
 }
 
 ir::Module UsualSizes::with(const ir::Module& narrowed) const {

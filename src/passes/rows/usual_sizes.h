@@ -3,10 +3,16 @@
 #include <optional>
 
 #include "ir/ir.h"
+#include "passes/hints/input_dims.h"
 
 namespace supple::passes {
 
 inline constexpr const char* kUsualFunction = "usual_sizes";
+
+/// `module`, simplified, with `sizes` for the symbols of its inputs' `dims`. Its `main` then takes
+/// those sizes for granted, so it is only for passes.
+ir::Module with_input_sizes(const ir::Module& module, const InputDims& dims,
+                            const shape::Substitution& sizes);
 
 /// The case in which no input of a model is empty, or broadcast against another.
 ///

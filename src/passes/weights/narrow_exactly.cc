@@ -48,9 +48,8 @@ bool all_fit(const Var& var, int steps = kMostSteps) {
 std::optional<DType> exact_half(const Tensor& x, const target::Target& target) {
   if (x.dtype() != DType::F32) return std::nullopt;
   if (all_fit<is_bfloat16>(x.var())) return DType::BF16;
-  // The processors that convert float16 in one instruction.
-  const bool converts = target.arch == target::Arch::AArch64 || target.vector_bytes > 16;
-  return converts && all_fit<is_float16>(x.var()) ? std::optional(DType::F16) : std::nullopt;
+  return target.keeps_float16 && all_fit<is_float16>(x.var()) ? std::optional(DType::F16)
+                                                              : std::nullopt;
 }
 
 ir::Module narrow_exactly(const ir::Module& module, const target::Target& target) {

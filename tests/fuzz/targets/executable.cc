@@ -9,6 +9,7 @@
 #include "libfuzzer.h"
 #include "supple/error.h"
 #include "supple/value.h"
+#include "vm/loading/levels.h"
 #include "vm/loading/output_allocations.h"
 #include "vm/loading/program_file.h"
 #include "vm/loading/verify.h"
@@ -18,15 +19,19 @@ using namespace supple;
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Tensor aligned = Tensor::empty(DType::U8, {static_cast<int64_t>(size)});
   std::copy_n(data, size, aligned.data<uint8_t>());
-  vm::Program program;
+  std::vector<vm::Program> levels;
   try {
-    program = vm::load_program({aligned.memory(), {aligned.data<char>(), size}});
-    vm::verify(program);
+    levels = vm::load_levels({aligned.memory(), {aligned.data<char>(), size}});
+    for (size_t level = 0; level < levels.size(); ++level) {
+      vm::make_resident(levels, level);
+      vm::verify(levels[level]);
+    }
+    vm::save_levels(levels, [](auto) {});
   } catch (const Error&) {
     return 0;
   }
-  vm::find_output_allocations(program);
-  const auto loaded = vm::make_executable(std::move(program));
+  for (const vm::Program& level : levels) vm::find_output_allocations(level);
+  const auto loaded = vm::make_executable(std::move(levels));
   if (Executable::from_bytes(loaded->to_bytes())->disassemble() != loaded->disassemble()) {
     std::abort();
   }
@@ -45,8 +50,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned
     const bool is_opaque = kind == Section::Library || kind == Section::Report;
     sections[kind] = {is_opaque ? bytes.substr(0, 1) : bytes};
   }
-  const auto drawn =
-      static_cast<Section>(1 + random() % static_cast<uint32_t>(Section::Reservations));
+  const auto drawn = static_cast<Section>(1 + random() % static_cast<uint32_t>(Section::Levels));
   std::vector<std::string_view>& pieces = sections[random() % 3 == 0 ? Section::Functions : drawn];
   // Fields have fixed widths, so a change in place gets furthest.
   const std::string changed =

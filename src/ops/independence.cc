@@ -5,7 +5,7 @@
 // looks neither at the entry's number nor at how many there are. That is read off the operator's
 // own formula, so it needs no rule for each operator.
 
-#include "onnx/hints/independence.h"
+#include "ops/independence.h"
 
 #include <algorithm>
 #include <map>
@@ -15,7 +15,7 @@
 #include "ir/traverse.h"
 #include "ops/definition.h"
 
-namespace supple::importer {
+namespace supple::ops {
 namespace {
 
 using ir::Var;
@@ -51,15 +51,44 @@ class Follower {
  public:
   Follower(const ir::Module& module, const Shape& axes) : module_(module) {
     for (const Dim& symbol : axes) known_[symbol] = entries_;
+    const ir::Function& main = module_.functions.at("main");
+    for (const Var& input : main.parameters) {
+      if (input->type.as<ir::TensorType>()) spreads_[input.get()] = matched(input, {});
+    }
+    result_ = block(main.body);
   }
 
-  std::optional<std::string> run() {
-    const ir::Function& main = module_.functions.at("main");
-    const Spread result = block(main.body);
-    for (const Spread& output : result.fields) {
+  std::optional<std::string> find_mixing() const {
+    for (const Spread& output : result_.fields) {
       if (output.mixed_at) return output.mixed_at;
     }
-    return result.mixed_at;
+    return result_.mixed_at;
+  }
+
+  std::variant<std::vector<std::optional<int64_t>>, std::string> find_axes() const {
+    if (const auto node = find_mixing()) return *node;
+    const auto* types = module_.functions.at("main").body.result->type.as<ir::TupleType>();
+    std::vector<std::optional<int64_t>> axes;
+    for (size_t i = 0; i < module_.outputs.size(); ++i) {
+      const std::string output = str("output '", module_.outputs[i].name, "'");
+      if (!types || result_.place) return output;
+      Spread spread = result_.fields.empty() ? Spread{} : result_.fields[i];
+      const ir::Type* type = &types->fields[i];
+      // Maps that share their keys are cut as their values are.
+      if (module_.outputs[i].is_map && spread.fields.size() == 2 && spread.fields[0].is_shared()) {
+        spread = Spread(spread.fields[1]);
+        type = &type->as<ir::TupleType>()->fields[1];
+        if (spread.place && type->as<ir::TensorType>()->shape.size() != spread.place->axis + 2)
+          return output;
+      }
+      if (spread.mixed_at) return *spread.mixed_at;
+      const auto* tensor = type->as<ir::TensorType>();
+      const bool is_whole = tensor && spread.place &&
+                            substitute(tensor->shape.at(spread.place->axis), known_) == entries_;
+      if (!is_whole && !spread.is_shared()) return output;
+      axes.push_back(is_whole ? std::optional<int64_t>(spread.place->axis) : std::nullopt);
+    }
+    return axes;
   }
 
  private:
@@ -153,7 +182,8 @@ class Follower {
     const ir::Function& callee = module_.functions.at(call.function);
     for (size_t i = 0; i < call.dims.size(); ++i) {
       const bool either_varies = varies(call.dims[i]) || varies(callee.dims[i]);
-      if (either_varies && call.dims[i] != callee.dims[i]) return mixed(var);
+      if (either_varies && substitute(call.dims[i], known_) != substitute(callee.dims[i], known_))
+        return mixed(var);
     }
     const auto [entry, is_new] = handed_.emplace(call.function, arguments);
     std::vector<Spread>& handed = entry->second;
@@ -181,14 +211,14 @@ class Follower {
     if (!axis) return mixed(var);
 
     const std::optional<Place>& first = parts.empty() ? std::nullopt : parts[0].place;
-    if (as_op(var, ops::kReshape) && first) {
+    if (as_op(var, kReshape) && first) {
       // The order of the elements stays, and so does the distance from one entry to the next.
       const Shape from = shape_of(apply.operands[0]);
       const Dim stride = first->inner * product(std::span(from).subspan(first->axis + 1));
       const auto inner = exact_quotient(stride, product(std::span(shape).subspan(*axis + 1)));
       return inner ? placed(var, Place{*axis, *inner}) : mixed(var);
     }
-    if (!ops::definition(apply).element) {
+    if (!definition(apply).element) {
       const auto goes_along = [&](const Spread& part) {
         return part.is_shared() || part.place == first;
       };
@@ -202,25 +232,22 @@ class Follower {
 
   /// Whether an operator without a formula works on other axes of its operand than `axis`.
   static bool works_beside(const Var& var, size_t axis) {
-    const size_t rank = ops::operand(var, 0)->tensor().shape.size();
-    if (const auto scan = ops::kCumulate.match(var))
-      return scan->axis != static_cast<int64_t>(axis);
-    if (ops::is_any_of(var, {ops::kJoinStrings, ops::kPrintNumbers, ops::kParseNumbers,
-                             ops::kTranslateStrings, ops::kCountPieces}))
+    const size_t rank = operand(var, 0)->tensor().shape.size();
+    if (const auto scan = kCumulate.match(var)) return scan->axis != static_cast<int64_t>(axis);
+    if (is_any_of(var,
+                  {kJoinStrings, kPrintNumbers, kParseNumbers, kTranslateStrings, kCountPieces}))
       return true;
-    if (ops::is_any_of(var, {ops::kTopK, ops::kTrees})) return axis + 1 < rank;
-    return ops::is_any_of(var, {ops::kFourier, ops::kDeterminant, ops::kInverse}) &&
-           axis + 2 < rank;
+    if (is_any_of(var, {kTopK, kTrees})) return axis + 1 < rank;
+    return is_any_of(var, {kFourier, kDeterminant, kInverse}) && axis + 2 < rank;
   }
 
   /// The `inner` of a result that has its entries along `axis`, if its formula keeps them apart.
   std::optional<Dim> read_apart(const Var& var, const std::vector<Spread>& parts, size_t axis) {
     const auto& apply = *var->as<ir::Apply>();
-    ops::Use use = ops::use_of(var);
+    Use use = use_of(var);
     for (ir::TensorType& operand : use.operands) operand.shape = substitute(operand.shape, known_);
     use.result.shape = shape_of(var);
-    Shape index;
-    for (const Dim& extent : use.result.shape) index.push_back(Dim::index("i", extent));
+    const Shape index = any_index(use.result.shape);
     bool is_apart = true;
     const auto ignores_entries = [&](const Dim& dim) {
       is_apart &= !varies(dim) && !depends_on(dim, index[axis]);
@@ -238,7 +265,7 @@ class Follower {
       std::ranges::for_each(at, ignores_entries);
       return load(kernel::make_buffer("", compute_type(use.operands[operand].dtype)), 0);
     };
-    kernel::visit(ops::definition(apply).element(use, index), [&](const kernel::Expr& expr) {
+    kernel::visit(definition(apply).element(use, index), [&](const kernel::Expr& expr) {
       if (const auto* number = expr.as<kernel::Index>()) ignores_entries(number->value);
       if (const auto* sum = expr.as<kernel::Reduce>()) ignores_entries(sum->extent);
     });
@@ -252,12 +279,25 @@ class Follower {
   shape::Substitution known_;
   std::unordered_map<const ir::Node*, Spread> spreads_;
   std::map<std::string, std::vector<Spread>> handed_;  ///< To the functions that are running.
+  Spread result_;
 };
 
 }  // namespace
 
-std::optional<std::string> find_mixing(const ir::Module& module, const Shape& axes) {
-  return Follower(module, axes).run();
+Shape any_index(const Shape& shape) {
+  Shape index;
+  for (const Dim& extent : shape)
+    index.push_back(extent == Dim(1) ? Dim(0) : Dim::index("i", extent));
+  return index;
 }
 
-}  // namespace supple::importer
+std::optional<std::string> find_mixing(const ir::Module& module, const Shape& axes) {
+  return Follower(module, axes).find_mixing();
+}
+
+std::variant<std::vector<std::optional<int64_t>>, std::string> find_batch_axes(
+    const ir::Module& module, const Shape& axes) {
+  return Follower(module, axes).find_axes();
+}
+
+}  // namespace supple::ops
