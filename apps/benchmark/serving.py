@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import onnxruntime
@@ -28,6 +29,8 @@ from .report import benchmark_parser, conditions, figure, positive, table
 from .timing import REST_SECONDS, interleave
 
 REQUESTS = 256
+
+Engine = TypeVar("Engine")
 
 
 @dataclass(frozen=True)
@@ -104,11 +107,9 @@ def serve(runners: Sequence[Runner], requests: Sequence[Arrays], seconds: float)
     return [len(latencies) / max(map(sum, by_client)), *np.percentile(latencies, [50, 99])]
 
 
-def compare(
-    engines: dict[str, list[Runner]], turn: Callable[[list[Runner]], list[float]], rounds: int
-) -> str:
+def compare(engines: dict[str, Engine], turn: Callable[[Engine], list[float]], rounds: int) -> str:
     """Each figure is the median over the rounds."""
-    turns = interleave({name: partial(turn, runners) for name, runners in engines.items()}, rounds)
+    turns = interleave({name: partial(turn, each) for name, each in engines.items()}, rounds)
     results = {name: np.median(each, axis=0) for name, each in turns.items()}
     rows = [
         [name, figure(rate), figure(1e3 * median), figure(1e3 * tail)]

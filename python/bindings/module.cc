@@ -221,6 +221,7 @@ py::tuple outline(const py::object& model) {
 void bind_tools(py::module_& module) {
   module.def("outline", outline);
   module.def("library_folder", driver::library_folder);
+  module.def("default_threads", driver::default_threads);
   module.def("evaluate_formula", [](std::string_view formula, const py::function& size_of) {
     return report::evaluate_formula(formula, [&](const std::string& name) {
       return size_of(name).cast<std::optional<int64_t>>();

@@ -11,7 +11,7 @@ import numpy as np
 from supple import _json_values
 from supple._core import Error
 from supple._executable import Port
-from supple._flat import KEYS, VALUES, flatten
+from supple._flat import KEYS, VALUES, flatten, to_map
 from supple._saving import replacing
 from supple._types import holds_strings, map_types
 
@@ -114,10 +114,7 @@ def _read_arrays(name: str, file: str, ports: Ports) -> dict[str, Any]:
             if each in inputs and inputs[each].dtype == _raw(port.dtype):
                 inputs[each] = inputs[each].view(port.dtype)
         elif map_types(port.type) and {each + KEYS, each + VALUES} <= inputs.keys():
-            keys, values = inputs.pop(each + KEYS), inputs.pop(each + VALUES)
-            if keys.ndim != 1 or keys.shape != values.shape:
-                raise Error(f"'{each}{KEYS}' and '{each}{VALUES}' must be vectors of one length")
-            inputs[each] = dict(zip(keys.tolist(), values.tolist(), strict=True))
+            inputs[each] = to_map(each, inputs.pop(each + KEYS), inputs.pop(each + VALUES))
     return inputs
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from supple._core import Error
 from supple._data import Data
 from supple._types import STRING
 
@@ -31,6 +32,12 @@ def flatten(outputs: Mapping[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
         elif value is not None:
             parts = value.fields if isinstance(value, Data) else value
             pending += [(f"{name}.{position}", part) for position, part in enumerate(parts)][::-1]
+
+
+def to_map(name: str, keys: np.ndarray, values: np.ndarray) -> dict[Any, Any]:
+    if keys.ndim != 1 or keys.shape != values.shape:
+        raise Error(f"'{name}{KEYS}' and '{name}{VALUES}' must be vectors of one length")
+    return dict(zip(keys.tolist(), values.tolist(), strict=True))
 
 
 def _vector(items: list[Any]) -> np.ndarray:

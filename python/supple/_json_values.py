@@ -17,9 +17,9 @@ def to_input(port: Port, value: Any) -> Any:
     try:
         if (types := map_types(port.type)) and isinstance(value, dict):
             keys = [*value] if holds_strings(types[0]) else [*map(_integer, value)]
-            return dict(zip(keys, _tensor([*value.values()], types[1]).tolist(), strict=True))
+            return dict(zip(keys, to_tensor([*value.values()], types[1]).tolist(), strict=True))
         if port.dtype is not None and not isinstance(value, dict):
-            return _tensor(value, port.dtype)
+            return to_tensor(value, port.dtype)
         raise ValueError("a map is an object, and a tensor is nested lists")
     except (ValueError, OverflowError) as error:
         raise Error(f"input '{port.name}' is {port.type}: {error}") from None
@@ -39,16 +39,20 @@ def _integer(key: str) -> int:
         raise ValueError(f"the key {json.dumps(key)} is no integer") from None
 
 
-def _tensor(value: Any, dtype: np.dtype[Any]) -> np.ndarray:
+def to_tensor(value: Any, dtype: np.dtype[Any]) -> np.ndarray:
     """Floats are rounded to the type. Other values must fit it exactly."""
     objects = np.array(value, object)
     is_float = "float" in dtype.name
-    allowed = (str,) if holds_strings(dtype) else (int, float) if is_float else (int,)
-    for each in objects.flat:
-        if isinstance(each, list):
+    allowed = (str, bytes) if holds_strings(dtype) else (int, float) if is_float else (int,)
+    elements = objects.ravel().tolist()
+    if not all(issubclass(kind, allowed) for kind in {*map(type, elements)}):
+        wrong = next(each for each in elements if not isinstance(each, allowed))
+        if isinstance(wrong, list):
             raise ValueError("its rows differ in length")
-        if not isinstance(each, allowed):
-            raise ValueError(f"{json.dumps(each)} is no {name_of(dtype)}")
+        raise ValueError(f"{json.dumps(wrong, default=str)} is no {name_of(dtype)}")
+    if holds_strings(dtype):
+        # JSON can spell half of a surrogate pair, which is no text.
+        "".join(each for each in elements if isinstance(each, str)).encode(errors="surrogateescape")
     with np.errstate(over="ignore"):
         array = objects.astype(np.float64 if is_float else dtype).astype(dtype)
     if not is_float and (changed := objects[array.astype(object) != objects]).size:

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include "vm/loading/files.h"
+#include "vm/threads/affinity.h"
+#include "vm/threads/thread_config.h"
 
 namespace supple::driver {
 
@@ -21,5 +23,7 @@ std::filesystem::path library_folder() {
   dladdr(reinterpret_cast<const void*>(&library_folder), &library);
   return std::filesystem::path(library.dli_fname).parent_path();
 }
+
+int default_threads() { return vm::configure_threads({}, vm::allowed_processors()).threads; }
 
 }  // namespace supple::driver

@@ -32,4 +32,7 @@ SUPPLE_API void replace_file(const std::filesystem::path& path, std::string_view
 /// Where this library lies, and with it Supple's others.
 SUPPLE_API std::filesystem::path library_folder();
 
+/// How many threads a VM takes by default: what the affinity mask and the quota leave.
+SUPPLE_API int default_threads();
+
 }  // namespace supple::driver

@@ -25,7 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.showwarning = _show_warning
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    return _execute_in_background(parse(None))
+    args = parse(None)
+    return _execute(args) if "needs_main_thread" in args else _execute_in_background(args)
 
 
 def _show_warning(message: Warning | str, *_place: object, **_more: object) -> None:

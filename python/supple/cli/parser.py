@@ -1,9 +1,7 @@
 """The commands, their arguments and their help."""
 
-import math
 from argparse import (
     ArgumentParser,
-    ArgumentTypeError,
     Namespace,
     RawDescriptionHelpFormatter,
 )
@@ -13,8 +11,9 @@ from pathlib import Path
 from typing import NoReturn
 
 import supple
+from supple._serving.limits import MIB, Limits
 from supple._text import printable
-from supple.cli import bench, chat, commands, compile_options, shape_hints
+from supple.cli import bench, chat, commands, compile_options, numbers, serve, shape_hints
 from supple.cli.terminal import ExitCode
 
 _SOURCE = "an ONNX file, or IR text in a .sir file"
@@ -28,6 +27,7 @@ _EPILOG = """examples:
   supple verify model.onnx
   supple compile model.onnx -o model.supple
   supple run model.supple inputs.npz -o outputs.npz
+  supple serve model.supple --port 8000
   supple compile --help
 
 exit codes:
@@ -52,6 +52,8 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     # Before Python 3.12, argparse leaves over the inputs that follow an option.
     if "inputs" in args and not any(word.startswith("-") for word in rest):
         args.inputs += rest
+    elif "models" in args and not any(word.startswith("-") for word in rest):
+        args.models += rest
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if "action" not in args:
@@ -86,7 +88,7 @@ def _parser() -> ArgumentParser:
         command.set_defaults(action=action)
         return command
 
-    for define in (_inspect, _verify, _compile, _run, _bench, _tune, _chat):
+    for define in (_inspect, _verify, _compile, _run, _bench, _tune, _serve, _chat):
         define(add)
     text = "print the folder of the VM's C and C++ headers, libraries and CMake package"
     add(commands.prefix, text, "", "").usage = "supple prefix"
@@ -215,7 +217,10 @@ def _bench(add: Callable[..., ArgumentParser]) -> None:
     command.add_argument("inputs", nargs="*", help=_INPUT_SETS_OR_NONE)
     command.add_argument("--threads", type=int, help=_THREADS)
     command.add_argument(
-        "--seconds", type=_positive, default=2, help="how long an engine is timed (default 2)"
+        "--seconds",
+        type=numbers.positive,
+        default=2,
+        help="how long an engine is timed (default 2)",
     )
     command.add_argument("--profile", action="store_true", help="show where the time goes")
     command.add_argument("--trace", type=Path, metavar="OUT.json", help="write a Chrome trace")
@@ -226,7 +231,7 @@ def _bench(add: Callable[..., ArgumentParser]) -> None:
     )
     group.add_argument(
         "--time-limit",
-        type=_positive,
+        type=numbers.positive,
         metavar="SECONDS",
         help="by when to answer (default 60, and what --seconds adds)",
     )
@@ -246,9 +251,79 @@ def _tune(add: Callable[..., ArgumentParser]) -> None:
     command.add_argument(
         "-o", "--output", type=Path, required=True, help="the record to write, or to add to"
     )
-    command.add_argument("--budget", type=_positive, default=120, help="in seconds (default 120)")
+    command.add_argument(
+        "--budget", type=numbers.positive, default=120, help="in seconds (default 120)"
+    )
     command.add_argument("--threads", type=int, help=_THREADS)
     compile_options.add_to(command, takes_record=False)
+
+
+def _serve(add: Callable[..., ArgumentParser]) -> None:
+    command = add(
+        serve.serve,
+        "serve models over HTTP and gRPC, in the Open Inference Protocol",
+        "[NAME=]MODEL ...",
+        "ranker.onnx --port 8000",
+        "ranker=v2/model.supple embedder=minilm.onnx --host 0.0.0.0",
+        "ranker.supple --pin-workers 1-7 --timeout 0.5",
+    )
+    command.set_defaults(needs_main_thread=True)
+    command.add_argument(
+        "models", nargs="+", metavar="MODEL", help=f"{_ANY_MODEL}; its file names it by default"
+    )
+    command.add_argument(
+        "--host", default="127.0.0.1", help="default 127.0.0.1; 0.0.0.0 lets other machines in"
+    )
+    command.add_argument(
+        "--port",
+        type=numbers.port,
+        default=8000,
+        help="for HTTP (default 8000); 0 takes a free one",
+    )
+    command.add_argument(
+        "--grpc-port", type=numbers.port, metavar="PORT", help="by default the next"
+    )
+    command.add_argument(
+        "--workers",
+        type=numbers.count,
+        metavar="N",
+        help=f"threads that each run a request; {_THREADS}",
+    )
+    command.add_argument(
+        "--pin-workers",
+        type=numbers.processors,
+        default=(),
+        metavar="LIST",
+        help="keep the workers on these processors, such as 1-7, and the network on the others",
+    )
+    group, usual = command.add_argument_group("limits"), Limits()
+    for flag, kind, default, unit, meaning in (
+        (
+            "--max-request-mib",
+            numbers.positive,
+            usual.request_bytes // MIB,
+            "MIB",
+            "a request's size",
+        ),
+        ("--max-queue", numbers.count, usual.queue, "N", "requests that wait for a worker"),
+        (
+            "--timeout",
+            numbers.positive,
+            usual.seconds,
+            "SECONDS",
+            "from a request's arrival to its answer",
+        ),
+        ("--max-batch", numbers.count, usual.batch, "N", "requests that run as one"),
+    ):
+        text = f"{meaning} (default {default})"
+        group.add_argument(flag, type=kind, default=default, metavar=unit, help=text)
+    group.add_argument(
+        "--max-memory-mib",
+        type=numbers.positive,
+        metavar="MIB",
+        help="for the tensors of one run; by default the workers share half of the memory",
+    )
+    compile_options.add_to(command)
 
 
 def _add_checking(add_argument: Callable[..., object]) -> None:
@@ -275,19 +350,4 @@ def _add_making_up(command: ArgumentParser, action: str) -> None:
         help="or at these, as in trtexec; DIM=SIZE[,...] does too"
         + ("; repeat it for more sizes" if action == "append" else ""),
     )
-    group.add_argument("--seed", type=_whole, default=0, help="for their values")
-
-
-def _whole(text: str) -> int:
-    if text.isdecimal():
-        return int(text)
-    raise ArgumentTypeError(f"expected a whole number, got '{text}'")
-
-
-def _positive(text: str) -> float:
-    try:
-        if 0 < (number := float(text)) < math.inf:
-            return number
-    except ValueError:
-        pass
-    raise ArgumentTypeError(f"expected a positive number, got '{text}'")
+    group.add_argument("--seed", type=numbers.whole, default=0, help="for their values")

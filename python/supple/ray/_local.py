@@ -1,7 +1,7 @@
 """A Ray instance that stays on this machine.
 
 Left to itself, Ray finds its address by opening a socket toward a public DNS server, listens on
-every interface, and asks the clouds' metadata services where it runs. Two of those habits have no
+every interface, and asks the clouds' metadata services where it runs. Some of those habits have no
 setting, so this file replaces functions inside Ray, and pyproject.toml pins Ray's version.
 """
 
@@ -9,7 +9,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 from unittest import mock
 
 import ray
@@ -36,15 +35,27 @@ def confine_worker() -> None:
     """Each Serve replica starts a gRPC server on every interface. This moves it to loopback."""
     add_port = tls_utils.add_port_to_grpc_server
 
-    def add_loopback_port(server: Any, address: str) -> Any:
-        return add_port(server, f"{LOOPBACK}:{address.rpartition(':')[2]}")
+    tls_utils.add_port_to_grpc_server = lambda server, address: add_port(server, _local(address))
 
-    tls_utils.add_port_to_grpc_server = add_loopback_port
+
+def confine_serving_worker() -> None:
+    """Serve's proxy has no option for the address of its gRPC port either."""
+    from ray.serve._private import default_impl
+
+    confine_worker()
+    default_impl.add_grpc_address = lambda server, address: server.add_insecure_port(
+        _local(address)
+    )
+
+
+def _local(address: str) -> str:
+    return f"{LOOPBACK}:{address.rpartition(':')[2]}"
 
 
 @contextmanager
-def local_ray(cpus: int, **options: Any) -> Iterator[None]:
-    """Runs a new instance that schedules work for `cpus` processors. `options` go to `ray.init`."""
+def local_ray(cpus: int, serves: bool = False) -> Iterator[None]:
+    """Runs a new instance that schedules work for `cpus` processors."""
+    hook = confine_serving_worker if serves else confine_worker
     # With a count for each kind of accelerator, Ray looks for none.
     no_accelerators = dict.fromkeys(accelerators.get_all_accelerator_resource_names() - {"GPU"}, 0)
     # A worker imports its setup hook before it learns this process's search path.
@@ -62,9 +73,8 @@ def local_ray(cpus: int, **options: Any) -> Iterator[None]:
             num_gpus=0,
             resources=no_accelerators,
             include_dashboard=False,
-            runtime_env={"worker_process_setup_hook": f"{__name__}.confine_worker"},
+            runtime_env={"worker_process_setup_hook": f"{__name__}.{hook.__name__}"},
             _node_ip_address=LOOPBACK,
-            **options,
         ),
     ):
         yield

@@ -1,12 +1,14 @@
 """Runs a saved executable over Parquet files with Ray Data, on this machine.
 
-Each input is the column of its name, and each row is one row of its first axis, so the model must
-treat those rows independently. The result has the same columns, and one for each output.
+Each input is the column of its name, and each row is one row of its first axis. The result has the
+same columns, and one for each output.
 """
 
 import argparse
 import re
 import sys
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,47 +17,63 @@ import ray.data
 from ray.exceptions import RayError
 
 import supple
-from apps.benchmark.report import positive
-
-from .arrays import to_input
-from .batching import Result, Values, rows_of, run_batched
-from .columns import to_array, to_column
-from .local import local_ray
+from supple._serving.batching import Batcher, Request, Values
+from supple.cli.numbers import count
+from supple.ray._columns import to_array, to_column, to_input
 
 
 class Predictor:
-    """One worker. Rows may differ in shape, as sentences do: those of one shape run together."""
+    """One worker. Each row gets the results that it would get alone.
+
+    Rows run together where the compiler has proved that this changes nothing.
+    """
 
     def __init__(self, exe: supple.Executable, threads: int) -> None:
         self._exe = exe
         self._vm = supple.VM(exe, threads)
+        self._batcher = Batcher(exe)
 
     def __call__(self, table: pyarrow.Table) -> pyarrow.Table:
-        requests = self._requests(table)
-        results = list(map(_checked, requests, run_batched(self._vm, requests)))
+        ports = [port for port in self._exe.inputs if port.name in table.column_names]
+        arrays = {port: to_array(table[port.name].combine_chunks()) for port in ports}
+        whole = {port.name: to_input(port, x) for port, x in arrays.items() if x is not None}
+        if len(whole) == len(ports) and self._batcher.joins_first_axes(whole):
+            results: Sequence[Values] = [self._vm.run(whole)]
+        else:
+            cells = {p: table[p.name].to_pylist() for p in ports if p.name not in whole}
+            rows = [
+                {name: x[row : row + 1] for name, x in whole.items()}
+                | {port.name: to_input(port, [each[row]]) for port, each in cells.items()}
+                for row in range(len(table))
+            ]
+            results = self._run(rows)
         for port in self._exe.outputs:
             table = table.append_column(port.name, to_column([each[port.name] for each in results]))
         return table
 
-    def _requests(self, table: pyarrow.Table) -> list[Values]:
-        """One for the whole table if its rows have one shape, and otherwise one for each row."""
-        ports = [port for port in self._exe.inputs if port.name in table.column_names]
-        arrays = {port: to_array(table[port.name].combine_chunks()) for port in ports}
-        if all(array is not None for array in arrays.values()):
-            return [{port.name: to_input(port, array) for port, array in arrays.items()}]
-        cells = {p: table[p.name].to_pylist() if x is None else x for p, x in arrays.items()}
-        return [
-            {port.name: to_input(port, [cells[port][row]]) for port in ports}
-            for row in range(len(table))
-        ]
+    def _run(self, rows: Sequence[Values]) -> list[Values]:
+        groups: dict[Hashable, dict[int, Request]] = defaultdict(dict)
+        for position, request in enumerate(map(self._batcher.examine, rows)):
+            groups[request.key or position][position] = request
+        results: dict[int, Values] = {}
+        for group in groups.values():
+            answers = self._batcher.run(self._vm.run, [*group.values()])
+            for position, result in zip(group, answers, strict=True):
+                if isinstance(result, Exception):
+                    raise result
+                if not all(map(_is_one_row, result.values())):
+                    raise supple.Error(
+                        "the model's outputs do not have one row for each row of its inputs"
+                    )
+                results[position] = result
+        return [results[position] for position in range(len(rows))]
 
 
-def _checked(request: Values, result: Result) -> Values:
-    if isinstance(result, supple.Error):
-        raise result
-    if rows_of(result) != rows_of(request):
-        raise supple.Error("the model's outputs do not have one row for each row of its inputs")
-    return result
+def _is_one_row(output: object) -> bool:
+    """A classifier's ZipMap gives a dict for each row."""
+    if isinstance(output, list):
+        return len(output) == 1 and isinstance(output[0], dict)
+    return getattr(output, "shape", ())[:1] == (1,)
 
 
 def predict(
@@ -84,13 +102,15 @@ def predict(
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    from supple.ray._local import local_ray
+
+    parser = argparse.ArgumentParser("python -m supple.ray.data", description=__doc__)
     parser.add_argument("model", type=Path, help="a saved executable")
     parser.add_argument("source", type=Path, help="a Parquet file, or a folder of them")
     parser.add_argument("destination", type=Path, help="a new folder for the result")
-    parser.add_argument("--workers", type=positive, default=2, help="default 2")
-    parser.add_argument("--threads", type=positive, default=1, help="of each worker (default 1)")
-    parser.add_argument("--batch-size", type=positive, default=256, help="in rows (default 256)")
+    parser.add_argument("--workers", type=count, default=2, help="default 2")
+    parser.add_argument("--threads", type=count, default=1, help="of each worker (default 1)")
+    parser.add_argument("--batch-size", type=count, default=256, help="in rows (default 256)")
     args = parser.parse_args()
     if not args.source.exists():
         parser.error(f"{args.source} does not exist")

@@ -8,6 +8,9 @@ import pyarrow
 import pyarrow.compute
 from numpy.typing import NDArray
 
+from supple import _json_values
+from supple._executable import Port
+
 _LISTS = (pyarrow.ListType, pyarrow.LargeListType, pyarrow.FixedSizeListType)
 _STRINGS = (pyarrow.string(), pyarrow.large_string())
 
@@ -28,6 +31,21 @@ def to_array(column: pyarrow.Array) -> NDArray[Any] | None:
     if values.dtype == object and column.type not in _STRINGS:
         return None
     return np.reshape(values, (*shape, *values.shape[1:]))
+
+
+def to_input(port: Port, value: Any) -> Any:
+    """From what `to_array` gives, or nested lists. Only a float is ever rounded to fit."""
+    if isinstance(value, np.ndarray) and port.dtype is not None and value.dtype != object:
+        if value.dtype == port.dtype:
+            return value
+        if "float" in port.dtype.name and value.dtype.kind in "biuf":
+            with np.errstate(over="ignore"):
+                return value.astype(port.dtype)
+        with np.errstate(invalid="ignore"):
+            fits = value.dtype.kind in "biuf" and port.dtype != object
+            if fits and np.array_equal(converted := value.astype(port.dtype), value):
+                return converted
+    return _json_values.to_input(port, value)
 
 
 def to_column(arrays: Sequence[Any]) -> pyarrow.Array:

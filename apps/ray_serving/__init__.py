@@ -1,1 +1,0 @@
-"""Supple on Ray: a Serve deployment and a Data job."""

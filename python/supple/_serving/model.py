@@ -1,0 +1,53 @@
+"""One version of a model that is served."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+
+from supple import _core
+from supple._executable import Executable
+from supple._serving.batching import Batcher, Request, Result, Values
+from supple._serving.tensors import Interface
+from supple._vm import VM
+
+_WEIGHT_OF_A_RUN = 1 / 16
+"""In the running means."""
+
+
+class Model:
+    """A request keeps the version that it found, so a replacement disturbs none."""
+
+    def __init__(self, name: str, exe: Executable, memory_limit: int | None = None) -> None:
+        self.name = name
+        self.level = exe.level
+        self.batcher = Batcher(exe)
+        self._exe = exe
+        self._vm = VM(exe, mode="throughput", memory_limit=memory_limit)
+        self._requests = self._elements = self._seconds = 0.0
+
+    @cached_property
+    def interface(self) -> Interface:
+        return Interface(self._exe)
+
+    @property
+    def seconds_per_request(self) -> float:
+        """Of late. It is 0 until a run has succeeded, as is the next."""
+        return self._seconds / (self._requests or 1)
+
+    @property
+    def seconds_per_element(self) -> float:
+        return self._seconds / (self._elements or 1)
+
+    def run(self, group: Sequence[Request], stop: _core.Flag) -> list[Result]:
+        """Runs requests that have one key, on the caller's thread."""
+        start = time.perf_counter()
+        results = self.batcher.run(lambda inputs: self._compute(inputs, stop), group)
+        if not any(isinstance(each, Exception) for each in results):
+            kept = 1 - _WEIGHT_OF_A_RUN
+            self._seconds = kept * self._seconds + time.perf_counter() - start
+            self._requests = kept * self._requests + len(group)
+            self._elements = kept * self._elements + sum(each.elements for each in group)
+        return results
+
+    def _compute(self, inputs: Values, stop: _core.Flag) -> Values:
+        return self._vm.run(inputs, should_stop=stop)

@@ -1,0 +1,1 @@
+"""Supple on Ray: `serve` is the server as a Serve application, and `data` a Data job."""
