@@ -2,7 +2,7 @@
 
 peer      Throughput and latency beside the same server over ONNX Runtime. Each client sends its
           next request as soon as it has the last answer.
-overhead  What a request of one 640x640 image adds to its model's time, with tritonclient.
+overhead  What a request of one 640x640 image adds to its model's time.
 overload  Requests that arrive at ten times the rate that the server can take, and then at half.
 """
 
@@ -17,11 +17,14 @@ from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import grpc
 import numpy as np
 import onnx.parser
+import tritonclient.grpc
 import uvloop
 
 import supple
+from supple._serving.process import keep_freed_memory
 
 from . import serving, workloads
 from .agreement import require_agreement
@@ -111,6 +114,29 @@ def peer(args: argparse.Namespace) -> None:
         print(serving.compare(servers, turn, args.rounds))
 
 
+def image_senders(
+    server: Server, inputs: Arrays, stack: ExitStack
+) -> dict[str, Callable[[], object]]:
+    """By client: a call that sends `inputs`, and waits for the answer."""
+    runner = stack.enter_context(asyncio.Runner(loop_factory=uvloop.new_event_loop))
+    connection, request = runner.run(Connection.to(server)), encoded("model", inputs)
+    stack.callback(connection.writer.close)
+    message = tritonclient.grpc.service_pb2.ModelInferRequest(model_name="model")
+    for name, x in inputs.items():
+        message.inputs.add(name=name, datatype="FP32", shape=x.shape)
+        message.raw_input_contents.append(x.tobytes())
+    channel = stack.enter_context(grpc.insecure_channel(server.addresses["gRPC"]))
+    method = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+    senders: dict[str, Callable[[], object]] = {
+        "HTTP, encoded before": lambda: runner.run(connection.ask(request)),
+        "gRPC, encoded before": partial(method, message.SerializeToString()),
+    }
+    for protocol in PROTOCOLS:
+        infer = server.client(protocol).infer
+        senders[f"{protocol}, tritonclient"] = partial(infer, "model", tensors(protocol, inputs))
+    return senders
+
+
 def overhead(args: argparse.Namespace) -> None:
     inputs = {"images": np.random.default_rng(0).random((1, 3, 640, 640), np.float32)}
 
@@ -119,16 +145,17 @@ def overhead(args: argparse.Namespace) -> None:
         call()
         return time.perf_counter() - start
 
-    with TemporaryDirectory() as folder:
-        onnx.save(onnx.parser.parse_model(IMAGE_MODEL), model := Path(folder, "model.onnx"))
+    if not args.fresh_pages:
+        keep_freed_memory()
+    with ExitStack() as stack:
+        model = Path(stack.enter_context(TemporaryDirectory()), "model.onnx")
+        onnx.save(onnx.parser.parse_model(IMAGE_MODEL), model)
         alone = partial(supple.VM(supple.compile(model), 1).run, inputs)
-        with started(*SUPPLE_SERVE, model) as server:
-            rows = []
-            for protocol in PROTOCOLS:
-                ask = partial(server.client(protocol).infer, "model", tensors(protocol, inputs))
-                added = [seconds(ask) - seconds(alone) for _ in range(OVERHEAD_CALLS)]
-                rows.append([protocol, *(figure(1e3 * x) for x in np.percentile(added, [50, 99]))])
-    print(table(["protocol", "added ms, p50", "p99"], rows))
+        server, rows = stack.enter_context(started(*SUPPLE_SERVE, model)), []
+        for client, send in image_senders(server, inputs, stack).items():
+            added = [seconds(send) - seconds(alone) for _ in range(OVERHEAD_CALLS)]
+            rows.append([client, *(figure(1e3 * x) for x in np.percentile(added, [50, 99]))])
+    print(table(["client", "added ms, p50", "p99"], rows))
 
 
 async def open_loop(
@@ -181,6 +208,8 @@ def main() -> None:
         command = commands.add_parser(action.__name__)
         command.set_defaults(action=action)
         if action is overhead:
+            text = "leave this process's malloc as it is, so that clients may pay for page faults"
+            command.add_argument("--fresh-pages", action="store_true", help=text)
             continue
         command.add_argument("model", type=Path, help="a model's folder, such as ZOO/ranker")
         command.add_argument("--clients", type=positive, default=16, help="default 16")

@@ -1,13 +1,13 @@
 """The protocol over gRPC."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
 
-from supple._serving.grpc_messages import PACKAGE, message_class
+from supple._serving.grpc_messages import PACKAGE, message_class, split_raw_inputs
 from supple._serving.inference import Inference
 from supple._serving.limits import Refusal, message_of, outcome_of
 from supple._serving.service import VERSION, Service, check_parameters
@@ -50,19 +50,24 @@ async def respond(service: Service, method: str, content: bytes, context: Any) -
     """A refusal goes into `context`, and the message is then empty."""
     response = message_class(f"{method}Response")
     try:
-        try:
-            request = message_class(f"{method}Request").FromString(content)
-        except DecodeError:
-            raise Refusal(f"the request is no {method}Request") from None
         if method != "ModelInfer":
-            return response(**await _fields(service, method, request))
+            return response(**await _fields(service, method, _parsed(method, content)))
+        rest, raw = split_raw_inputs(content)
+        request = _parsed(method, rest)
         with Inference(service, request.model_name, request.model_version) as inference:
             inference.hold(len(content))
-            return await _infer(inference, request)
+            return await _infer(inference, request, [*raw, *request.raw_input_contents])
     except Exception as error:
         context.set_code(grpc.StatusCode[outcome_of(error).grpc])
         context.set_details(message_of(error))
         return response()
+
+
+def _parsed(method: str, content: bytes) -> Any:
+    try:
+        return message_class(f"{method}Request").FromString(content)
+    except DecodeError:
+        raise Refusal(f"the request is no {method}Request") from None
 
 
 async def _fields(service: Service, method: str, request: Any) -> dict[str, Any]:
@@ -86,14 +91,13 @@ async def _fields(service: Service, method: str, request: Any) -> dict[str, Any]
             return {}
 
 
-async def _infer(inference: Inference, request: Any) -> Any:
+async def _infer(inference: Inference, request: Any, raw: Sequence[bytes | memoryview]) -> Any:
     interface = inference.model.interface
     if (timeout := _parameters(request.parameters).get("timeout")) is not None:
         inference.shorten(timeout.int64_param or timeout.uint64_param)
     for each in (*request.inputs, *request.outputs):
         _parameters(each.parameters)
     wanted = interface.wanted([each.name for each in request.outputs])
-    raw = request.raw_input_contents
     if raw and len(raw) != len(request.inputs):
         raise Refusal(f"there are {len(request.inputs)} inputs, but {len(raw)} raw_input_contents")
     arrays = []

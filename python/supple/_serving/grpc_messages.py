@@ -54,6 +54,32 @@ _FIELDS = {
 }
 """The number, the type and the name of each. Only numbers and types show on the wire."""
 
+_RAW_INPUT_TAG = 7 << 3 | 2
+_FIELD = re.compile(rb"([\x0a\x12\x1a\x22\x2a\x32\x3a])([\x80-\xff]{0,4}[\x00-\x7f])")
+"""The tag of one of a ModelInferRequest's seven fields, and its length, seven bits at a time."""
+_LARGE_BYTES = 64 << 10
+_MOST_FIELDS = 1000
+
+
+def split_raw_inputs(request: bytes) -> tuple[bytes, list[memoryview]]:
+    """A ModelInferRequest without its first raw_input_contents, and views of those.
+
+    Protobuf would copy each twice, which for an image takes as long as receiving it.
+    """
+    view, start, kept, raw = memoryview(request), 0, [], []
+    for _ in range(_MOST_FIELDS):
+        if len(request) - start < _LARGE_BYTES or not (found := _FIELD.match(request, start)):
+            break
+        end = found.end() + sum((byte & 0x7F) << 7 * i for i, byte in enumerate(found[2]))
+        if end > len(request):
+            break
+        if found[1][0] == _RAW_INPUT_TAG:
+            raw.append(view[found.end() : end])
+        else:
+            kept.append(view[start:end])
+        start = end
+    return b"".join([*kept, view[start:]]), raw
+
 
 @cache
 def message_class(name: str) -> Any:

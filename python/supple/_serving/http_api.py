@@ -68,9 +68,10 @@ def _readiness(is_ready: bool, **more: str) -> Reply:
 
 
 async def _load_parameters(receive: Receive) -> Mapping[str, Any]:
-    body, message = b"", {"more_body": True}
-    while message.get("more_body"):
-        message = dict(await receive())
+    body, has_more = b"", True
+    while has_more:
+        message = await receive()
+        has_more = message.get("more_body", False)
         if len(body := body + message.get("body", b"")) > _MOST_LOAD_BYTES:
             raise Refusal("a model is loaded from the server's own file", Outcome.TOO_LARGE)
     return parameters_of(parse(body or b"{}"))

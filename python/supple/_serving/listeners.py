@@ -119,6 +119,10 @@ def grpc_server(service: Service, host: str, port: int) -> tuple[Any, int]:
         "grpc.so_reuseport": 0,
         "grpc.max_receive_message_length": min(service.limits.request_bytes, 2**31 - 1),
         "grpc.max_send_message_length": -1,
+        # An image then arrives in one frame, with no wait for the window to grow.
+        "grpc.http2.max_frame_size": (16 << 20) - 1,
+        "grpc.http2.lookahead_bytes": 8 << 20,
+        "grpc.http2.bdp_probe": 0,
     }
     most = service.limits.queue + _SPARE_CALLS
     server = grpc.aio.server(options=[*options.items()], maximum_concurrent_rpcs=most)

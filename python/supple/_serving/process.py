@@ -34,7 +34,7 @@ class Settings:
 def serve(paths: Mapping[str, Path], open_model: Opener, settings: Settings) -> None:
     """Returns once a signal has drained it. It needs the main thread."""
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-    _keep_freed_memory()
+    keep_freed_memory()
     workers = settings.workers or len(settings.processors) or _core.default_threads()
     if settings.processors:
         # Threads inherit this, so it comes before the libraries start theirs.
@@ -46,7 +46,7 @@ def serve(paths: Mapping[str, Path], open_model: Opener, settings: Settings) -> 
         service.scheduler.close()
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Otherwise each copy of a large request gets new pages, whose faults outlast the copying."""
     library = ctypes.CDLL(None)
     library.mallopt(_M_MMAP_THRESHOLD, 32 * MIB)

@@ -17,9 +17,6 @@ from supple._serving.limits import Limits, Outcome, Refusal
 from supple._serving.metrics import Metrics
 from supple._serving.model import Model
 
-_BRIEF_SECONDS = 0.004
-_TYPICAL_REQUESTS = 4
-"""A batch may take the longer of these two. A larger one outgrows the caches, and gains nothing."""
 _MOST_EXAMINED = 128
 """Of the queue, for one batch."""
 
@@ -148,8 +145,7 @@ class Scheduler:
         most = min(self._limits.batch, math.ceil(len(self._queue) / self._workers))
         if key is None or most == 1 or model.seconds_per_element == 0:
             return [first]
-        seconds = max(_BRIEF_SECONDS, _TYPICAL_REQUESTS * model.seconds_per_request)
-        seconds = min(seconds, self._limits.seconds / 10)
+        seconds = min(model.seconds_for_a_batch, self._limits.seconds / 10)
         elements = seconds / model.seconds_per_element - first.request.elements
         rows = model.batcher.most_rows - first.request.rows
         jobs = [first]
