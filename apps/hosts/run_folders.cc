@@ -18,6 +18,7 @@ int main(int argc, char** argv) try {
 
   const auto executable = supple::Executable::load(arguments[0]);
   supple::VM vm(executable, {.checked = checked});
+  std::cout << "kernels for " << executable->level() << "\n";
   int status = 0;
   for (const char* folder : arguments.subspan(1)) {
     try {

@@ -50,6 +50,17 @@ def build_hosts(architecture="x86_64"):
     return folder / "bin"
 
 
+def emulated(processor, *options):
+    """The command that runs folders of inputs on the processor "ARCHITECTURE MODEL"."""
+    architecture, model = processor.split()
+    qemu = [f"qemu-{architecture}", "-cpu", model, *options]
+    host = build_hosts(architecture) / "run_folders"
+    if architecture == "aarch64":
+        return [*qemu, "-L", "/usr/aarch64-linux-gnu", host, "--checked"]
+    # qemu 7.2 reads the lanes that an AVX load masks off, so it would run into the guard pages.
+    return [*qemu, host]
+
+
 def write_inputs(folder, exe, inputs):
     folder.mkdir()
     for position, port in enumerate(exe.inputs):

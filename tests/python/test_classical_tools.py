@@ -10,14 +10,12 @@ import pytest
 from onnx import helper
 
 import supple
-from apps.ray_serving.arrays import to_input
-from apps.ray_serving.batching import run_batched
-from apps.ray_serving.columns import to_array, to_column
 from onnx_text import parse
 from supple import backend
 from supple._made_up.uses import find_uses
 from supple._made_up.values import candidates
 from supple.cli import main
+from supple.ray.data import Predictor
 
 ML = "ai.onnx.ml"
 
@@ -319,19 +317,12 @@ def test_backend():
         assert backend.run_node(node, [np.array(["a", "b"], dtype)]).y.tolist() == [4, -1]
 
 
-def test_serving_converts_and_batches():
-    assert to_input(supple.compile(of_map()).inputs[0], {"7": 1.5}) == {7: 1.5}
+def test_ray_data_takes_strings_and_gives_maps():
     exe = supple.compile(pipeline())
-    city, _ = exe.inputs
-    with pytest.raises(supple.Error, match="array of strings"):
-        to_input(city, [[None]])
-    requests = [
-        {"city": to_input(city, to_array(pyarrow.array(rows))), "price": np.float32([[1]] * count)}
-        for count, rows in ((1, [["de"]]), (2, [["日本"], [""]]))
-    ]
-    vm = supple.VM(exe, 1)
-    results = run_batched(vm, requests)
-    assert repr(results) == repr([*map(vm.run, requests)])
-    assert to_column([each["label"] for each in results]).to_pylist() == ["yes", "no", "no"]
-    maps = to_column([each["p"] for each in results]).to_pylist()
-    assert [*map(dict, maps)] == [*results[0]["p"], *results[1]["p"]]
+    with pytest.raises(supple.Error, match="null is no string"):
+        Predictor(exe, 1)(pyarrow.table({"city": [["de"], [None]], "price": [[1], [1]]}))
+    cities = [["de"], ["日本"], [""]]
+    result = Predictor(exe, 1)(pyarrow.table({"city": cities, "price": [[1]] * 3}))
+    assert result["label"].to_pylist() == ["yes", "no", "no"]
+    want = supple.VM(exe).run({"city": cities, "price": np.float32([[1]] * 3)})["p"]
+    assert [*map(dict, result["p"].to_pylist())] == want

@@ -9,7 +9,7 @@ import small_quantized_models as quantized
 import supple
 from apps.benchmark.agreement import difference
 from apps.benchmark.engines import open_onnxruntime
-from hosts import build_hosts, run_folders
+from hosts import emulated, run_folders
 
 MODELS = [
     small_models.convolution,
@@ -28,17 +28,6 @@ PROCESSORS = {
     "cpu:x86-64-v2": "x86_64 Nehalem",
     "cpu:x86-64-v3": "x86_64 Haswell",
 }
-
-
-def emulated(processor, *options):
-    """The command that runs folders of inputs on the processor "ARCHITECTURE MODEL"."""
-    architecture, model = processor.split()
-    qemu = [f"qemu-{architecture}", "-cpu", model, *options]
-    host = build_hosts(architecture) / "run_folders"
-    if architecture == "aarch64":
-        return [*qemu, "-L", "/usr/aarch64-linux-gnu", host, "--checked"]
-    # qemu 7.2 reads the lanes that an AVX load masks off, so it would run into the guard pages.
-    return [*qemu, host]
 
 
 def assert_runs(make_model, target, command):

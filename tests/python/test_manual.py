@@ -17,6 +17,7 @@ import supple
 from plugin_sessions import needs_plugin
 from small_decoder import write_folder
 from supple import cli
+from supple.cli.parser import parse
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -37,8 +38,8 @@ SOURCE_PATH = re.compile(
 
 # test_embedding_docs.py runs the first three pages. The last one's examples change the compiler.
 LEFT_OUT = {"classical.md", "custom-operators.md", "embedding.md", "extending.md"}
-# Python examples that need PyTorch on a GPU, or a Ray cluster.
-CANNOT_RUN = re.compile(r"\b(torch|ray|ray_serving)\b")
+# Python examples that need PyTorch on a GPU, a Ray cluster, or a server, which has tests of its own.
+CANNOT_RUN = re.compile(r"\b(torch|ray|tritonclient)\b")
 
 # What the Python examples take for granted.
 PREAMBLE = """
@@ -156,6 +157,9 @@ def user_files(tmp_path, monkeypatch):
 def test_the_examples_run(page, user_files, capsys):
     python, commands = examples_of(page)
     for arguments in commands:
+        if arguments[0] == "serve":
+            parse(arguments)  # It would not end.
+            continue
         assert cli.main(arguments) == 0, f"{shlex.join(arguments)}: {capsys.readouterr()}"
     if python:
         done = subprocess.run(
