@@ -69,7 +69,8 @@ MIXERS = {
     "noise for all": "n = RandomNormal<shape=[4]>()  y = Add(x, n)",
     "rows that are merged": "y = Reshape(x, back)",
     "rows that are repeated": "y = Concat<axis=0>(x, x)",
-    "rows that are left out": "m = ReduceMax<keepdims=0>(x, back)  k = Cast<to=9>(m)  y = Compress<axis=0>(x, k)",
+    "rows that are left out": """m = ReduceMax<keepdims=0>(x, back)  k = Cast<to=9>(m)
+      y = Compress<axis=0>(x, k)""",
     "the first row": "f = Gather(x, zero)  y = Add(x, f)",
 }
 
@@ -205,7 +206,10 @@ def check_random_graph(seed):
         if not (rows := Batcher(exe).examine(feed).rows):
             continue
         requests = [
-            {name: x if axes[name] is None else x.take(picked, axes[name]) for name, x in feed.items()}
+            {
+                name: x if axes[name] is None else x.take(picked, axes[name])
+                for name, x in feed.items()
+            }
             for picked in (RANDOM.integers(0, rows, count) for count in (rows, 1, 2))
         ]
         for outputs, inputs in zip(together(exe, requests)[0], requests, strict=True):

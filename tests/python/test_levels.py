@@ -55,7 +55,9 @@ FORMATS = {
     "float32": lambda: product(floats(SIDE, SIDE)),
     "exact float16": lambda: product(np.float32(np.float16(floats(2048, SIDE))), 2048),
     "exact bfloat16": lambda: product(np.float32(RANDOM.integers(-99, 99, (2048, SIDE))), 2048),
-    "int8 of an odd depth": lambda: integer_product(RANDOM.integers(-128, 128, (4001, SIDE), np.int8)),
+    "int8 of an odd depth": lambda: integer_product(
+        RANDOM.integers(-128, 128, (4001, SIDE), np.int8)
+    ),
     "seven bits": lambda: integer_product(RANDOM.integers(0, 128, (4000, SIDE), np.uint8)),
     "4-bit blocks": lambda: blocks(4, 0),
     "4-bit blocks, rounded": lambda: blocks(4, 4),
@@ -87,7 +89,9 @@ def test_levels_share_their_weights_and_give_the_bits_of_their_own_builds(name):
 
 
 @pytest.mark.parametrize("processor", PROCESSORS)
-@pytest.mark.parametrize("make_model", [small_models.convolution, small_models.trees, quantized.qdq])
+@pytest.mark.parametrize(
+    "make_model", [small_models.convolution, small_models.trees, quantized.qdq]
+)
 def test_each_processor_runs_its_best_level(make_model, processor, tmp_path):
     model, input_sets = make_model()
     exe, level = supple.compile(model, target=ANY), PROCESSORS[processor]

@@ -38,7 +38,7 @@ SOURCE_PATH = re.compile(
 
 # test_embedding_docs.py runs the first three pages. The last one's examples change the compiler.
 LEFT_OUT = {"classical.md", "custom-operators.md", "embedding.md", "extending.md"}
-# Python examples that need PyTorch on a GPU, a Ray cluster, or a server, which has tests of its own.
+# Python examples that need PyTorch on a GPU, a Ray cluster, or a running server.
 CANNOT_RUN = re.compile(r"\b(torch|ray|tritonclient)\b")
 
 # What the Python examples take for granted.

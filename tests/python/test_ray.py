@@ -1,4 +1,4 @@
-"""The Ray Serve deployment and the Ray Data job, each on a local instance of its own."""
+"""The Ray Serve application and the Ray Data job, each on a local instance of its own."""
 
 import ipaddress
 import json
@@ -9,31 +9,25 @@ import signal
 import socket
 import sys
 import tempfile
-import time
-import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from types import SimpleNamespace
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
-import onnx
 import psutil
 import pyarrow
 import pyarrow.parquet
 import pytest
 from ray.data.extensions import ArrowTensorArray
+from tritonclient.utils import InferenceServerException
 
 import small_models
 import supple
 from apps.benchmark.engines import open_onnxruntime
-from apps.ray_serving.arrays import to_input
-from apps.ray_serving.batching import run_batched
-from apps.ray_serving.data import Predictor
-from hosts import ROOT
+from apps.benchmark.server_clients import PROTOCOLS, Server
+from servers import ECHO, PATIENCE, ask, connect, echo_inputs, infer, saved, until
 from single_node import floats
+from supple.ray.data import Predictor
 
-PATIENCE = 400  # seconds
 MODEL, REQUESTS = small_models.ranker()
 BAD_ID = REQUESTS[0] | {"ids": np.int64([[3, 100]])}
 
@@ -43,52 +37,24 @@ def assert_right(outputs, inputs):
     np.testing.assert_allclose(np.float32(outputs["probability"]), want, atol=1e-5, strict=True)
 
 
-def with_batch_size():
-    """The model, with an output that tells each row how many rows ran with it."""
-    model = onnx.load_from_string(MODEL)
-    for node in ("rows_run = Shape(probability)", "batch = Expand(rows_run, rows_run)"):
-        model.graph.node.append(onnx.parser.parse_node(node))
-    model.graph.output.append(onnx.helper.make_empty_tensor_value_info("batch"))
-    return supple.compile(model)
-
-
-def test_requests_of_one_shape_run_together():
-    results = run_batched(supple.VM(with_batch_size()), REQUESTS)
-    for outputs, inputs in zip(results, REQUESTS, strict=True):
-        assert_right(outputs, inputs)
-    assert [outputs["batch"][0] for outputs in results] == [6, 6, 47, 6, 47, 5]
-
-
-def test_bad_requests_fail_alone_also_where_their_faults_would_cancel():
-    three, two = REQUESTS[1], REQUESTS[3]
-    uneven = [three | {"ids": two["ids"]}, two | {"ids": three["ids"]}]
-    bad = [BAD_ID, *uneven, {"dense": two["dense"]}, {}, None]
-    first, *errors, last = run_batched(supple.VM(supple.compile(MODEL)), [three, *bad, two])
-    assert_right(first, three)
-    assert_right(last, two)
-    assert all(isinstance(error, supple.Error) for error in errors)
-
-
-def test_requests_run_alone_if_the_outputs_have_other_rows():
-    model = small_models.parsed("net (float[N] x) => (float[1] y) { y = ReduceSum(x) }")
-    results = run_batched(supple.VM(supple.compile(model)), [{"x": np.float32([1, 2])}] * 2)
-    assert [outputs["y"].tolist() for outputs in results] == [[3], [3]]
-
-
 @pytest.mark.parametrize(
     ("value", "words"),
     [
         ([[1.5]], "1.5 is no int64"),
-        ([[2**63]], "9223372036854775808 is no int64"),
-        ([[1.0, 2**53 + 1]], "integers that large"),
-        ([[1], [2, 3]], "differ in length"),
-        ([["1"]], "array of numbers"),
-        ([[None]], "array of numbers"),
+        (pyarrow.array([[2**63]], pyarrow.list_(pyarrow.uint64())), "too large"),
+        ([["1"]], '"1" is no int64'),
+        ([[None]], "null is no int64"),
     ],
 )
 def test_values_that_do_not_fit_an_input_are_refused(value, words):
-    with pytest.raises(supple.Error, match=f"input 'ids': .*{words}"):
-        to_input(supple.Port("ids", "int64[N, L]", np.dtype("int64"), ("N", "L"), True), value)
+    with pytest.raises(supple.Error, match=f"input 'ids'.*{words}"):
+        Predictor(supple.compile(MODEL), 1)(pyarrow.table({"dense": [[0] * 5], "ids": value}))
+
+
+def test_a_row_gets_its_own_result_also_if_the_model_would_mix_rows():
+    model = small_models.parsed("net (float[N,2] x) => (float[N,2] y) { y = Softmax<axis=0>(x) }")
+    result = Predictor(supple.compile(model), 1)(pyarrow.table({"x": [[1, 2], [3, 4]]}))
+    assert result["y"].to_pylist() == [[1, 1], [1, 1]]
 
 
 DOUBLE = small_models.parsed("net (float[N,A,B] x) => (float[N,A,B] y) { y = Add(x, x) }")
@@ -123,24 +89,16 @@ def test_a_worker_keeps_the_shape_of_each_row_and_refuses_missing_values():
             worker(pyarrow.table({"x": [[[1.0]], missing]}))
 
 
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.5)
-    return result
-
-
 @contextmanager
 def started(module, *arguments, log, expected=0):
     """Runs an app, and interrupts it at the end as Ctrl-C would."""
-    command = [sys.executable, "-m", f"apps.ray_serving.{module}", *map(str, arguments)]
+    command = [sys.executable, "-m", f"supple.ray.{module}", *map(str, arguments)]
     # pytest's folders have paths too long for Ray's sockets.
     with tempfile.TemporaryDirectory() as folder, log.open("w") as output:
         # Without a token, Ray would write one into the home folder.
         own = {"RAY_TMPDIR": folder, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         own["RAY_worker_niceness"] = "0"  # Otherwise any other work starves the workers.
-        app = psutil.Popen(command, cwd=ROOT, env=os.environ | own, stdout=output, stderr=output)
+        app = psutil.Popen(command, cwd=folder, env=os.environ | own, stdout=output, stderr=output)
         try:
             yield app
         finally:
@@ -231,61 +189,53 @@ def test_serve_refuses_a_port_that_is_taken(tmp_path):
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("serve")
     model, log = folder / "model.supple", folder / "log"
-    with_batch_size().save(model)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-
-    def post(body):
-        """Returns the status, the answer and the name of the replica."""
-        data = (
-            body
-            if isinstance(body, bytes)
-            else json.dumps(body, default=np.ndarray.tolist).encode()
-        )
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            response = direct.open(f"http://127.0.0.1:{port}/", data, PATIENCE)
-        except urllib.error.HTTPError as error:
-            response = error
-        with response:
-            return response.status, response.read(), response.headers["Replica"]
-
-    with started("serve", model, "--port", port, "--max-batch", 8, "--wait", 0.1, log=log) as app:
-        until(lambda: "Serving on" in log.read_text() or app.poll() is not None)
+    supple.compile(MODEL).save(model)
+    with started("serve", model, *saved(folder, echo=ECHO), "--port", 0, log=log) as app:
+        until(lambda: "Serving HTTP" in log.read_text() or app.poll() is not None)
         assert app.poll() is None, log.read_text()
         model.unlink()  # Replicas get the executable from Ray.
-        yield SimpleNamespace(app=app, post=post)
-
-
-def post_all(server, bodies):
-    with ThreadPoolExecutor(len(bodies)) as pool:
-        return list(pool.map(server.post, bodies))
+        line = re.search("Serving HTTP.*", log.read_text())[0]
+        yield Server(app, dict(re.findall(r"(HTTP|gRPC) on (\S+)", line)))
 
 
 def answering_replicas(server):
-    """Checks the answers to a burst of requests."""
-    responses = post_all(server, 4 * REQUESTS)
-    for (status, answer, _), inputs in zip(responses, 4 * REQUESTS, strict=True):
-        assert status == 200, answer
-        assert_right(json.loads(answer), inputs)
-    return {replica for *_, replica in responses}
+    """Checks the answers to a burst of requests in JSON."""
+
+    def replica_for(inputs):
+        tensors = [
+            {
+                "name": name,
+                "datatype": kind,
+                "shape": inputs[name].shape,
+                "data": inputs[name].tolist(),
+            }
+            for name, kind in (("dense", "FP32"), ("ids", "INT64"))
+        ]
+        with closing(connect(server)) as connection:
+            connection.request("POST", "/v2/models/model/infer", json.dumps({"inputs": tensors}))
+            response = connection.getresponse()
+            assert_right({"probability": json.load(response)["outputs"][0]["data"]}, inputs)
+            return response.headers["Replica"]
+
+    with ThreadPoolExecutor(24) as pool:
+        return {*pool.map(replica_for, 4 * REQUESTS)}
 
 
 def test_serve_stays_on_loopback(server):
-    assert assert_local(server.app) >= 8
+    assert assert_local(server.process) >= 8
 
 
-def test_serve_batches_requests_and_refuses_bad_ones_alone(server):
-    one = REQUESTS[0]
-    until(
-        lambda: max(json.loads(text)["batch"] for _, text, _ in post_all(server, [one] * 8)) > [1]
-    )
-    bad = [(BAD_ID, "100"), (b"{", "not JSON"), ([], "JSON object"), ({"idz": 1}, "'idz'")]
-    responses = post_all(server, [body for body, _ in bad] + [one] * 8)
-    for (status, answer, _), (_, words) in zip(responses, bad, strict=False):
-        assert status == 400 and words in json.loads(answer)["error"]
-    for _, answer, _ in responses[len(bad) :]:
-        assert_right(json.loads(answer), one)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_serve_speaks_the_protocol(server, protocol):
+    for inputs in (echo_inputs(3, 5), echo_inputs(0, 2)):
+        result = infer(server, protocol, "echo", inputs)
+        for name, want in inputs.items():
+            np.testing.assert_array_equal(result.as_numpy(f"same_{name}"), want, strict=True)
+    with pytest.raises(InferenceServerException, match="400.*Gather.*100|INVALID.*Gather.*100"):
+        infer(server, protocol, "model", BAD_ID)
+    with closing(server.client(protocol)) as client:
+        assert client.is_server_ready() and "probability" in str(client.get_model_metadata("model"))
+    assert "supple_requests_total" in ask(server, "/metrics")[1]
 
 
 def test_two_replicas_answer_also_after_one_is_killed(server):
@@ -293,11 +243,11 @@ def test_two_replicas_answer_also_after_one_is_killed(server):
         return replicas if len(replicas := answering_replicas(server)) == 2 else None
 
     before = until(both)
-    found = survey(server.app).items()
+    found = survey(server.process).items()
     victim, _ = [process for process, (command, _) in found if "ServeReplica" in command]
     victim.kill()
     # A request that is already on its way to a dying replica is lost, so these come after.
     victim.wait(PATIENCE)
     assert answering_replicas(server)
     assert len(until(both) & before) == 1
-    assert_local(server.app)
+    assert_local(server.process)
