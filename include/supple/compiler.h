@@ -26,6 +26,7 @@ struct DimBounds {
 
 struct CompileOptions {
   /// "cpu" is this processor; "cpu:NAME" is a level such as x86-64, x86-64-v3 or aarch64.
+  /// "cpu:x86-64-any" has kernels for several levels, and a VM takes the best that it can.
   std::string target = "cpu";
   /// Fixes dynamic dims to numbers. A key is a dim's name in the model, or "INPUT:AXIS".
   std::map<std::string, int64_t> dims;

@@ -28,6 +28,7 @@ from servers import ECHO, PATIENCE, ask, connect, echo_inputs, infer, saved, unt
 from single_node import floats
 from supple.ray.data import Predictor
 
+DATA, SERVE = ("-m", "supple.ray.data"), ("-m", "supple.ray.serve")
 MODEL, REQUESTS = small_models.ranker()
 BAD_ID = REQUESTS[0] | {"ids": np.int64([[3, 100]])}
 
@@ -90,9 +91,9 @@ def test_a_worker_keeps_the_shape_of_each_row_and_refuses_missing_values():
 
 
 @contextmanager
-def started(module, *arguments, log, expected=0):
+def started(*arguments, log, expected=0):
     """Runs an app, and interrupts it at the end as Ctrl-C would."""
-    command = [sys.executable, "-m", f"supple.ray.{module}", *map(str, arguments)]
+    command = [sys.executable, *map(str, arguments)]
     # pytest's folders have paths too long for Ray's sockets.
     with tempfile.TemporaryDirectory() as folder, log.open("w") as output:
         # Without a token, Ray would write one into the home folder.
@@ -150,7 +151,7 @@ def test_data_job_adds_the_outputs_to_rows_of_several_shapes(tmp_path):
     model, source, result = (tmp_path / name for name in ("model.supple", "in.parquet", "out"))
     pyarrow.parquet.write_table(table, source)
     supple.compile(MODEL).save(model)
-    with started("data", model, source, result, "--batch-size", 16, log=tmp_path / "log") as app:
+    with started(*DATA, model, source, result, "--batch-size", 16, log=tmp_path / "log") as app:
         until(lambda: assert_local(app) is not None and app.poll() is not None)
 
     got = pyarrow.parquet.read_table(result).sort_by("key")
@@ -167,11 +168,33 @@ def test_data_job_names_the_cause_of_a_bad_row_and_leaves_nothing(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table({k: x.tolist() for k, x in BAD_ID.items()}), source)
     supple.compile(MODEL).save(model)
     with started(
-        "data", model, source, tmp_path / "out", "--workers", 1, log=log, expected=1
+        *DATA, model, source, tmp_path / "out", "--workers", 1, log=log, expected=1
     ) as app:
         app.wait(PATIENCE)
     assert re.search(r"^node .*Gather.*100", log.read_text(), re.MULTILINE)
     assert set(tmp_path.iterdir()) == {model, source, log}
+
+
+HANDLE = """
+import numpy as np, pytest, supple
+from ray import serve
+from supple.ray._local import local_ray
+from supple.ray.serve import application
+
+exe = supple.compile("def @main(%x: f32[?]) -> (y: f32[?]) {\\n%0 = neg(%x)\\n%1 = (%0,)\\n%1\\n}")
+with local_ray(2, serves=True):
+    serve.start(proxy_location="Disabled")
+    handle = serve.run(application(exe, replicas=1, threads=2, max_batch=32))
+    assert handle.run.remote({"x": np.float32([1, 2])}).result()["y"].tolist() == [-1, -2]
+    with pytest.raises(supple.Error, match="input 'x'"):
+        handle.run.remote({"x": np.int64([1])}).result()
+"""
+
+
+@pytest.mark.deep
+def test_a_handle_runs_as_a_vm_does(tmp_path):
+    with started("-c", HANDLE, log=tmp_path / "log") as app:
+        app.wait(PATIENCE)
 
 
 def test_serve_refuses_a_port_that_is_taken(tmp_path):
@@ -179,7 +202,7 @@ def test_serve_refuses_a_port_that_is_taken(tmp_path):
     supple.compile(MODEL).save(model)
     with (
         socket.create_server(("127.0.0.1", 0)) as taken,
-        started("serve", model, "--port", taken.getsockname()[1], log=log, expected=1) as app,
+        started(*SERVE, model, "--port", taken.getsockname()[1], log=log, expected=1) as app,
     ):
         app.wait(PATIENCE)
     assert log.read_text().count("\n") == 1 and "already in use" in log.read_text()
@@ -190,7 +213,7 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("serve")
     model, log = folder / "model.supple", folder / "log"
     supple.compile(MODEL).save(model)
-    with started("serve", model, *saved(folder, echo=ECHO), "--port", 0, log=log) as app:
+    with started(*SERVE, model, *saved(folder, echo=ECHO), "--port", 0, log=log) as app:
         until(lambda: "Serving HTTP" in log.read_text() or app.poll() is not None)
         assert app.poll() is None, log.read_text()
         model.unlink()  # Replicas get the executable from Ray.

@@ -40,9 +40,9 @@ def confine_worker() -> None:
 
 def confine_serving_worker() -> None:
     """Serve's proxy has no option for the address of its gRPC port either."""
+    confine_worker()  # Serve takes that function as it is imported.
     from ray.serve._private import default_impl
 
-    confine_worker()
     default_impl.add_grpc_address = lambda server, address: server.add_insecure_port(
         _local(address)
     )
