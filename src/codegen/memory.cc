@@ -1,10 +1,12 @@
 #include "codegen/memory.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 
 #include <algorithm>
+#include <bit>
 
-#include <llvm/IR/IntrinsicsX86.h>
 #include "codegen/dims.h"
 #include "kernel/gpu.h"
 
@@ -272,9 +274,34 @@ class Access {
     return nullptr;
   }
 
+  /// How many lanes are active, if those are the first and a masked store would be slow for them.
+  std::optional<int> known_first_lanes() const {
+    const auto* known = llvm::dyn_cast_or_null<llvm::Constant>(mask());
+    if (!known || e_.device || e_.target.has("avx512f")) return std::nullopt;
+    int count = 0;
+    for (int lane = 0; lane < width(); ++lane) {
+      if (!known->getAggregateElement(lane)->isOneValue()) continue;
+      if (count++ != lane) return std::nullopt;
+    }
+    return count;
+  }
+
+  /// The first `count` lanes, as a plain store for each bit of that number.
+  void store_in_pieces(Value* vector, Value* pointer, unsigned count) {
+    llvm::Type* element = vector->getType()->getScalarType();
+    for (unsigned done = 0; done < count;) {
+      const unsigned lanes = std::bit_floor(count - done);
+      Value* piece = ir_.CreateShuffleVector(vector, llvm::createSequentialMask(done, lanes, 0));
+      mark(ir_.CreateAlignedStore(piece, ir_.CreateConstGEP1_32(element, pointer, done), align_));
+      done += lanes;
+    }
+  }
+
   Value* store_contiguous(Value* value) {
     Value* pointer = address().value;
-    if (mask()) {
+    if (const auto count = known_first_lanes()) {
+      store_in_pieces(e_.varying(value), pointer, *count);
+    } else if (mask()) {
       mark(ir_.CreateMaskedStore(e_.varying(value), pointer, align_, mask()));
     } else {
       mark(ir_.CreateAlignedStore(e_.varying(value), pointer, alignment()));

@@ -1,5 +1,7 @@
 #include "ir/ir.h"
 
+#include <sys/mman.h>
+
 #include <dmlc/logging.h>
 
 #include <algorithm>
@@ -50,9 +52,12 @@ Var make_parameter(Type type, std::string name) {
 std::string origin_of(const Var& var) { return var->origins.empty() ? "" : var->origins.back(); }
 
 std::shared_ptr<std::byte> allocate_constant(int64_t bytes) {
-  constexpr int64_t kAlignment = 64;
-  void* memory = std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment);
+  // As in a file that is loaded, large ones get huge pages, which spare lookups their TLB misses.
+  constexpr int64_t kHugePage = int64_t{2} << 20;
+  const int64_t alignment = bytes < kHugePage ? 64 : kHugePage;
+  void* memory = std::aligned_alloc(alignment, (bytes / alignment + 1) * alignment);
   if (!memory) throw Error(str("there is no memory for a constant of ", bytes, " bytes"));
+  if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(memory), std::free};
 }
 

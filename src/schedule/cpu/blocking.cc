@@ -59,7 +59,10 @@ TaskGrid split_into_tasks(Builder& builder, const GemmSize& size, const Blocking
                           int tile_rows, const Dim& threads) {
   const Dim& panels = blocking.panels;
   const Dim batch = product(size.batch);
-  const Dim cycles = batch * max(size.rows, kRowsPerFetch) * panels * (size.depth + kRowsPerFetch);
+  const Dim each = max(size.rows, kRowsPerFetch) * panels * (size.depth + kRowsPerFetch);
+  // Small products stay whole however many there are, so their loops have constant bounds.
+  if (is_one_task(each)) return {1, 1};
+  const Dim cycles = batch * each;
   const Dim parts =
       let_size(builder, "parts", ceil_div(task_count(builder, threads, cycles), batch), 1);
   if (parts == Dim(1)) return {1, 1};

@@ -18,8 +18,10 @@ Dim thread_count(Builder& builder) {
   return builder.let("threads", kernel::threads(), {1, kMaxThreads});
 }
 
+bool is_one_task(const Dim& cycles) { return prove(lt(cycles, 2 * kCyclesPerTask)); }
+
 Dim task_count(Builder& builder, const Dim& threads, const Dim& cycles) {
-  if (prove(lt(cycles, 2 * kCyclesPerTask))) return 1;
+  if (is_one_task(cycles)) return 1;
   const Dim worthwhile = let_size(builder, "worthwhile", cycles / kCyclesPerTask);
   const Dim each = min(worthwhile / threads, kTasksPerThread);
   const Dim tasks =

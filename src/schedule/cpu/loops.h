@@ -19,6 +19,9 @@ struct Span {
 
 Dim thread_count(Builder& builder);
 
+/// Whether so much work is too little to share, at any size.
+bool is_one_task(const Dim& cycles);
+
 /// How many tasks to make of about `cycles` of work: one if it is little, else the same number for
 /// each thread, and enough of them that a thread that falls behind can be helped.
 Dim task_count(Builder& builder, const Dim& threads, const Dim& cycles);
