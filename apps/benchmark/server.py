@@ -35,6 +35,7 @@ from .server_clients import PROTOCOLS, SUPPLE_SERVE, Connection, Server, encoded
 IMAGE_MODEL = """<ir_version: 10, opset_import: ["": 21]>
     mean (float[n, 3, h, w] images) => (float[n, 3, 1, 1] y) { y = GlobalAveragePool(images) }"""
 OVERHEAD_CALLS = 300
+CONNECTIONS = 900
 
 
 def make_requests(folder: Path, longest: int | None) -> list[Arrays]:
@@ -159,21 +160,22 @@ def overhead(args: argparse.Namespace) -> None:
 
 
 async def open_loop(
-    server: Server, requests: Sequence[bytes], rate: float, seconds: float, idle: list[Connection]
+    idle: "asyncio.Queue[Connection]", requests: Sequence[bytes], rate: float, seconds: float
 ) -> list[str]:
     """Sends at `rate` whatever the answers, and times each request from when it was due."""
     latencies: dict[int, list[float]] = {200: [], 503: []}
 
     async def send(request: bytes, due: float) -> None:
-        connection = idle.pop() if idle else await Connection.to(server)
+        connection = await idle.get()
         latencies[(await connection.ask(request)).status].append(time.perf_counter() - due)
-        idle.append(connection)
+        idle.put_nowait(connection)
 
     start = time.perf_counter()
     async with asyncio.TaskGroup() as group:
         for number, request in enumerate(islice(cycle(requests), int(rate * seconds))):
             due = start + number / rate
-            await asyncio.sleep(max(due - time.perf_counter(), 0))
+            if (early := due - time.perf_counter()) > 0:
+                await asyncio.sleep(early)
             group.create_task(send(request, due))
     row = [figure(rate), figure(len(latencies[200]) / (time.perf_counter() - start))]
     for each in latencies.values():
@@ -187,9 +189,11 @@ def overload(args: argparse.Namespace) -> None:
 
     async def phases(server: Server) -> list[list[str]]:
         capacity, *_ = await closed_loop(server, bodies, args.clients, args.seconds)
-        idle: list[Connection] = []
+        idle: asyncio.Queue[Connection] = asyncio.LifoQueue()
+        for _ in range(CONNECTIONS):
+            idle.put_nowait(await Connection.to(server))
         return [
-            [f"{share:g}", *await open_loop(server, bodies, share * capacity, args.seconds, idle)]
+            [f"{share:g}", *await open_loop(idle, bodies, share * capacity, args.seconds)]
             for share in (0.5, 10, 0.5)
         ]
 

@@ -20,6 +20,9 @@ namespace {
 
 using ir::Var;
 
+/// Of each binding, on average. Each loop around it multiplies them.
+constexpr int64_t kMostVisits = 100;
+
 /// Position p along `axis` belongs to the entry (p / inner) % entries.
 struct Place {
   size_t axis;
@@ -49,13 +52,18 @@ Spread join(Spread a, const Spread& b, const Var& at) {
 
 class Follower {
  public:
-  Follower(const ir::Module& module, const Shape& axes) : module_(module) {
+  Follower(const ir::Module& module, const Shape& axes, const BatchAxes& inputs = {})
+      : module_(module) {
     for (const Dim& symbol : axes) known_[symbol] = entries_;
     const ir::Function& main = module_.functions.at("main");
-    for (const Var& input : main.parameters) {
-      if (input->type.as<ir::TensorType>()) spreads_[input.get()] = matched(input, {});
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (const auto axis = inputs[i])
+        spreads_[main.parameters[i].get()] = {Place{static_cast<size_t>(*axis), 1}};
     }
+    for (const auto& [name, function] : module_.functions)
+      for_each_binding(function.body, [&](const Var&) { steps_ += kMostVisits; });
     result_ = block(main.body);
+    if (steps_ < 0) result_ = {.mixed_at = "a loop within many others"};
   }
 
   std::optional<std::string> find_mixing() const {
@@ -65,10 +73,10 @@ class Follower {
     return result_.mixed_at;
   }
 
-  std::variant<std::vector<std::optional<int64_t>>, std::string> find_axes() const {
+  std::variant<BatchAxes, std::string> find_axes() const {
     if (const auto node = find_mixing()) return *node;
     const auto* types = module_.functions.at("main").body.result->type.as<ir::TupleType>();
-    std::vector<std::optional<int64_t>> axes;
+    BatchAxes axes;
     for (size_t i = 0; i < module_.outputs.size(); ++i) {
       const std::string output = str("output '", module_.outputs[i].name, "'");
       if (!types || result_.place) return output;
@@ -119,21 +127,24 @@ class Follower {
     return varying_axis(shape) ? mixed(var) : Spread{place};
   }
 
-  Spread block(const ir::Block& body) {
+  /// `ends` is the function whose result is that of `body`, if there is one.
+  Spread block(const ir::Block& body, const ir::Function* ends = nullptr) {
     for (const Var& var : body.bindings) {
-      const Spread& spread = spreads_[var.get()] = binding(var);
+      if (--steps_ < 0) return mixed(var);
+      const bool is_last = var == body.result && var == body.bindings.back();
+      const Spread& spread = spreads_[var.get()] = binding(var, is_last ? ends : nullptr);
       // The sizes that it binds would carry the mixing on unseen.
       if (spread.mixed_at && !bound_symbols(var).empty()) return spread;
     }
     return of(body.result);
   }
 
-  Spread binding(const Var& var) {
+  Spread binding(const Var& var, const ir::Function* ends) {
     if (var->as<ir::Require>() || var->as<ir::Fail>()) return {};
     std::vector<Spread> parts;
     for (const Var& operand : operands(var->expr)) parts.push_back(of(operand));
     if (var->as<ir::Tuple>()) return {.fields = std::move(parts)};
-    if (const auto* call = var->as<ir::Call>()) return enter(var, *call, parts);
+    if (const auto* call = var->as<ir::Call>()) return enter(var, *call, parts, ends);
     for (const Spread& part : parts) {
       if (part.mixed_at) return part;
     }
@@ -143,8 +154,8 @@ class Follower {
     if (var->as<ir::MatchShape>()) return matched(var, parts[0]);
     if (varying_axis(used_dims(var->expr))) return mixed(var);
     if (const auto* branch = var->as<ir::If>()) {
-      const Spread yes = block(branch->yes);
-      return join(yes, block(branch->no), var);
+      const Spread yes = block(branch->yes, ends);
+      return join(yes, block(branch->no, ends), var);
     }
     if (!blocks(var->expr).empty()) return mixed(var);
     if (std::ranges::all_of(parts, &Spread::is_shared)) return {};
@@ -178,7 +189,8 @@ class Follower {
   }
 
   /// A loop calls itself last, so a call from within only widens what the loop is handed.
-  Spread enter(const Var& var, const ir::Call& call, const std::vector<Spread>& arguments) {
+  Spread enter(const Var& var, const ir::Call& call, const std::vector<Spread>& arguments,
+               const ir::Function* ends) {
     const ir::Function& callee = module_.functions.at(call.function);
     for (size_t i = 0; i < call.dims.size(); ++i) {
       const bool either_varies = varies(call.dims[i]) || varies(callee.dims[i]);
@@ -188,14 +200,15 @@ class Follower {
     const auto [entry, is_new] = handed_.emplace(call.function, arguments);
     std::vector<Spread>& handed = entry->second;
     if (!is_new) {
+      if (ends != &callee) return mixed(var);
       for (size_t i = 0; i < handed.size(); ++i) handed[i] = join(handed[i], arguments[i], var);
       return {};
     }
     while (true) {
       const std::vector<Spread> before = handed;
       for (size_t i = 0; i < handed.size(); ++i) spreads_[callee.parameters[i].get()] = handed[i];
-      Spread result = block(callee.body);
-      if (handed != before) continue;
+      Spread result = block(callee.body, &callee);
+      if (handed != before && steps_ >= 0) continue;
       handed_.erase(entry);
       return result;
     }
@@ -279,6 +292,7 @@ class Follower {
   shape::Substitution known_;
   std::unordered_map<const ir::Node*, Spread> spreads_;
   std::map<std::string, std::vector<Spread>> handed_;  ///< To the functions that are running.
+  int64_t steps_ = 0;                                  ///< That are left.
   Spread result_;
 };
 
@@ -295,9 +309,9 @@ std::optional<std::string> find_mixing(const ir::Module& module, const Shape& ax
   return Follower(module, axes).find_mixing();
 }
 
-std::variant<std::vector<std::optional<int64_t>>, std::string> find_batch_axes(
-    const ir::Module& module, const Shape& axes) {
-  return Follower(module, axes).find_axes();
+std::variant<BatchAxes, std::string> find_batch_axes(const ir::Module& module, const Shape& axes,
+                                                     const BatchAxes& inputs) {
+  return Follower(module, axes, inputs).find_axes();
 }
 
 }  // namespace supple::ops

@@ -17,9 +17,11 @@ Shape any_index(const Shape& shape);
 /// if that is proved, and otherwise the first node that stands in the way.
 std::optional<std::string> find_mixing(const ir::Module& module, const Shape& axes);
 
-/// The same proof, for outputs that can then be cut apart. It gives the axis of each output that
-/// has the entries, or none where they all get the same; or else that node.
-std::variant<std::vector<std::optional<int64_t>>, std::string> find_batch_axes(
-    const ir::Module& module, const Shape& axes);
+/// For each input or output, the axis that has the entries, or none where they all share it.
+using BatchAxes = std::vector<std::optional<int64_t>>;
+
+/// The same proof, for outputs that can then be cut apart. It gives their axes, or else that node.
+std::variant<BatchAxes, std::string> find_batch_axes(const ir::Module& module, const Shape& axes,
+                                                     const BatchAxes& inputs);
 
 }  // namespace supple::ops

@@ -83,6 +83,37 @@ def test_a_model_that_may_mix_rows_runs_each_request_alone(name):
     assert "Each request runs alone" in str(supple.inspect(exe))
 
 
+RECURSIVE = """
+def @fold[n, k](%x: f32[n]) -> f32[n] {
+  %y = if (k == 0) {
+    %x
+  } else {
+    %inner = @fold[n, k - 1](%x)
+    %total = reduce(%inner, axes=0, by=add)
+    %sum = add(%x, %total)
+    %sum
+  }
+  %y
+}
+def @main(%x: f32[?]) -> (y: f32[?]) {
+  %0 = match_shape(%x) : f32[n]
+  %1 = @fold[n, 2](%0)
+  %2 = (%1,)
+  %2
+}"""
+UNMATCHED = """
+def @main(%x: f32[?]) -> (y: f32[?]) {
+  %0 = match_shape(%x) : f32[n]
+  %1 = (%x,)
+  %1
+}"""
+
+
+@pytest.mark.parametrize("text", [RECURSIVE, UNMATCHED], ids=["recursive", "unmatched"])
+def test_what_only_the_text_form_can_say_mixes_no_requests(text):
+    assert runs_for(supple.compile(text), [{"x": floats(n)} for n in (2, 3)]) == 2
+
+
 def test_rows_may_lie_on_other_axes_and_other_inputs_must_be_equal():
     model = parse(
         """g (float[t, n, 2] x, float[n, 2] state, float gain) => (y, last, twice) {

@@ -80,6 +80,7 @@ TEST_F(CApi, DescribesAndPassesSequencesAndOptionals) {
   const std::vector types = {sequence_of(rows), optional};
   open(make_executable(assemble(types, types, "r0 = make_data 0 r0 r1\nreturn r0")));
 
+  EXPECT_TRUE(std::string_view(supple_executable_level(executable_)).starts_with("cpu:"));
   const supple_port& first = *supple_executable_input(executable_, 0);
   EXPECT_STREQ(first.name, "a");
   EXPECT_STREQ(first.type->text, "sequence of int64[rows]");

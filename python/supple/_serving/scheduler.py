@@ -17,6 +17,8 @@ from supple._serving.limits import Limits, Outcome, Refusal
 from supple._serving.metrics import Metrics
 from supple._serving.model import Model
 
+_NICENESS = 5
+"""Of workers that share their processors with the network, so that refusals stay quick."""
 _MOST_EXAMINED = 128
 """Of the queue, for one batch."""
 
@@ -116,6 +118,8 @@ class Scheduler:
     def _work(self, processors: Collection[int]) -> None:
         if processors:
             os.sched_setaffinity(0, processors)
+        else:
+            os.nice(_NICENESS)  # On Linux, that is for this thread alone.
         while self._run_next():
             pass
 

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pyarrow
 import ray.data
@@ -37,13 +38,13 @@ class Predictor:
         ports = [port for port in self._exe.inputs if port.name in table.column_names]
         arrays = {port: to_array(table[port.name].combine_chunks()) for port in ports}
         whole = {port.name: to_input(port, x) for port, x in arrays.items() if x is not None}
-        if len(whole) == len(ports) and self._batcher.joins_first_axes(whole):
+        if len(whole) == len(ports) and (not table or self._batcher.joins_first_axes(whole)):
             results: Sequence[Values] = [self._vm.run(whole)]
         else:
-            cells = {p: table[p.name].to_pylist() for p in ports if p.name not in whole}
+            ragged = [port for port in ports if port.name not in whole]
             rows = [
                 {name: x[row : row + 1] for name, x in whole.items()}
-                | {port.name: to_input(port, [each[row]]) for port, each in cells.items()}
+                | {port.name: _cell(port, table, row) for port in ragged}
                 for row in range(len(table))
             ]
             results = self._run(rows)
@@ -67,6 +68,12 @@ class Predictor:
                     )
                 results[position] = result
         return [results[position] for position in range(len(rows))]
+
+
+def _cell(port: supple.Port, table: pyarrow.Table, row: int) -> Any:
+    cell = table[port.name].slice(row, 1).combine_chunks()
+    array = to_array(cell)
+    return to_input(port, cell.to_pylist() if array is None else array)
 
 
 def _is_one_row(output: object) -> bool:

@@ -138,8 +138,12 @@ struct Narrowed {
 
 /// `module` may have the symbol `also` for the `rows`.
 Batching along(const ir::Module& module, const SharedAxes& rows, Shape also = {}) {
-  for (const InputDim& axis : rows.axes) also.push_back(axis.symbol);
-  const auto outputs = find_batch_axes(module, also);
+  BatchAxes inputs(module.inputs.size());
+  for (const InputDim& axis : rows.axes) {
+    also.push_back(axis.symbol);
+    inputs[axis.input] = axis.axis;
+  }
+  const auto outputs = find_batch_axes(module, also, inputs);
   if (const auto* node = std::get_if<std::string>(&outputs))
     return {str(*node, " may mix the rows of different requests")};
   return {.rows = rows, .outputs = std::get<0>(outputs)};
