@@ -31,7 +31,8 @@ def measure(folder: Path, threads: int, rounds: int) -> list[str]:
             loads.append(time.perf_counter() - start)
             runners[target] = supple.VM(exe, threads).run
     for inputs in workload.timed:
-        np.testing.assert_equal(*(run(inputs) for run in runners.values()))
+        want, got = (run(inputs) for run in runners.values())
+        np.testing.assert_equal(got, want)
     native, fleet = time_interleaved(runners, workload.timed, rounds).values()
     return [
         folder.name,

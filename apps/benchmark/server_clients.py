@@ -80,7 +80,7 @@ class Reply:
         return int(self.head[9:12])
 
     def outputs(self, names: Sequence[str]) -> Arrays:
-        length = re.search(rb"inference-header-content-length: (\d+)", self.head)
+        length = re.search(rb"inference-header-content-length: (\d+)", self.head, re.IGNORECASE)
         parse = tritonclient.http.InferenceServerClient.parse_response_body
         result = parse(self.body, header_length=length and int(length[1]))
         return {name: result.as_numpy(name) for name in names}
@@ -100,6 +100,6 @@ class Connection:
     async def ask(self, request: bytes) -> Reply:
         self.writer.write(request)
         head = await self.reader.readuntil(b"\r\n\r\n")
-        length = re.search(rb"\ncontent-length: (\d+)", head)
+        length = re.search(rb"\nContent-Length: (\d+)", head)
         assert length
         return Reply(head, await self.reader.readexactly(int(length[1])))

@@ -65,14 +65,6 @@ void drop_unused_features(target::Target& target, const ir::Module& module) {
   });
 }
 
-/// Several levels get a folder each.
-std::filesystem::path dump_folder(const Settings& settings, const target::Target& target) {
-  const std::filesystem::path& folder = settings.options.dump;
-  if (folder.empty() || settings.levels.size() < 2) return folder;
-  const std::string name = vm::level_name(target.arch_name(), target.features);
-  return folder / name.substr(name.find(':') + 1);
-}
-
 /// Whether `program` is what `level` would get too: it has no use for the extensions that `level`
 /// lacks.
 bool serves(const vm::Program& program, const target::Target& level) {
@@ -96,7 +88,7 @@ enum class DeadCode : uint8_t { Remove, Keep };
 class Pipeline {
  public:
   Pipeline(ir::Module module, const Settings& settings, target::Target target,
-           importer::Remarks remarks = {})
+           importer::Remarks remarks = {}, std::filesystem::path dump_folder = {})
       : module_(std::move(module)),
         findings_{.remarks = std::move(remarks)},
         options_(settings.options),
@@ -104,7 +96,7 @@ class Pipeline {
         tuning_(settings.tuning),
         weights_(settings.weights),
         rounds_activations_(settings.rounds_activations),
-        dump_(dump_folder(settings, target_)) {
+        dump_(std::move(dump_folder)) {
     dump("input");
     verify("input");
     // The dims of an input that nothing reads are dead code, but still have bounds and names.
@@ -328,16 +320,18 @@ std::vector<ir::Var> evaluate_on_host(const ir::Module& module) try {
 
 std::shared_ptr<const Executable> build(ir::Module module, const Settings& settings,
                                         const importer::Remarks& remarks) {
+  const std::filesystem::path& dump = settings.options.dump;
   if (settings.levels.size() == 1) {
     // Without another owner, the model's own weights are freed as they are packed.
     return make_executable(
-        Pipeline(std::move(module), settings, settings.levels[0], remarks).compile());
+        Pipeline(std::move(module), settings, settings.levels[0], remarks, dump).compile());
   }
   Levels levels;
   for (const target::Target& level : settings.levels) {
     if (!levels.programs().empty() && serves(levels.programs().back(), level)) continue;
     Layouts layouts;
-    vm::Program program = Pipeline(module, settings, level, remarks).compile(&layouts);
+    const auto folder = dump.empty() ? dump : dump / str("level-", levels.programs().size());
+    vm::Program program = Pipeline(module, settings, level, remarks, folder).compile(&layouts);
     levels.add(std::move(program), layouts);
   }
   return make_executable(std::move(levels).finish());

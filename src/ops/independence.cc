@@ -78,7 +78,7 @@ class Follower {
     const auto* types = module_.functions.at("main").body.result->type.as<ir::TupleType>();
     BatchAxes axes;
     for (size_t i = 0; i < module_.outputs.size(); ++i) {
-      const std::string output = str("output '", module_.outputs[i].name, "'");
+      std::string output = str("output '", module_.outputs[i].name, "'");
       if (!types || result_.place) return output;
       Spread spread = result_.fields.empty() ? Spread{} : result_.fields[i];
       const ir::Type* type = &types->fields[i];

@@ -11,7 +11,7 @@ from onnx_text import parse
 from single_node import RANDOM, floats
 from supple._serving.batching import Batcher
 from test_levels import RELEASED
-from test_padding import HEADS, MASKS, batch, encoder
+from test_padding import HEADS, MASKS, SHARE, batch, encoder
 from tests.fuzz.random_graphs import engines, generate
 from tests.fuzz.random_graphs.export import export_case
 from tests.fuzz.random_graphs.rounding import difference
@@ -169,6 +169,10 @@ def test_a_sequence_that_starts_with_padding_gets_no_more(mask):
     assert runs_for(supple.compile(encoder(mask)), [*odd, *SEQUENCES], 1e-4) == 3
 
 
+UNIT_ROWS = f"""{SHARE}  k = Mul({{}}, share)  n = ReduceL2(k, third)  u = Div(k, n)
+  kept = Mul(u, share)  total = ReduceSum<keepdims=0>(kept, second)"""
+
+
 def edited(old, new):
     """The encoder, with one node's inputs or the nodes before it changed."""
     model = encoder()
@@ -189,13 +193,19 @@ def edited(old, new):
         ("words", "w = Gather(table, ids)  words = CumSum<reverse=1>(w, unit)"),
         ("words", "w = Gather(table, ids)  words = Softmax<axis=1>(w)"),
         ("y", "end = Neg(unit)  y = Gather<axis=1>(x2, end)"),
+        ("masked0", "n = ReduceL2(scores0, third)  t = Div(scores0, n)  masked0 = Add(t, bias)"),
+        ("y", f"{UNIT_ROWS.format('words')}  a = Gather<axis=1>(x2, start)  y = Add(a, total)"),
+        ("y", f"{UNIT_ROWS.format('x2')}  a = ReduceSum<keepdims=0>(k, second)  y = Add(a, total)"),
     ],
-    ids=["positions from the end", "the length", "a mean", "what follows", "softmax", "the last"],
+    ids=[
+        *("positions from the end", "the length", "a mean", "what follows", "softmax", "the last"),
+        *("a norm of the scores", "NaN in early padding", "NaN after a mask"),
+    ],
 )
 def test_a_model_that_reads_the_length_or_the_padding_gets_none(old, new):
     exe = supple.compile(edited(old, new))
-    assert runs_for(exe, SEQUENCES, 1e-4) == 4
-    assert "how long the padding is" in str(supple.inspect(exe))
+    assert runs_for(exe, [batch([3], 3), batch([12], 12), batch([5, 5], 5)], 1e-4) == 3
+    assert "differ in length" not in str(supple.inspect(exe))
 
 
 @pytest.mark.parametrize(

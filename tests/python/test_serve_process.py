@@ -91,7 +91,21 @@ def test_so_is_one_that_does_not_say_its_size_or_hides_it(server):
     assert ask(server, path, iter([bytes(1 << 19)] * 3))[0] == 413
     assert ask(server, path, gzip.compress(bytes(1 << 28)), {"Content-Encoding": "gzip"})[0] == 413
     with sent(server, b"GET /v2 HTTP/1.1\r\nLong: " + b"a" * 70_000) as connection:
-        assert connection.recv(12) == b"HTTP/1.1 400"
+        assert connection.recv(12).endswith(b" 400")
+
+
+def test_a_refusal_reaches_a_client_that_is_still_sending_or_waits_to_send(server):
+    path = "/v2/models/lookup/infer"
+    assert ask(server, path, bytes(12 << 20), {"Connection": "close"})[0] == 413
+    with sent(
+        server, post("/v2/models/other/infer", b"{}", "Expect: 100-continue")[:-2]
+    ) as waiting:
+        answer = waiting.recv(1000)
+        assert answer.startswith(b"HTTP/1.1 404") and b"Connection: close" in answer
+    with sent(server, post(path, b"{}", "Expect: 100-continue")[:-2]) as waiting:
+        assert waiting.recv(1000) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        waiting.sendall(b"{}")
+        assert waiting.recv(12) == b"HTTP/1.1 400"
 
 
 @each_protocol
@@ -110,9 +124,10 @@ def test_a_run_ends_when_its_client_leaves(server):
     before = metric(server, "supple_requests_total", outcome="abandoned")
     occupied(server).close()
     assert "DEADLINE_EXCEEDED" in refusal(server, "gRPC", "slow", ENDLESS, client_timeout=0.3)
-    sent(server, encoded("slow", ENDLESS)[:-3]).close()
+    with sent(server, encoded("slow", ENDLESS)[:-3]), sent(server, encoded("slow", ENDLESS) * 2):
+        assert ask(server, "/v2")[0] == 200
     assert infer(server, "HTTP", "slow", BRIEF).as_numpy("y") == 1
-    until(lambda: metric(server, "supple_requests_total", outcome="abandoned") == before + 4)
+    until(lambda: metric(server, "supple_requests_total", outcome="abandoned") == before + 5)
 
 
 def test_a_full_queue_refuses_and_then_runs_as_one_batch_in_which_a_bad_request_fails_alone(server):
@@ -142,11 +157,25 @@ def test_the_time_limit_covers_the_upload_and_the_run(tmp_path):
     with serving(*saved(tmp_path, slow=SLOW), "--timeout", 0.3) as server:
         with sent(server, encoded("slow", BRIEF)[:-3]) as connection:
             assert connection.recv(12) == b"HTTP/1.1 504"
+        with sent(server, post("/v2/repository/models/slow/load", b"{}")[:-2]) as connection:
+            assert connection.recv(12) == b"HTTP/1.1 504"
         assert (
             refusal(server, "HTTP", "slow", ENDLESS)
             == "504 the request took longer than its limit of 0.3 s"
         )
         assert "DEADLINE_EXCEEDED" in refusal(server, "gRPC", "slow", ENDLESS)
+
+
+def test_an_answer_that_is_not_read_is_dropped(tmp_path):
+    zeros = parse("g (int64[1] size) => (float[n] y) { y = ConstantOfShape(size) }")
+    request = encoded("zeros", {"size": np.int64([10 << 20])})
+    with (
+        serving(*saved(tmp_path, zeros=zeros), "--timeout", 3) as server,
+        sent(server, request) as connection,
+    ):
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        process = psutil.Process(server.process.pid)
+        until(lambda: all(each.status == psutil.CONN_LISTEN for each in process.net_connections()))
 
 
 def test_a_model_follows_its_file_unless_that_is_damaged(tmp_path):

@@ -260,6 +260,12 @@ def test_json_from_a_file_may_be_nested_and_in_any_unicode(server, encoding):
     ]
 
 
+def test_an_offer_to_upgrade_and_parameters_that_say_nothing_are_ignored(server):
+    headers = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    body = tensor() | {"parameters": {"timeout": None, "sequence_id": 0}}
+    assert ask(server, INFER, body, headers)[0] == 200
+
+
 def test_metrics_count_requests_and_take_no_labels_from_clients(server):
     before = metric(server, "supple_requests_total", model="ranker", outcome="ok")
     infer(server, "gRPC", "ranker", REQUESTS[0])

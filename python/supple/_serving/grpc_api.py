@@ -93,8 +93,7 @@ async def _fields(service: Service, method: str, request: Any) -> dict[str, Any]
 
 async def _infer(inference: Inference, request: Any, raw: Sequence[bytes | memoryview]) -> Any:
     interface = inference.model.interface
-    if (timeout := _parameters(request.parameters).get("timeout")) is not None:
-        inference.shorten(timeout.int64_param or timeout.uint64_param)
+    inference.shorten(_parameters(request.parameters).get("timeout", 0))
     for each in (*request.inputs, *request.outputs):
         _parameters(each.parameters)
     wanted = interface.wanted([each.name for each in request.outputs])
@@ -126,6 +125,13 @@ def _elements(tensor: Any) -> list[Any]:
 
 
 def _parameters(entries: Iterable[Any]) -> dict[str, Any]:
-    parameters = {entry.key: entry.value for entry in entries}
+    """An integer is itself. Of any other value, it tells only whether there is one."""
+    parameters = {
+        each.key: each.value.int64_param
+        or each.value.uint64_param
+        or each.value.ByteSize() > 0
+        or 0
+        for each in entries
+    }
     check_parameters(parameters)
     return parameters

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from supple._serving.http_messages import (
-    Receive,
     Reply,
+    Request,
     field,
     json_reply,
     objects,
@@ -17,40 +17,36 @@ from supple._serving.http_messages import (
     parse,
 )
 from supple._serving.inference import Inference
-from supple._serving.limits import Outcome, Refusal
+from supple._serving.limits import Refusal
 from supple._serving.service import VERSION
 from supple._serving.tensors import Interface, Tensor, to_bytes
 
-_JSON_LENGTH = b"inference-header-content-length"
+_JSON_LENGTH = "Inference-Header-Content-Length"
 _ALIGNMENT = 16
 """Of what Python allocates, and enough for any element."""
 
 
-async def infer(inference: Inference, headers: Mapping[bytes, bytes], receive: Receive) -> Reply:
-    interface = inference.model.interface
-    inference.check_size(_length(headers, b"content-length") or 0)
+async def infer(inference: Inference, request: Request) -> Reply:
+    interface, headers = inference.model.interface, request.headers
+    inference.check_size(_length(headers, "Content-Length") or 0)
     json_length = _length(headers, _JSON_LENGTH)
     # The tensors' bytes are aligned, so that the VM reads them where they lie.
     gap = -(json_length or 0) % _ALIGNMENT
-    content, has_more = bytearray(gap), True
-    while has_more:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise Refusal("the client has left", Outcome.ABANDONED)
-        chunk, has_more = message.get("body", b""), message.get("more_body", False)
+    content = bytearray(gap)
+    while chunk := await request.read():
         inference.hold(len(chunk))
         content += chunk
     body = memoryview(content)[gap:]
-    if (encoding := headers.get(b"content-encoding", b"identity")) != b"identity":
-        body = _decompressed(body, encoding.decode("latin-1"), inference)
+    if (encoding := headers.get("Content-Encoding", "identity")) != "identity":
+        body = _decompressed(body, encoding, inference)
     if json_length is None:
         json_length = len(body)
     elif json_length > len(body):
-        raise Refusal(f"{_spelled(_JSON_LENGTH)} is {json_length}, but {len(body)} bytes came")
+        raise Refusal(f"{_JSON_LENGTH} is {json_length}, but {len(body)} bytes came")
 
     fields = parse(bytes(body[:json_length]))
     parameters = parameters_of(fields)
-    if "timeout" in parameters:
+    if parameters.get("timeout") is not None:
         inference.shorten(parameters["timeout"])
     answer: dict[str, Any] = {"model_name": inference.model.name, "model_version": VERSION}
     if "id" in fields:
@@ -64,11 +60,7 @@ async def infer(inference: Inference, headers: Mapping[bytes, bytes], receive: R
     inputs = _inputs(interface, fields, body[json_length:])
     del fields  # Numbers as Python's objects take many times the room of their text.
 
-    async def has_left() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-
-    outputs = await inference.run(inputs, has_left)
+    outputs = await inference.run(inputs)
     answer["outputs"], contents = [], []
     for tensor, array in interface.from_outputs(outputs, wanted):
         output: dict[str, Any] = {
@@ -85,9 +77,8 @@ async def infer(inference: Inference, headers: Mapping[bytes, bytes], receive: R
     if not contents:
         return json_reply(answer)
     text = json.dumps(answer).encode()
-    reply = Reply.of(b"".join([text, *contents]), b"application/octet-stream")
-    reply.headers.append((_JSON_LENGTH, b"%d" % len(text)))
-    return reply
+    about = {"Content-Type": "application/octet-stream", _JSON_LENGTH: str(len(text))}
+    return Reply(200, about, b"".join([text, *contents]))
 
 
 def _inputs(interface: Interface, fields: Mapping[str, Any], rest: memoryview) -> dict[str, Any]:
@@ -121,16 +112,12 @@ def _to_list(tensor: Tensor, array: np.ndarray) -> list[Any]:
     return elements
 
 
-def _length(headers: Mapping[bytes, bytes], name: bytes) -> int | None:
+def _length(headers: Mapping[str, str], name: str) -> int | None:
     if (text := headers.get(name)) is None:
         return None
-    if not text.isdigit() or len(text) > 20:
-        raise Refusal(f"{_spelled(name)} must be a number of bytes, not {text.decode('latin-1')!r}")
+    if not text.isdecimal() or len(text) > 20:
+        raise Refusal(f"{name} must be a number of bytes, not {text!r}")
     return int(text)
-
-
-def _spelled(header: bytes) -> str:
-    return header.decode().title()
 
 
 def _decompressed(content: memoryview, encoding: str, inference: Inference) -> memoryview:

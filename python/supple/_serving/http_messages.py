@@ -1,31 +1,34 @@
-"""The JSON of a request, and the reply to it."""
+"""A request, its JSON, and the reply to it."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple
 
 from supple._serving.limits import Refusal
 from supple._serving.service import check_parameters
 
-Receive: TypeAlias = Callable[[], Awaitable[Mapping[str, Any]]]
-"""As in ASGI."""
-
 _KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "a boolean"}
+
+
+class Request(NamedTuple):
+    """What any library for HTTP gives."""
+
+    method: str
+    path: str
+    headers: Mapping[str, str]
+    """In any case of letters."""
+    read: Callable[[], Awaitable[bytes]]
+    """Gives the next piece of the body, and nothing at its end."""
 
 
 class Reply(NamedTuple):
     status: int
-    headers: list[tuple[bytes, bytes]]
+    headers: dict[str, str]
     body: bytes
-
-    @classmethod
-    def of(cls, body: bytes, content_type: bytes, status: int = 200) -> Self:
-        headers = [(b"content-length", b"%d" % len(body)), (b"content-type", content_type)]
-        return cls(status, headers, body)
 
 
 def json_reply(content: object, status: int = 200) -> Reply:
-    return Reply.of(json.dumps(content).encode(), b"application/json", status)
+    return Reply(status, {"Content-Type": "application/json"}, json.dumps(content).encode())
 
 
 def parse(text: bytes) -> dict[str, Any]:

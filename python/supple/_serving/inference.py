@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 from supple._serving.batching import Values
 from supple._serving.limits import Outcome, Refusal, outcome_of
@@ -12,12 +12,12 @@ from supple._serving.model import Model
 from supple._serving.service import Service, log
 from supple._text import byte_count
 
-_UNWATCHED_SECONDS = 0.05
-"""Watching for a client that leaves takes a task, which a brief request should not pay for."""
-
 
 class Inference:
-    """A context that refuses early what it can, and raises a refusal once the time is up."""
+    """A context that refuses early what it can, and raises a refusal once the time is up.
+
+    The libraries cancel the task of a request whose client has left.
+    """
 
     model: Model
 
@@ -28,9 +28,7 @@ class Inference:
         self._start = time.perf_counter()
         self._seconds = service.limits.seconds
         self._held = 0
-        self._interruption: Refusal | None = None
-        self._has_left: Callable[[], Coroutine[Any, Any, None]] | None = None
-        self._watcher: asyncio.Task[None] | None = None
+        self._is_late = False
 
     def __enter__(self) -> Self:
         try:
@@ -42,20 +40,18 @@ class Inference:
         task = asyncio.current_task()
         assert task
         self._task = task
-        self._check_within(self._seconds)
+        self._timer = task.get_loop().call_later(self._seconds, self._expire)
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self._timer.cancel()
-        if self._watcher:
-            self._watcher.cancel()
         self.release()
-        refusal, self._interruption = self._interruption, None
-        if refusal and self._task.uncancel() == 0:
-            self._count(refusal.outcome)
-            raise Refusal(str(refusal), refusal.outcome) from None
+        if self._is_late and self._task.uncancel() == 0:
+            self._count(Outcome.TIMEOUT)
+            message = f"the request took longer than its limit of {self._seconds:g} s"
+            raise Refusal(message, Outcome.TIMEOUT) from None
         outcome = outcome_of(error) if error else Outcome.OK
         self._count(outcome)
         if outcome is Outcome.INTERNAL:
@@ -87,38 +83,15 @@ class Inference:
         if 0 < microseconds < 1e6 * self._seconds:
             self._seconds = microseconds / 1e6
             self._timer.cancel()
-            self._check_within(self._seconds_left())
+            left = self._start + self._seconds - time.perf_counter()
+            self._timer = self._task.get_loop().call_later(left, self._expire)
 
-    def run(
-        self, inputs: Values, has_left: Callable[[], Coroutine[Any, Any, None]] | None = None
-    ) -> Coroutine[Any, Any, Values]:
-        """`has_left` returns if the client leaves, where that does not cancel the caller."""
-        self._has_left = has_left
+    def run(self, inputs: Values) -> Awaitable[Values]:
         return self._service.scheduler.run(self.model, inputs)
 
-    def _seconds_left(self) -> float:
-        return self._start + self._seconds - time.perf_counter()
-
-    def _check_within(self, seconds: float) -> None:
-        seconds = seconds if self._watcher else min(seconds, _UNWATCHED_SECONDS)
-        self._timer = self._task.get_loop().call_later(seconds, self._check)
-
-    def _check(self) -> None:
-        if (seconds := self._seconds_left()) <= 0:
-            message = f"the request took longer than its limit of {self._seconds:g} s"
-            return self._interrupt(Refusal(message, Outcome.TIMEOUT))
-        if self._has_left and not self._watcher:
-            self._watcher = asyncio.create_task(self._watch(self._has_left))
-        self._check_within(seconds)
-
-    async def _watch(self, has_left: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        await has_left()
-        self._interrupt(Refusal("the client has left", Outcome.ABANDONED))
-
-    def _interrupt(self, refusal: Refusal) -> None:
-        if self._interruption is None:
-            self._interruption = refusal
-            self._task.cancel()
+    def _expire(self) -> None:
+        self._is_late = True
+        self._task.cancel()
 
     def _count(self, outcome: Outcome) -> None:
         # A client's names would make the metrics grow without end.

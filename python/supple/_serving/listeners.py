@@ -1,24 +1,15 @@
-"""The ports: HTTP on uvicorn, and gRPC on its own library."""
+"""Addresses, and the port for gRPC."""
 
-import asyncio
 import socket
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import grpc
-import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from supple._core import Error
-from supple._serving import grpc_api, http_api
+from supple._serving import grpc_api
 from supple._serving.service import Service
 
-_MOST_HEAD_BYTES = 64 << 10
-_IDLE_SECONDS = 620
-"""Longer than load balancers keep a connection, so that they close it, and race with nothing."""
-_LAME_DUCK_SECONDS = 1
-"""After a signal, answers ask for their connections to be closed, while the port is still open."""
 _SPARE_CALLS = 1024
 """Beyond the queue: for the requests that run, and for those that get the server's own refusal."""
 
@@ -41,75 +32,6 @@ def bind(host: str, port: int) -> socket.socket:
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise Error(f"cannot listen on {address(host, port)}: {cause}") from None
-
-
-class _BoundedHead(HttpToolsProtocol):
-    """Uvicorn itself puts no limit on the size or the time of a request's line and headers."""
-
-    _head_bytes: int | None = 0  # None while a body arrives.
-    _head_timer: asyncio.TimerHandle | None = None
-
-    def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
-        self._head_timer = self.loop.call_later(_IDLE_SECONDS, transport.close)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_timer()
-        super().connection_lost(exc)
-
-    def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
-        super().data_received(data)
-        if not self._head_bytes or self.transport.is_closing():
-            return
-        if self._head_bytes > _MOST_HEAD_BYTES:
-            self.send_400_response(f"The headers are larger than {_MOST_HEAD_BYTES} bytes.")
-        elif self._head_timer is None:
-            self._head_timer = self.loop.call_later(_IDLE_SECONDS, self.transport.close)
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        self._stop_timer()
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_message_complete()
-
-    def _stop_timer(self) -> None:
-        if self._head_timer is not None:
-            self._head_timer.cancel()
-            self._head_timer = None
-
-
-class HttpServer(uvicorn.Server):
-    def __init__(self, service: Service) -> None:
-        async def application(scope: Any, receive: Any, send: Any) -> None:
-            status, headers, body = await http_api.respond(service, scope, receive)
-            await send({"type": "http.response.start", "status": status, "headers": headers})
-            await send({"type": "http.response.body", "body": body})
-
-        config = uvicorn.Config(
-            application,
-            http=_BoundedHead,
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            log_level="error",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            date_header=False,
-            timeout_keep_alive=_IDLE_SECONDS,
-            timeout_lame_duck=_LAME_DUCK_SECONDS,
-            timeout_graceful_shutdown=int(service.limits.seconds) + 2,
-        )
-        super().__init__(config)
-
-    def capture_signals(self) -> Any:
-        """They stop gRPC too, so they are the caller's."""
-        return nullcontext()
 
 
 def grpc_server(service: Service, host: str, port: int) -> tuple[Any, int]:

@@ -32,13 +32,14 @@ class Model:
     def interface(self) -> Interface:
         return Interface(self._exe)
 
-    @property
-    def seconds_per_request(self) -> float:
-        """Of late. It is 0 until a run has succeeded, as is the next."""
-        return self._seconds / (self._requests or 1)
+    def estimate(self, request: Request) -> float:
+        """Its seconds. That is rather too few than too many, since it may refuse other requests."""
+        typical = self._seconds / (self._requests or 1)
+        return min(typical, request.elements * self.seconds_per_element)
 
     @property
     def seconds_per_element(self) -> float:
+        """Of late. It is 0 until a run has succeeded."""
         return self._seconds / (self._elements or 1)
 
     @property

@@ -13,11 +13,14 @@ import uvloop
 
 from supple import _core
 from supple._serving import listeners
+from supple._serving.http_server import HttpServer
 from supple._serving.limits import MIB, Limits
 from supple._serving.model_files import ModelFiles, Opener
 from supple._serving.service import Service, log
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # As in malloc.h
+_NOTICE_SECONDS = 1
+"""After a signal, the ports stay open so long, while answers tell clients to go elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ async def _run(service: Service, files: ModelFiles, names: list[str], settings: 
     listening = listeners.bind(host, port)
     grpc_port = listeners.grpc_port(port, settings.grpc_port)
     grpc, grpc_port = listeners.grpc_server(service, host, grpc_port)
-    http = listeners.HttpServer(service)
+    http = HttpServer(service)
     stopped, hung_up = asyncio.Event(), asyncio.Event()
 
     def stop(number: int) -> None:
@@ -98,13 +101,14 @@ async def _run(service: Service, files: ModelFiles, names: list[str], settings: 
     loop.add_signal_handler(signal.SIGHUP, hung_up.set)
     # The ports open first, so that health checks are answered while models compile.
     await grpc.start()
-    serving = asyncio.create_task(http.serve([listening]))
+    await http.start(listening)
     keeping = asyncio.create_task(keep_models())
     keeping.add_done_callback(lambda _: stopped.set())
     await stopped.wait()
 
-    service.is_draining = http.should_exit = True
+    service.is_draining = True
     has_failed = not keeping.cancel()
-    await asyncio.gather(serving, grpc.stop(service.limits.seconds + 1))
+    await asyncio.sleep(0 if has_failed else _NOTICE_SECONDS)
+    await asyncio.gather(http.drain(), grpc.stop(service.limits.seconds + 1))
     if has_failed:
         keeping.result()

@@ -75,7 +75,7 @@ class Scheduler:
         wait = self._backlog / self._workers
         if len(self._queue) >= self._limits.queue:
             why = f"{len(self._queue)} requests are waiting, which is the limit"
-        elif wait > self._limits.seconds / 2:
+        elif wait > self._limits.seconds / 2 and self._is_stalled():
             why = f"the request would wait {wait:.3g} s of its {self._limits.seconds:g} s"
         else:
             return
@@ -86,7 +86,7 @@ class Scheduler:
         self.require_room()
         answer: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         request = model.batcher.examine(inputs)
-        job = _Job(model, request, answer, model.seconds_per_request, time.perf_counter())
+        job = _Job(model, request, answer, model.estimate(request), time.perf_counter())
         with self._changed:
             self._queue.append(job)
             self._backlog += job.estimate
@@ -102,6 +102,12 @@ class Scheduler:
             raise result
         finally:
             del result, job, answer  # They would form a cycle with the traceback.
+
+    def _is_stalled(self) -> bool:
+        """Estimates follow the latest requests, so they count once the queue bears them out."""
+        with self._changed:
+            waited = time.perf_counter() - self._queue[0].arrival if self._queue else 0
+        return waited > self._limits.seconds / 100
 
     def _abandon(self, job: _Job) -> None:
         with self._changed:

@@ -25,9 +25,10 @@ _NOT_OFFERED = {
 log = logging.getLogger("supple.serve")
 
 
-def check_parameters(names: Iterable[str]) -> None:
-    for name in _NOT_OFFERED.keys() & names:
-        raise Refusal(f"the parameter '{name}' is not supported: {_NOT_OFFERED[name]}")
+def check_parameters(parameters: Mapping[str, object]) -> None:
+    for name in _NOT_OFFERED.keys() & parameters.keys():
+        if parameters[name]:
+            raise Refusal(f"the parameter '{name}' is not supported: {_NOT_OFFERED[name]}")
 
 
 def check_name(name: str) -> None:

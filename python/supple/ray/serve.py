@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from starlette.responses import Response
 import supple
 from supple import _arguments
 from supple._model_files import is_executable_file
-from supple._serving import grpc_api, http_api, listeners
+from supple._serving import grpc_api, http_api, http_messages, listeners
 from supple._serving.batching import Values
 from supple._serving.inference import Inference
 from supple._serving.limits import MIB, Limits
@@ -43,12 +44,12 @@ class Replica:
             self._service.install(Model(name, exe, self._service.memory_limit))
 
     async def __call__(self, request: Request) -> Response:
-        status, headers, body = await http_api.respond(
-            self._service, request.scope, request.receive
-        )
-        named = {name.decode(): value.decode() for name, value in headers}
-        named["Replica"] = serve.get_replica_context().replica_id.unique_id
-        return Response(body, status, named)
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        read = partial(anext, request.stream(), b"")
+        given = http_messages.Request(request.method, path, request.headers, read)
+        status, headers, body = await http_api.respond(self._service, given)
+        headers["Replica"] = serve.get_replica_context().replica_id.unique_id
+        return Response(body, status, headers)
 
     async def run(self, inputs: Values, model: str | None = None) -> Values:
         """As `VM.run`, for callers that have the deployment's handle."""

@@ -103,7 +103,7 @@ std::optional<Tensor> gather_as_reshape(const Application& app) {
   const Shape& from = operand(app.old, 0)->tensor().shape;
   if (product(from) != product(to)) return std::nullopt;
   const Shape index = any_index(to);
-  Probe probe([](const Var&, const Shape&) { return std::nullopt; });
+  Probe probe(Probe::Knowledge{});
   Shape source;
   for (size_t next = 1; const int64_t axis : follows) {
     if (axis >= 0) {

@@ -15,6 +15,7 @@
 #include "passes/rows/attentions.h"
 #include "passes/rows/factors.h"
 #include "passes/rows/probe.h"
+#include "passes/softmax.h"
 
 namespace supple::passes {
 namespace {
@@ -28,7 +29,7 @@ constexpr double kMargin = 1000;
 class Lengthener {
  public:
   Lengthener(const ir::Function& main, const Dim& length, const PaddingMask& mask)
-      : main_(main), length_(length), mask_(mask), sizes_(main.body) {}
+      : main_(main), length_(length), mask_(mask), sizes_(main.body), data_(find_data(main.body)) {}
 
   std::optional<std::string> run() {
     for (const Var& input : main_.parameters) {
@@ -36,14 +37,16 @@ class Lengthener {
     }
     for (const MaskedAttention& attention : find_masked_attentions(main_.body)) {
       if (!hides_new_keys(attention)) continue;
-      over_keys_.insert(attention.interior.begin() + 1, attention.interior.end());
-      over_keys_.insert(attention.result);
+      const std::optional<ir::Softmax> softmax = as_softmax(operand(attention.result, 0));
+      if (softmax) over_keys_.insert({softmax->max, softmax->total, attention.result});
+      is_skipped_[attention.result] = true;
     }
     for (const Var& var : main_.body.bindings) {
       if (var->as<ir::Require>() || (var == main_.body.result && var->as<ir::Tuple>())) continue;
       const auto found = follow(var);
       if (!found || !accounts_for(var->tensor().shape, *found)) return origin_of(var);
       positions_[var] = *found;
+      note_skipping(var);
     }
     for (const Var& output : operands(main_.body.result->expr)) {
       const auto is_merged = [&](const Factor& factor) { return !is_whole(output, factor); };
@@ -77,6 +80,32 @@ class Lengthener {
     return std::ranges::none_of(shape, [&](const Dim& dim) { return varies(dim); });
   }
 
+  /// The tokens that an attention gives stay packed until a mask or a gather takes some of them.
+  void note_skipping(const Var& var) {
+    bool is_late = false;
+    bool stays_packed = true;
+    for (const Var& input : operands(var->expr)) {
+      const auto found = is_skipped_.find(input);
+      const bool is_early = found == is_skipped_.end();
+      is_late = is_late || !is_early;
+      stays_packed = stays_packed &&
+                     (is_early ? !data_.contains(input) || !is_any_of(var, {kMul, kWhere, kMatmul})
+                               : found->second);
+    }
+    if (is_late) is_skipped_.emplace(var, stays_packed && !positions_[var].empty());
+  }
+
+  /// A padded token that is computed may well be NaN, which a factor of 0 does not remove.
+  bool is_finite(Var var) const {
+    while (is_any_of(var, {kReshape, kTranspose, kSlice, kBroadcast, kCast}) &&
+           is_float(var->tensor().dtype)) {
+      var = operand(var, 0);
+    }
+    const auto found = is_skipped_.find(var);
+    return !is_float(var->tensor().dtype) || var == main_.parameters[mask_.input] ||
+           (found != is_skipped_.end() && found->second);
+  }
+
   /// The elements of `var` at `position` along `axis`, with 0 for `scores`.
   std::optional<Probe::Estimate> estimate(const Var& var, int64_t axis, const Dim& position,
                                           const Var& scores = nullptr) {
@@ -90,7 +119,8 @@ class Lengthener {
     };
     Shape index = any_index(var->tensor().shape);
     index[axis] = position;
-    return Probe(given, &sizes_).estimate(var, index);
+    const auto finite = [&](const Var& value) { return is_finite(value); };
+    return Probe({given, finite, &sizes_}).estimate(var, index);
   }
 
   bool is_padded_with(const Var& var, int64_t axis, double value) {
@@ -116,8 +146,10 @@ class Lengthener {
     if (over_keys_.contains(var)) return true;
     const auto rank = [&](size_t i) { return std::ssize(operand(var, i)->tensor().shape); };
     if (as_op(var, kMatmul)) {
-      return is_padded_with(operand(var, 0), rank(0) - 1, 0) ||
-             is_padded_with(operand(var, 1), rank(1) - 2, 0);
+      const Var& left = operand(var, 0);
+      const Var& right = operand(var, 1);
+      return (is_padded_with(left, rank(0) - 1, 0) && is_finite(right)) ||
+             (is_padded_with(right, rank(1) - 2, 0) && is_finite(left));
     }
     const auto reduce = kReduce.match(var);
     if (!reduce) return false;
@@ -145,8 +177,7 @@ class Lengthener {
     }
     if (op_of(var).element) return follow_formula(var);
     // A running total looks only backwards.
-    const Factors own = whole_axes(var);
-    if (as_op(var, kCumulate)) return own;
+    if (as_op(var, kCumulate)) return whole_axes(var);
     const auto has_positions = [&](const Var& each) { return !positions_[each].empty(); };
     const bool is_untouched =
         std::ranges::none_of(operands(var->expr), has_positions) &&
@@ -212,8 +243,11 @@ class Lengthener {
   Dim added_ = Dim::index("added", length_);  ///< Any of the new positions.
   PaddingMask mask_;
   TypicalSizes sizes_;
+  std::unordered_set<Var> data_;
+  /// For each value that follows an attention: whether its padded tokens are not computed.
+  std::unordered_map<Var, bool> is_skipped_;
   std::unordered_map<Var, Factors> positions_;
-  std::unordered_set<Var> over_keys_;  ///< The steps of attentions that hide the new keys.
+  std::unordered_set<Var> over_keys_;  ///< The sums of attentions that hide the new keys.
 };
 
 }  // namespace

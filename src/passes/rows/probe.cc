@@ -26,7 +26,7 @@ bool is(const Expr& expr, double value) {
   return known && number_of(*known) == value;
 }
 
-/// With constants for the parts that are certain. A factor of 0 decides a product.
+/// With constants for the parts that are certain. A factor of 0 decides a product of integers.
 Expr folded(const Expr& expr) {
   const DType type = expr.type();
   Expr made = expr;
@@ -40,8 +40,8 @@ Expr folded(const Expr& expr) {
     if (a.as<Const>() && b.as<Const>())
       return kernel::constant(
           type, apply(pair->op, a.type(), a.as<Const>()->value, b.as<Const>()->value));
-    if ((pair->op == BinaryOp::Mul || pair->op == BinaryOp::And) && (is(a, 0) || is(b, 0)))
-      return kernel::constant(type, 0);
+    const bool is_product = pair->op == BinaryOp::Mul || pair->op == BinaryOp::And;
+    if (is_product && !is_float(type) && (is(a, 0) || is(b, 0))) return kernel::constant(type, 0);
     if (pair->op == BinaryOp::Or && type == DType::Bool && (is(a, 1) || is(b, 1)))
       return kernel::constant(type, 1);
     made = binary(pair->op, a, b);
@@ -78,18 +78,26 @@ std::optional<Probe::Estimate> Probe::estimate_of(const Expr& expr) const {
 
 Expr Probe::sum(const Var& var, const Expr& a, const Expr& b) {
   if (a.as<Const>() && b.as<Const>()) return folded(a + b);
-  const Estimate left = estimate_of(a).value_or(Estimate{0, sizes_->of(operand(var, 0))});
-  const Estimate right = estimate_of(b).value_or(Estimate{0, sizes_->of(operand(var, 1))});
+  const Estimate left = estimate_of(a).value_or(Estimate{0, known_.sizes->of(operand(var, 0))});
+  const Estimate right = estimate_of(b).value_or(Estimate{0, known_.sizes->of(operand(var, 1))});
   return sums_
       .emplace_back(unknown(a.type()),
                     Estimate{left.center + right.center, left.spread + right.spread})
       .first;
 }
 
+Expr Probe::product_of(const Var& var, const Expr& a, const Expr& b) const {
+  if (a.as<Const>() && b.as<Const>()) return folded(a * b);
+  const bool is_zero = (is(a, 0) && known_.is_finite(operand(var, 1))) ||
+                       (is(b, 0) && known_.is_finite(operand(var, 0)));
+  return is_zero ? kernel::constant(a.type(), 0) : unknown(a.type());
+}
+
 Expr Probe::element(const Var& var, const Shape& index) {
   const DType type = var->tensor().dtype;
   const DType computed = compute_type(type);
-  if (const auto value = given_(var, index)) return kernel::constant(computed, *value);
+  if (const auto value = known_.element ? known_.element(var, index) : std::nullopt)
+    return kernel::constant(computed, *value);
   if (const auto* constant = var->as<ir::Constant>()) {
     if (product(var->tensor().shape) != Dim(1)) return unknown(type);
     return kernel::constant(computed, kernel::read_scalar(type, constant->data.get()));
@@ -100,8 +108,10 @@ Expr Probe::element(const Var& var, const Shape& index) {
 
   Use use = use_of(var);
   use.read = [&](size_t i, const Shape& at) { return element(operand(var, i), at); };
-  if (sizes_ && as_op(var, kAdd) && is_float(type))
+  if (known_.sizes && as_op(var, kAdd) && is_float(type))
     return sum(var, use.broadcast(0, index), use.broadcast(1, index));
+  if (known_.is_finite && as_op(var, kMul) && is_float(type))
+    return product_of(var, use.broadcast(0, index), use.broadcast(1, index));
   Expr made = folded(op_of(var).element(use, index));
   // What is not certain stays a leaf, so that folding takes no longer for a deep value.
   const bool is_leaf = made.as<Const>() || made.as<kernel::Index>() || made.as<kernel::Load>();
