@@ -9,7 +9,7 @@ from aiohttp.http import HttpProcessingError
 
 from supple._serving import http_api
 from supple._serving.http_messages import Request
-from supple._serving.limits import MIB, Outcome, Refusal
+from supple._serving.limits import Outcome, Refusal
 from supple._serving.service import Service
 
 _IDLE_SECONDS = 620
@@ -30,7 +30,6 @@ class HttpServer:
             self._handle,
             handler_cancellation=True,
             keepalive_timeout=_IDLE_SECONDS,
-            read_bufsize=MIB,
             auto_decompress=False,  # That would know no limit.
             access_log=None,
             # It would log a traceback for each request that is no HTTP.
