@@ -75,7 +75,7 @@ TEST(Target, PrintsAllThatDecidesTheCode) {
   EXPECT_EQ(to_string(parse("cpu:x86-64-v2")),
             "x86-64 +sse4.2 +popcnt vectors=16x16 l1=32768 l2=524288");
   EXPECT_EQ(to_string(parse("cpu:aarch64,dotprod,lanes=8+cuda:sm_87")),
-            "aarch64 +neon +dotprod vectors=32x32 l1=32768 l2=524288 sm_87");
+            "aarch64 +neon +dotprod vectors=32x32 l1=32768 l2=524288 float16 sm_87");
 }
 
 TEST(Target, RejectsOtherNames) {
