@@ -12,12 +12,15 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-# The check for a GPU machine brings the file along, since that machine has its own version of onnx.
-KEPT = Path(__file__).parents[2] / "build" / f"onnx-{onnx.__version__}-suite"
+# The expected values depend on every package that computes them.
+VERSIONS = "-".join(package.__version__ for package in (onnx, np, ml_dtypes))
+KEPT = Path(__file__).parents[2] / "build" / f"onnx-suite-{VERSIONS}"
+# The check for a GPU machine brings the file along, since that machine has versions of its own.
 PATH = Path(os.environ.get("SUPPLE_TEST_ONNX_SUITE", KEPT))
 
 
