@@ -5,6 +5,8 @@
 /// How the VM and native code call each other. Saved executables depend on all of it.
 namespace supple::vm {
 
+inline constexpr int64_t kDeviceCounters = 1024;
+
 /// Services for a kernel. Fields are only ever appended; `size` says how many a VM has.
 struct Context {
   /// One step of a parallel loop. `scratch` is the running thread's own, aligned to 64 bytes.
@@ -31,6 +33,9 @@ struct Context {
   /// The address of uninitialized device memory, aligned to 256 bytes, for the launches of this
   /// kernel call. Each request gets its own. If there is none, it gives 0 and sets `status`.
   int64_t (*device_scratch)(Context* context, int64_t bytes);
+  /// The address of `kDeviceCounters` uint32 on the device, at which the blocks of a launch meet.
+  /// Each request has its own. They are 0, and each launch must leave them so.
+  int64_t (*device_counters)(Context* context);
 };
 
 /// Where a check that fails on the device is recorded. The thread that swaps `tag` from 0 to its

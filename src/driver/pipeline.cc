@@ -127,7 +127,9 @@ class Pipeline {
     run("batch-projections", passes::batch_projections);
     run("merge-products", passes::merge_sibling_products);
     narrow_operands();
-    if (!target_.gpu) {
+    if (target_.gpu) {
+      run("pack-quantized", passes::pack_quantized, target_);
+    } else {
       run("pack-integers", passes::pack_integers, target_);
       run("tabulate", passes::tabulate);
       run("narrow-exactly", passes::narrow_exactly, target_);
@@ -232,10 +234,10 @@ class Pipeline {
   void compute_what_is_read() {
     if (options_.optimize) run("sink-slices", passes::sink_slices);
     using enum passes::Skipping;
-    const passes::Skipping usual = options_.optimize && !target_.gpu ? WhereUnread : Never;
+    const passes::Skipping usual = options_.optimize ? WhereUnread : Never;
     const ir::Module padded = module_;
     run("skip-padding", passes::skip_padding, options_.skip_padding ? Always : usual,
-        !target_.gpu && options_.preferred.empty(), &findings_.padding);
+        options_.preferred.empty(), &findings_.padding);
     findings_.batching = passes::find_batching(passes::eliminate_dead_code(padded), findings_.dims,
                                                findings_.padding);
     if (findings_.padding.has_copy) findings_.entry = passes::kGeneralFunction;

@@ -59,6 +59,10 @@ class Uses {
                             add(n.element);
                             add(n.value);
                           },
+                          [&](const Arrive& n) {
+                            add(n.counter);
+                            add(n.count);
+                          },
                           [&](const Copy& n) {
                             add(n.to);
                             add(n.from);

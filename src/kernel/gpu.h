@@ -25,6 +25,11 @@ struct Temporary {
   Dim elements;
 };
 
+/// Binds `buffer` to the VM's `vm::kDeviceCounters`, which only `Arrive` may touch.
+struct Counters {
+  Buffer buffer;
+};
+
 /// Buffers may overlap, if barriers keep their uses apart.
 struct Shared {
   Buffer buffer;
@@ -40,6 +45,8 @@ struct Launch {
   int threads;
   std::vector<Shared> shared;
   int64_t shared_bytes = 0;
+  /// So many blocks must fit the registers of a multiprocessor.
+  int least_resident = 1;
   /// What the entry divides by that the host knows. It passes their reciprocals.
   Shape divisors;
 };
@@ -67,6 +74,14 @@ struct QuickExp {
 struct Raise {
   Pointer element;
   Dim value;
+};
+
+/// Counts this thread as one of `count`, and gives the uint32 `earlier` the number of those before
+/// it. It then sees all that they had seen. The last one leaves the counter at 0 again.
+struct Arrive {
+  Pointer counter;
+  Dim count;
+  Variable earlier;
 };
 
 /// Starts copying one aligned vector from a tensor to shared memory. Unless `is_real`, it reads
@@ -99,8 +114,8 @@ struct MultiplyMatrices {
 };
 
 struct Step {
-  std::variant<Temporary, Launch, Barrier, AcrossThreads, QuickExp, Raise, Copy, CommitCopies,
-               AwaitCopies, LoadMatrices, MultiplyMatrices>
+  std::variant<Temporary, Counters, Launch, Barrier, AcrossThreads, QuickExp, Raise, Arrive, Copy,
+               CommitCopies, AwaitCopies, LoadMatrices, MultiplyMatrices>
       kind;
 };
 

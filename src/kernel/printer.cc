@@ -226,6 +226,10 @@ class Printer {
   }
 
   void print(const gpu::Temporary& n) { line("temporary ", element(n.buffer, n.elements)); }
+  void print(const gpu::Counters& n) { line("counters ", element(n.buffer, 0)); }
+  void print(const gpu::Arrive& n) {
+    line(text(std::vector{n.earlier}), " = arrive at ", text(n.counter), " among ", text(n.count));
+  }
   void print(const gpu::Barrier& /*n*/) { line("barrier"); }
   void print(const gpu::AcrossThreads& n) {
     line(name_of(n.op), " ", name(n.variable), " across ", n.width, " threads");

@@ -40,8 +40,7 @@ Tensor merge_heads(const Tensor& x) {
 }
 
 Tensor attention_scores(const Tensor& query, const Tensor& key, std::optional<double> scale) {
-  const Tensor scores =
-      matmul(widened_float(query), move_axis(widened_float(shared_heads(key, query)), 2, 3));
+  const Tensor scores = wide_product(query, move_axis(shared_heads(key, query), 2, 3));
   return scores * (scale ? like(scores, *scale) : 1 / sqrt(number(scores, query.dim(3))));
 }
 
@@ -80,8 +79,11 @@ Tensor within_window(Tensor scores, const KeyWindow& window, const Tensor& offse
 }
 
 Tensor weighted_values(const Tensor& weights, const Tensor& value) {
-  const Tensor wide = widened_float(shared_heads(value, weights));
-  return cast(matmul(cast(weights, wide.dtype()), wide), value.dtype());
+  const DType type = value.dtype();
+  const Tensor wide = cast(weights, compute_type(type));
+  return cast(
+      wide_product(is_half(type) ? narrowed(wide, type) : wide, shared_heads(value, weights)),
+      type);
 }
 
 Tensor rotate(const Tensor& x, const Tensor& cosine, const Tensor& sine, bool is_interleaved) {

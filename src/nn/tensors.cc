@@ -50,6 +50,12 @@ Tensor widened_float(const Tensor& x) {
   return widened(x);
 }
 
+Tensor wide_product(const Tensor& a, const Tensor& b, ops::MatmulAttributes attributes) {
+  attributes.widens = is_half(a.dtype()) && a.dtype() == b.dtype();
+  if (attributes.widens) return make(ops::kMatmul, {a, b}, attributes);
+  return make(ops::kMatmul, {widened_float(a), widened_float(b)}, attributes);
+}
+
 Tensor number(const Tensor& x, const Dim& value) {
   return ops::from_dim(x.builder(), value, x.dtype());
 }

@@ -24,6 +24,9 @@ Tensor widened_float(const Tensor& x);
 Tensor narrowed(const Tensor& x, DType type);
 /// `x` rounded to `type` wherever it stands, and widened again.
 Tensor rounded(const Tensor& x, DType type);
+/// The product of two float matrices, in at least single precision. Operands of one 16-bit type
+/// stay so, for a GPU's tensor cores.
+Tensor wide_product(const Tensor& a, const Tensor& b, ops::MatmulAttributes attributes = {});
 /// `value` as a scalar of the type of `x`.
 Tensor number(const Tensor& x, const Dim& value);
 /// `x` in reverse order along `axis`.

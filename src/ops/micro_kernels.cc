@@ -92,6 +92,8 @@ constexpr WeightFormat kPlain{Plain, "", 0, 0, 1, 1, pack_plain, unpack_plain};
 constexpr WeightFormat kHalves{Plain, "bf16_pairs", 16, 0, 1, 2, pack_halves, unpack_half};
 constexpr WeightFormat kNibbles{Scaled, "u4", 4, 0, 1, 2, pack_columns, unpack_field};
 constexpr WeightFormat kBytes{Scaled, "i8", 8, -128, 1, 1, pack_columns, unpack_plain};
+constexpr WeightFormat kDeepNibbles{Scaled, "u4", 4, 0, 8, 1, pack_words, unpack_word};
+constexpr WeightFormat kDeepBytes{Scaled, "i8", 8, -128, 4, 1, pack_words, unpack_word};
 constexpr WeightFormat kPairs{Integer, "i8", 8, -128, 2, 1, pack_words, unpack_word};
 constexpr WeightFormat kQuads{Integer, "i8", 8, -128, 4, 1, pack_words, unpack_word};
 /// From -64 to 64, so that two products with a uint8 add up to an int16.
@@ -128,6 +130,9 @@ constexpr auto kMicroKernels = std::to_array<MicroKernel>({
     {"vnni_256_bytes", kByteWords, DType::U8, "avxvnni", 4},
     {"sdot_bytes", kSignedWords, DType::I8, "dotprod", 4},
     {"dot_bytes", kSignedPairs, DType::I16, "avx2", 4},
+    // A GPU's threads each widen the words of a column, so these have no vectors.
+    {.name = "gpu_nibbles", .format = kDeepNibbles, .vectors = 0},
+    {.name = "gpu_bytes", .format = kDeepBytes, .vectors = 0},
 });
 
 const MicroKernel* find(const target::Target& target, WeightFormat::Kind kind, int bits,

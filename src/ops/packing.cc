@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/family.h"
+#include "ops/packed_weight.h"
 
 namespace supple::ops {
 namespace {
@@ -88,26 +89,31 @@ void check_packed(const Packing& packing, Types operands, const Dim& depth,
                              message(panels, " does not hold a depth of ", depth)});
 }
 
-Expr packed_term(const Use& use, const Packing& packing, const Expr& left, const Shape& batch,
-                 const Dim& k, const Dim& column) {
-  const Dim panel = column / packing.width;
-  const Dim within = column % packing.width;
-  const Expr weight = packing.weight(
+Expr packed_weight(const Use& use, const Packing& packing, const Shape& batch, const Dim& k,
+                   const Dim& panel, const Dim& within) {
+  Expr weight = packing.weight(
       [&](const Dim& step, const Dim& i) { return use.read(1, joined(batch, {panel, step, i})); },
       k, within);
-  if (packing.is_integer()) {
-    return cast(moved_into(*packing.kernel->left, left), DType::I32) * cast(weight, DType::I32);
-  }
-  if (packing.format().kind == WeightFormat::Kind::BFloat16)
-    return cast(cast(left, DType::BF16), DType::F32) * weight;
-  if (!packing.block) return left * weight;
+  if (!packing.block) return weight;
   const auto parameter = [&](Extra extra) {
     const Shape index{panel, k / *packing.block, within};
     return cast(use.read(*packing.position(extra), index), DType::F32);
   };
   const Expr zero = packing.has_zeros ? parameter(Extra::Zeros)
                                       : kernel::constant(DType::F32, packing.format().middle());
-  return left * ((cast(weight, DType::F32) - zero) * parameter(Extra::Scales));
+  return (cast(weight, DType::F32) - zero) * parameter(Extra::Scales);
+}
+
+Expr packed_term(const Use& use, const Packing& packing, const Expr& left, const Shape& batch,
+                 const Dim& k, const Dim& column) {
+  const Expr weight =
+      packed_weight(use, packing, batch, k, column / packing.width, column % packing.width);
+  if (packing.is_integer()) {
+    return cast(moved_into(*packing.kernel->left, left), DType::I32) * cast(weight, DType::I32);
+  }
+  if (packing.format().kind == WeightFormat::Kind::BFloat16)
+    return cast(cast(left, DType::BF16), DType::F32) * weight;
+  return left * weight;
 }
 
 Expr moved_into(DType part, const Expr& x) {

@@ -44,6 +44,7 @@ ir::Module add_winograd_weights(const ir::Module& module);
 
 // For a GPU.
 ir::Module narrow_products(const ir::Module& module);
+ir::Module pack_quantized(const ir::Module& module, const target::Target& target);
 ir::Module lift_scales(const ir::Module& module);
 ir::Module round_operands_to_float16(const ir::Module& module);
 ir::Module align_operands(const ir::Module& module);

@@ -14,7 +14,7 @@ constexpr int64_t kShallow = 3;
 /// A contraction has a fast schedule only if its operands are in a form that the CPU's read.
 void with_cpu_schedule(const Kernel& kernel, const cpu::ScheduleUser& use) {
   const auto packing = ops::packing_of(kernel.stage.anchor);
-  const bool has_micro_kernel = packing && packing->kernel;
+  const bool has_micro_kernel = packing && packing->kernel && packing->kernel->vectors > 0;
   if (cpu::has_running_softmax(kernel)) return cpu::with_attention(kernel, use);
   switch (kernel.stage.kind) {
     case StageKind::Gemm:

@@ -19,6 +19,7 @@ constexpr size_t kMostSources = 256;
 /// Queued work cannot be cancelled, so the host stays at most two batches of kernel calls ahead.
 /// The device still has a whole batch to do when the host goes on.
 constexpr int64_t kCallsInBatch = 32;
+constexpr size_t kZeroedBytes = sizeof(DeviceFailure) + kDeviceCounters * sizeof(uint32_t);
 
 std::shared_ptr<CUstream_st> stream_for(const Context& context, const VMOptions& options) {
   if (options.stream) return {std::shared_ptr<void>(), static_cast<CUstream_st*>(options.stream)};
@@ -50,7 +51,7 @@ Device::Device(const Module& module, const Program& program, Heap& heap, const V
   void* pinned = nullptr;
   driver().allocate_pinned(&pinned, sizeof(Pinned));
   pinned_ = context.own(static_cast<Pinned*>(pinned), driver().free_pinned);
-  failure_ = context.allocate(sizeof(DeviceFailure));
+  failure_ = context.allocate(kZeroedBytes);
   clear_failure();
   CUevent_st* event = nullptr;
   driver().create_event(&event, kUntimedEvent);
@@ -60,7 +61,7 @@ Device::Device(const Module& module, const Program& program, Heap& heap, const V
 
 /// It waits, because the handle of a per-thread stream means another stream to the next caller.
 void Device::clear_failure() {
-  driver().fill(address_of(failure_.get()), 0, sizeof(DeviceFailure), stream_.get());
+  driver().fill(address_of(failure_.get()), 0, kZeroedBytes, stream_.get());
   driver().wait_for_stream(stream_.get());
 }
 

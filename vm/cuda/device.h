@@ -58,6 +58,7 @@ class Device {
   void launch(const char* name, std::span<const int64_t, 3> grid, int64_t threads,
               int64_t shared_bytes, std::span<const int64_t> arguments);
   std::byte* scratch(int64_t bytes);
+  std::byte* counters() const { return failure_.get() + sizeof(DeviceFailure); }
 
  private:
   /// Memory of the host that the device can copy while the host goes on.
@@ -78,7 +79,7 @@ class Device {
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUevent_st> batch_end_;
   std::shared_ptr<Pinned> pinned_;
-  std::shared_ptr<std::byte> failure_;
+  std::shared_ptr<std::byte> failure_;  ///< The counters follow it.
   Pool pool_;
   std::unordered_map<const char*, Entry> entries_;
 

@@ -46,6 +46,9 @@ Services::Services(MemoryPool& memory, const ThreadConfig& thread_config)
     self.attempt([&] { address = reinterpret_cast<int64_t>(self.device_->scratch(bytes)); });
     return address;
   };
+  device_counters = [](Context* context) {
+    return reinterpret_cast<int64_t>(static_cast<Services*>(context)->device_->counters());
+  };
   fail = [](Context* context, int64_t check, const int64_t* values, int64_t count) {
     static_cast<Services*>(context)->record(kFailedCheck, check, {values, values + count});
   };

@@ -63,8 +63,8 @@ void emit_entry(llvm::Module& module, const target::Target& target, const gpu::L
                              llvm::Function::ExternalLinkage, entry.name, module);
   function->setCallingConv(llvm::CallingConv::PTX_Kernel);
   function->addFnAttr("nvvm.reqntid", str(launch.threads));
-  // Otherwise ptxas may spill a few registers to fit one more block on a multiprocessor.
-  function->addFnAttr("nvvm.minctasm", "1");
+  // Without even a 1 here, ptxas may spill a few registers to fit one more block.
+  function->addFnAttr("nvvm.minctasm", str(launch.least_resident));
 
   Emitter e(function, target);
   llvm::IRBuilder<>& ir = e.ir;

@@ -26,6 +26,11 @@ void emit(Emitter& e, const gpu::Temporary& temporary) {
                                                         e.ir.getPtrTy(), {bytes}));
 }
 
+void emit(Emitter& e, const gpu::Counters& counters) {
+  e.buffers.emplace_back(counters.buffer, call_service(e, offsetof(vm::Context, device_counters),
+                                                       e.ir.getPtrTy(), {}));
+}
+
 void emit(Emitter& e, const gpu::Launch& launch) { emit_launch(e, launch); }
 
 // In an entry.
@@ -85,6 +90,18 @@ void emit(Emitter& e, const gpu::Raise& raise) {
   Value* element = address_of(e, raise.element);
   e.ir.CreateAtomicRMW(llvm::AtomicRMWInst::Max, element, emit_dim(e, raise.value), {},
                        llvm::AtomicOrdering::Monotonic);
+}
+
+void emit(Emitter& e, const gpu::Arrive& arrive) {
+  llvm::IRBuilder<>& ir = e.ir;
+  const llvm::SyncScope::ID device = ir.getContext().getOrInsertSyncScopeID("device");
+  Value* counter = address_of(e, arrive.counter);
+  Value* last = ir.CreateTrunc(emit_dim(e, arrive.count - 1), ir.getInt32Ty());
+  ir.CreateFence(llvm::AtomicOrdering::AcquireRelease, device);
+  Value* earlier = ir.CreateAtomicRMW(llvm::AtomicRMWInst::UIncWrap, counter, last, {},
+                                      llvm::AtomicOrdering::Monotonic, device);
+  ir.CreateFence(llvm::AtomicOrdering::AcquireRelease, device);
+  ir.CreateStore(earlier, slot_of(e, arrive.earlier));
 }
 
 void emit(Emitter& e, const gpu::Copy& copy) {

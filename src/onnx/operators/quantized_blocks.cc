@@ -1,6 +1,7 @@
 // ONNX Runtime's operators for weights that have a scale for each block, and fewer than 8 bits.
 
 #include "nn/bit_fields.h"
+#include "nn/tensors.h"
 #include "onnx/operators/common.h"
 #include "onnx/operators/decoders.h"
 #include "onnx/operators/quantized.h"
@@ -41,7 +42,9 @@ Results import_matmul_n_bits(const Node& node) {
   }
   const Tensor weights = (values - zero) * spread(real(rows(2, blocks)));
   const Tensor left = a.rank() == 1 ? unsqueeze(a, {0}) : a;
-  const Tensor y = make(ops::kMatmul, {real(left), transpose(weights, {1, 0})}, accuracy_of(node));
+  const DType type = is_half(a.dtype()) ? a.dtype() : DType::F32;
+  const Tensor y = nn::wide_product(
+      cast(left, type), nn::narrowed(transpose(weights, {1, 0}), type), accuracy_of(node));
   return cast(with_bias(node, a.rank() == 1 ? squeeze(y, {0}) : y, 5), a.dtype());
 }
 

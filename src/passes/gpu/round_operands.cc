@@ -48,6 +48,11 @@ bool takes_all(const Var& var) {
   return !ops::is_any_of(var, {ops::kSlice, ops::kGather, ops::kPool});
 }
 
+/// The operands that a product rounds. Quantized weights are rounded as the kernel widens them.
+std::span<const Var> factors_of(const Var& product) {
+  return std::span(product->as<ir::Apply>()->operands).first(ops::packing_of(product) ? 1 : 2);
+}
+
 Tensor halved(const Tensor& x) {
   if (const auto widened = defined_by(x, ops::kFromHalf)) return widened->operands[0];
   return x.var()->as<ir::Constant>() ? cast(x, DType::F16) : ops::make(ops::kToHalf, {x});
@@ -85,7 +90,8 @@ class Rounder {
       return ops::make(ops::kFromHalf, {changed.apply()});
     }
     if (products_.contains(app.old)) {
-      for (Tensor& operand : changed.operands) operand = halved(operand);
+      for (Tensor& operand : std::span(changed.operands).first(factors_of(app.old).size()))
+        operand = halved(operand);
       changed.attributes = widening(changed).attributes;
     }
     return is_rounded ? ops::make(ops::kFromHalf, {halved(changed.apply())}) : changed.apply();
@@ -103,12 +109,14 @@ class Rounder {
   }
 
   bool suits_float16(const Var& var) {
-    const bool is_matmul = ops::as_op(var, ops::kMatmul) != nullptr;
+    const bool is_matmul = ops::is_any_of(var, {ops::kMatmul, ops::kPackedMatmul});
     if (!is_matmul && !ops::as_op(var, ops::kConv)) return false;
     const std::vector<Var>& x = var->as<ir::Apply>()->operands;
     if (x[0]->tensor().dtype != DType::F32) return false;
     const bool is_shallow = is_matmul && prove(le(x[0]->tensor().shape.back(), kShallow));
-    return !is_shallow && fits(x[0]) && fits(x[1]) && !lies_in_float32(x[1]);
+    // Quantized weights are in the scale of their scales.
+    const Var& weights = x[ops::packing_of(var) ? 2 : 1];
+    return !is_shallow && fits(x[0]) && fits(weights) && !lies_in_float32(x[1]);
   }
 
   /// A tensor is rounded if one user would round all of it, or all users a part.
@@ -117,7 +125,7 @@ class Rounder {
     for (const Var& var : applications | std::views::reverse) {
       if (suits_float16(var)) {
         products_.insert(var);
-        for (const Var& operand : operands(var->expr)) wanted.insert(operand);
+        for (const Var& operand : factors_of(var)) wanted.insert(operand);
       }
       if (!wanted.contains(var) || kept_.contains(var)) continue;
       rounded_.insert(var);

@@ -227,8 +227,7 @@ std::variant<ir::Module, std::string> without_padding(const ir::Module& module,
   const ir::Block& body = module.functions.at("main").body;
   const std::vector<MaskedAttention> attentions = find_masked_attentions(body);
   if (attentions.empty()) return "no attention takes an input as a plain mask of its scores";
-  if (skipping == Skipping::Never)
-    return "on a GPU, or without optimization, that needs skip_padding";
+  if (skipping == Skipping::Never) return "without optimization, that needs skip_padding";
   const auto found = plan_tokens(module, attentions, skipping == Skipping::Always);
   const auto* plan = std::get_if<TokenPlan>(&found);
   if (!plan) return std::get<std::string>(found);

@@ -12,6 +12,7 @@
 #include "passes/weights/convolutions.h"
 #include "passes/weights/narrow_exactly.h"
 #include "passes/weights/quantized.h"
+#include "passes/weights/scaled_product.h"
 
 namespace supple::passes {
 namespace {
@@ -19,8 +20,6 @@ namespace {
 using Result = std::optional<Tensor>;
 using Kind = ops::WeightFormat::Kind;
 
-/// Shorter blocks of quantized weights save no memory.
-constexpr int64_t kMinBlock = 8;
 /// Of a window that is filtered a channel at a time.
 constexpr int64_t kMostTaps = 64;
 
@@ -76,30 +75,16 @@ class Packer {
 
   Result by_blocks(const Tensor& a, const Quantized& q, bool rounds) const {
     const int64_t depth = q.values.dim(0).constant().value_or(0);
-    const int64_t block = q.is_uniform(0) ? depth : q.block;
-    if (q.block_axis > 0 || block < kMinBlock) return std::nullopt;
-    const DType type = q.values.dtype();
-    const int64_t run = ops::rounded_run(block);
+    const auto block = scaled_block(q);
+    if (!block) return std::nullopt;
+    const int64_t run = ops::rounded_run(*block);
     const Kind kind = rounds && run > 0 && depth % run == 0 ? Kind::Rounded : Kind::Scaled;
-    ops::Packing packing{&choose_micro_kernel(target_, kind, info(type).bits),
+    ops::Packing packing{&choose_micro_kernel(target_, kind, info(q.values.dtype()).bits),
                          target_.panel_width(DType::F32), block};
-    const auto for_blocks = [&](const Tensor& x) {
-      return in_panels(broadcast_to(x, {shape::ceil_div(depth, block), q.values.dim(1)}),
-                       packing.width);
-    };
     Tensor scales = before_widening(q.scale);
     const auto narrow = q.is_uniform(0) ? std::nullopt : exact_half(scales, target_);
     if (narrow) scales = cast(scales, *narrow);
-    // The values and their zero point move into the format's range.
-    const ops::WeightFormat& format = packing.format();
-    const double shift = is_signed(type) ? format.middle() : format.least;
-    std::vector<Tensor> operands{a, packing.pack(cast(q.values, DType::I32) + shift),
-                                 for_blocks(scales)};
-    const Tensor zero = q.zero + shift;
-    packing.has_zeros = scalar_value(zero.var()) != format.middle();
-    const DType byte = format.least < 0 || format.bits < 8 ? DType::I8 : DType::U8;
-    if (packing.has_zeros)
-      operands.push_back(for_blocks(q.has_whole_zero ? cast(zero, byte) : zero));
+    const std::vector<Tensor> operands = scaled_operands(a, q, scales, packing);
     return ops::make(ops::kPackedMatmul, operands, {packing, q.values.dim(1)});
   }
 

@@ -11,7 +11,7 @@
 #include <limits>
 
 #include "kernel/approximate.h"
-#include "schedule/cpu/attention_rows.h"
+#include "schedule/attention_rows.h"
 #include "schedule/cpu/gemm.h"
 #include "schedule/cpu/hidden_keys.h"
 #include "schedule/cpu/right_operand.h"
@@ -31,10 +31,6 @@ constexpr int64_t kBlockRows = 24;
 constexpr int64_t kTaskRows = 576;
 /// What a row costs apart from its products, which counts where there are few keys.
 constexpr int64_t kRowCycles = 400;
-/// The weight of a score so far below its row's peak is 0.
-constexpr double kNoWeight = 104;
-/// Where it does not pay to measure the raw scores, they are taken to be below this.
-constexpr double kAnyScore = 1e30;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Expr real(double value) { return kernel::constant(DType::F32, value); }
@@ -89,16 +85,14 @@ class AttentionTask {
       any_row.push_back(extent == Dim(1) ? Dim(0) : Dim::index("at", extent));
     const MaskedScore formula = score_in(any_row, Dim::index("key", all_.keys()));
     const bool searches = formula.has_other_masks();
-    // A softmax that is spelled out multiplies hidden values by 0, which NaN survives. ONNX's
-    // operators for attention leave that open.
-    const bool spreads_nan = !softmax_.zeros_masked_rows && (searches || formula.has_limits());
+    const bool checks_skipped = spreads_nan(softmax_) && (searches || formula.has_limits());
     const Expr size = searches ? largest_score() : real(kAnyScore);
     const kernel::Variable is_open = builder_.declare("is_open", kernel::condition(1));
-    builder_.loop("attempt", searches || spreads_nan ? 2 : 1, [&](const Dim& attempt) {
+    builder_.loop("attempt", searches || checks_skipped ? 2 : 1, [&](const Dim& attempt) {
       builder_.when(read(is_open), [&] {
         walk_keys(eq(attempt, 0), searches, size);
         builder_.assign(is_open, searches ? sees_hidden_keys() : kernel::condition(0));
-        if (spreads_nan)
+        if (checks_skipped)
           builder_.assign(is_open, binary(BinaryOp::Or, read(is_open), hides_non_finite()));
       });
     });

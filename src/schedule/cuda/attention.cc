@@ -1,12 +1,10 @@
 // Flash attention: a product whose left operand is made row by row from the scores of another
-// product.
+// product. This file shares out the work, among blocks and among their threads.
 //
-// A few rows, as in decoding, would leave most of the GPU idle. Several blocks then share the keys
-// of a softmax (split-K), and a second launch weighs their sums against each other.
+// Heads that have the same keys are rows of one tile, so that those are read once. A few rows, as
+// in decoding, would leave most of the GPU idle. Several blocks then share the keys of a softmax.
 
 #include "schedule/cuda/attention.h"
-
-#include <cmath>
 
 #include "schedule/cuda/cuda.h"
 
@@ -14,122 +12,122 @@ namespace supple::schedule::cuda {
 namespace attention {
 namespace {
 
-using kernel::BinaryOp;
-using ops::leading;
-
 constexpr int kManyRows = 64;
 constexpr int kFewRows = 16;
+constexpr int kManyKeys = 64;
 /// Queries up to this depth stay in shared memory. Others come a chunk at a time, again and again.
 constexpr int64_t kResidentDepth = 128;
 constexpr int kChunk = 32;
-/// Shared keys come in parts of at least this many tiles.
-constexpr int64_t kLeastTiles = 2;
-constexpr int64_t kMostParts = 32;
 
 int columns_for(const Dim& wanted, int rows) {
   if (rows == kManyRows && prove(le(wanted, 32))) return 32;
   return prove(le(wanted, 64)) ? 64 : 128;
 }
 
-Split split_keys(Grid& grid, const Plan& plan, const Dim& blocks) {
-  const Product& outer = plan.outer;
-  const Dim wanted = min(2 * grid.gpu().processors / blocks,
-                         (plan.end_key - plan.first_key) / (kLeastTiles * plan.keys));
-  const Dim parts = grid.builder.let("parts", clamp(wanted, 1, kMostParts));
-  if (parts == Dim(1)) return {};
-  const Dim rows = select(eq(parts, 1), 0, product(outer.batch) * outer.rows * parts);
-  return {parts, grid.temporary("sums", DType::F32, rows * outer.columns),
-          grid.temporary("largest", DType::F32, rows), grid.temporary("totals", DType::F32, rows)};
+Shape tiles_of(const AttentionRows& all, int rows) {
+  return ops::joined(all.groups(), {ceil_div(all.rows(), rows),
+                                    ceil_div(all.columns(), columns_for(all.columns(), rows))});
 }
 
-void join_parts(Grid& grid, const Plan& plan) {
-  const Split& split = plan.split;
-  const Shape& shape = plan.anchor->tensor().shape;
-  write_formula(grid, grid.kernel.elements.with(plan.anchor, [&](const Shape& index) {
-    const Dim first = ops::flatten(leading(index), leading(shape)) * split.parts;
-    const auto largest = [&](const Dim& part) { return load(split.largest, first + part); };
-    const Expr base = base_for(kernel::reduce(BinaryOp::Max, split.parts, largest));
-    const auto weighed = [&](const kernel::Buffer& buffer, const Dim& stride, const Dim& offset) {
-      return kernel::reduce(BinaryOp::Add, split.parts, [&](const Dim& part) {
-        return load(buffer, (first + part) * stride + offset) * exp(largest(part) - base);
+/// Each part has at least two tiles of keys, and the weights of the parts fit one tile of scores.
+Dim most_parts(const ir::Attention& attention) {
+  if (!attention.softmax) return 1;
+  return clamp((attention.end_key - attention.first_key) / (2 * kManyKeys), 1, kManyKeys);
+}
+
+void attend(Grid& grid, const AttentionRows& all, int rows) {
+  Builder& builder = grid.builder;
+  Plan plan(grid, all, rows);
+  Shape tiles = tiles_of(all, rows);
+  for (Dim& count : tiles) count = let_size(builder, "count", count, 1);
+  if (rows == kFewRows)
+    plan.split = Split(grid, product(tiles), most_parts(*grid.kernel.stage.attention));
+  plan.sums = plan.split.memory(grid, "sums", DType::F32, int64_t{rows} * plan.columns);
+  plan.largest = plan.split.memory(grid, "largest", DType::F32, rows);
+  plan.totals = plan.split.memory(grid, "totals", DType::F32, rows);
+
+  const Shape blocks = {product(tiles), plan.split.parts()};
+  grid.launch(
+      rows == kFewRows ? "attend_few" : "attend", product(blocks), kThreads,
+      [&](ThreadBlock& block) {
+        const Shape own = let_index(builder, block.number, blocks);
+        const Shape at = let_index(builder, own[0], tiles);
+        // Under a causal mask the last rows have the most to do, so they start first.
+        const Dim row_tile = let_size(builder, "row_tile", tiles.end()[-2] - 1 - at.end()[-2]);
+        write_block(
+            grid.kernel, block, plan,
+            {ops::leading(at, 2), row_tile * rows, at.back() * plan.columns, own[0], own[1]});
       });
-    };
-    return scaled(
-        weighed(split.sums, shape.back(), index.back()),
-        plan.factor_for(grid.kernel.elements, leading(index), base, weighed(split.totals, 1, 0)));
-  }));
-}
-
-void attend(Grid& grid, int rows) {
-  Plan plan(grid, rows);
-  const Product& outer = plan.outer;
-  Shape blocks = ops::joined(
-      outer.batch, {ceil_div(outer.rows, plan.rows), ceil_div(outer.columns, plan.columns)});
-  for (Dim& count : blocks) count = let_size(grid.builder, "count", count, 1);
-  if (rows == kFewRows && plan.softmax) plan.split = split_keys(grid, plan, product(blocks));
-  blocks.insert(blocks.end() - 2, plan.split.parts);
-  grid.launch(rows == kFewRows ? "attend_few" : "attend", product(blocks), kThreads,
-              [&](ThreadBlock& block) {
-                const Shape position = let_index(grid.builder, block.number, blocks);
-                write_block(grid.kernel, block, plan, position);
-              });
-  grid.builder.when(gt(plan.split.parts, 1), [&] { join_parts(grid, plan); });
 }
 
 }  // namespace
 
-Plan::Plan(const Grid& grid, int rows)
-    : anchor(grid.kernel.stage.anchor),
+Plan::Plan(const Grid& grid, const AttentionRows& all, int rows)
+    : all(all),
+      anchor(grid.kernel.stage.anchor),
       scores(grid.kernel.stage.attention->scores),
       softmax(grid.kernel.stage.attention->softmax),
       first_key(grid.kernel.stage.attention->first_key),
       end_key(grid.kernel.stage.attention->end_key),
-      outer(matmul_product(grid.kernel.elements, anchor, false)),
-      inner(matmul_product(grid.kernel.elements, scores, false)),
       of_scores(grid, scores),
       of_values(grid, anchor),
       rows(rows),
-      columns(columns_for(outer.columns, rows)),
-      is_resident(prove(le(inner.depth, kResidentDepth))),
-      depth(is_resident ? static_cast<int>(max(round_up(inner.depth, 16), 16).range().max)
+      columns(columns_for(all.columns(), rows)),
+      is_resident(prove(le(all.depth(), kResidentDepth))),
+      depth(is_resident ? static_cast<int>(max(round_up(all.depth(), 16), 16).range().max)
                         : kChunk) {
   // Tiles of 32 bits would leave room for only one block on most multiprocessors.
   const bool is_wide = size_of(of_scores.tile_type) + size_of(of_values.tile_type) > 4;
-  keys = is_wide && rows == kManyRows ? 32 : 64;
+  keys = is_wide && rows == kManyRows ? kManyKeys / 2 : kManyKeys;
 }
 
-Expr Plan::factor_for(const Elements& elements, const Shape& row, const Expr& base,
-                      const Expr& total) const {
-  Expr divisor = total;
-  if (const ir::Var& sink = softmax->sink) {
-    const Shape index =
-        ops::broadcast_index(ops::joined(row, {0}), anchor->tensor().shape, sink->tensor().shape);
-    divisor = divisor + exp(elements.at(sink, index) - base);
-  }
-  // The largest score alone adds 1 to the total, unless every key is masked. Then the sums are 0.
-  if (softmax->zeros_masked_rows) divisor = binary(BinaryOp::Max, divisor, number(1));
-  // A divisor that is 0 or NaN makes all the weights NaN. The result is 0 all the same where a
-  // guard clears them, or there are no keys.
-  const Expr counts = softmax->clears_nan ? binary(BinaryOp::Lt, number(0), divisor)
-                                          : kernel::condition(gt(outer.depth, 0));
-  return blend(counts, number(1) / divisor, number(0));
+OwnScores::OwnScores(ThreadBlock& block, const Plan& plan, const Position& position)
+    : team(block, kThreads / plan.rows),
+      row(block.builder.let("row", block.thread / (kThreads / plan.rows))),
+      index(plan.all.locate(
+          position.group,
+          let_size(block.builder, "own", min(position.first_row + row, plan.all.rows() - 1)))),
+      builder_(block.builder),
+      keys_(plan.keys),
+      members_(kThreads / plan.rows) {}
+
+void OwnScores::for_vector(const Dim& number, const Builder::IndexScope& body) const {
+  const Dim vector = number * members_ + team.member();
+  builder_.lanes(kLanes, [&](const Dim& lane) { body(vector * kLanes + lane); });
 }
 
-Expr base_for(const Expr& largest) {
-  return blend(binary(BinaryOp::Eq, largest, number(-HUGE_VAL)), number(0), largest);
+void OwnScores::for_each(const Builder::IndexScope& body) const {
+  builder_.loop("vector", keys_ / members_ / kLanes,
+                [&](const Dim& number) { for_vector(number, body); });
 }
 
-Expr scaled(const Expr& sum, const Expr& factor) {
-  return blend(binary(BinaryOp::Eq, factor, number(0)), number(0), sum * factor);
+void OwnScores::for_each_key(
+    const Dim& first, const Dim& length,
+    const std::function<void(const Dim&, const Dim&, const Dim&)>& body) const {
+  // Unrolled, the loads of a mask are all under way at once.
+  const auto whole = [&] {
+    for (int number = 0; number < keys_ / members_ / kLanes; ++number)
+      for_vector(number, [&](const Dim& j) { body(j, first + j, 1); });
+  };
+  const auto last = [&] {
+    for_each([&](const Dim& j) { body(j, min(first + j, length - 1), lt(first + j, length)); });
+  };
+  builder_.when(le(first + keys_, length), whole, last);
 }
 
 }  // namespace attention
 
 void write_attention(Grid& grid) {
   using namespace attention;
+  const int64_t processors = grid.gpu().processors;
+  const AttentionRows grouped(grid.kernel);
+  const Dim most_blocks =
+      product(tiles_of(grouped, kFewRows)) * most_parts(*grid.kernel.stage.attention);
+  const AttentionRows all = grouped.apart_unless(ge(most_blocks, processors));
+  const Dim has_many_rows =
+      both(gt(all.rows(), 2 * kFewRows), ge(2 * product(tiles_of(all, kManyRows)), processors));
   grid.builder.when(
-      le(grid.kernel.stage.anchor->tensor().shape.end()[-2], 2 * kFewRows),
-      [&] { attend(grid, kFewRows); }, [&] { attend(grid, kManyRows); });
+      has_many_rows, [&] { attend(grid, all, kManyRows); }, [&] { attend(grid, all, kFewRows); });
 }
 
 }  // namespace supple::schedule::cuda

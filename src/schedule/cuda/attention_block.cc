@@ -15,6 +15,8 @@
 #include <unordered_set>
 
 #include "schedule/cuda/attention.h"
+#include "schedule/cuda/key_tiles.h"
+#include "schedule/cuda/product.h"
 
 namespace supple::schedule::cuda::attention {
 namespace {
@@ -22,6 +24,7 @@ namespace {
 using kernel::BinaryOp;
 using kernel::Variable;
 using ops::broadcast_index;
+using ops::joined;
 using ops::leading;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -32,41 +35,41 @@ bool can_fail(const Expr& root) {
   return found;
 }
 
-/// `operand` stretched to `outer` positions, if the run gives it only one.
-Operand stretched(const Operand& operand, const Dim& outer) {
-  const auto element = [=](const Dim& i, const Dim& k) {
-    return operand.element(broadcast_index({i}, {outer}, {operand.outer})[0], k);
-  };
-  return {outer, operand.depth, element, operand.is_left};
+Expr exp(const Expr& x) { return unary(kernel::UnaryOp::Exp, x); }
+
+/// What weights are relative to. While all keys are masked, they must be 0 and not exp(-inf + inf).
+Expr base_for(const Expr& largest) {
+  return blend(binary(BinaryOp::Eq, largest, number(-kInfinity)), number(0), largest);
 }
 
 class Attention {
  public:
-  Attention(const Kernel& kernel, ThreadBlock& block, const Plan& plan, const Shape& position)
+  Attention(const Kernel& kernel, ThreadBlock& block, const Plan& plan, const Position& position)
       : kernel_(kernel),
         block_(block),
         builder_(block.builder),
         plan_(plan),
+        all_(plan.all),
+        at_(position),
         elements_(kernel.elements),
-        batch_(leading(position, 3)),
-        part_(position.end()[-3]),
-        first_row_(position.end()[-2] * plan.rows),
-        first_column_(position.back() * plan.columns),
-        inner_batch_(broadcast_index(batch_, plan.outer.batch, plan.inner.batch)),
-        queries_(stretched(plan.inner.left(inner_batch_), plan.outer.rows)),
-        keys_(plan.inner.right(inner_batch_)),
-        values_(plan.outer.right(batch_)),
+        own_(block, plan, position),
+        queries_{all_.rows(), all_.depth(),
+                 [this](const Dim& i, const Dim& k) {
+                   return all_.query(all_.index_of(at_.group, i), k);
+                 },
+                 true},
+        values_{all_.columns(), all_.keys(),
+                [this](const Dim& j, const Dim& key) { return all_.value(at_.group, key, j); },
+                false},
         query_tile_(tile_for(queries_, plan.of_scores, plan.rows, plan.depth)),
-        key_tile_(tile_for(keys_, plan.of_scores, plan.keys, plan.depth)),
+        key_tile_(tile_for(keys_of(all_.keys()), plan.of_scores, plan.keys, plan.depth)),
         value_tile_(tile_for(values_, plan.of_values, plan.columns, plan.keys)),
         weights_(block, plan.of_values.tile_type, plan.rows, plan.keys, true),
         scores_(block, DType::F32, plan.rows, plan.keys),
-        factors_(block.shared("factors", DType::F32, plan.rows)),
-        team_(kThreads / plan.rows),
-        row_(builder_.let("row", block.thread / team_)) {}
+        factors_(block.shared("factors", DType::F32, plan.rows)) {}
 
   void write() {
-    if (plan_.is_resident) fetch(block_, query_tile_, queries_, first_row_, 0);
+    if (plan_.is_resident) fetch(block_, query_tile_, queries_, at_.first_row, 0);
     const std::optional<ir::Softmax>& softmax = plan_.softmax;
     scored_.insert(plan_.scores);
     for (const ir::Var& var : kernel_.function.body.bindings) {
@@ -78,19 +81,7 @@ class Attention {
         reduce(var);
       }
     }
-    const Sums sums(block_, plan_.of_values, weights_, value_tile_);
-    softmax ? weigh_by_softmax(sums, *softmax) : weigh_by_formula(sums);
-
-    const Product& outer = plan_.outer;
-    const auto finish = [&](const Dim& i, const Dim& j, const Expr& sum) {
-      const auto place = place_of(outer, batch_, first_row_ + i, first_column_ + j);
-      const Dim offset = (place.first * plan_.split.parts + part_) * outer.columns + place.second;
-      builder_.when(
-          eq(plan_.split.parts, 1), [&] { write_epilogue(kernel_, plan_.anchor, place, sum); },
-          [&] { builder_.store(plan_.split.sums, offset, sum); });
-    };
-    sums.hand_over(outer.rows - first_row_, outer.columns - first_column_, lanes_for(outer.columns),
-                   finish);
+    softmax ? weigh_by_softmax(*softmax) : weigh_by_formula();
   }
 
  private:
@@ -99,34 +90,36 @@ class Attention {
     return {block_, type, outer, depth, lies_along_depth(operand, type)};
   }
 
-  /// Runs `body` for each tile of the rows of `var`, with the scores of its keys in shared memory.
-  /// The last walk takes only this block's part of the tiles that hold the range of keys, and has
-  /// the values of the tile on their way, in the group of copies before the latest.
-  void walk(const ir::Var& var, bool is_last,
+  /// The keys for a row of `length` scores. Where the run gives only one, it is repeated.
+  Operand keys_of(const Dim& length) const {
+    const auto element = [this, length](const Dim& j, const Dim& k) {
+      return all_.key(at_.group, broadcast_index({j}, {length}, {all_.keys()})[0], k);
+    };
+    return {length, all_.depth(), element, false};
+  }
+
+  /// Runs `body` for some `tiles` of the rows of `var`, with the scores of their keys in shared
+  /// memory. The values of the tile may be on their way too, in the group of copies before the
+  /// latest.
+  void walk(const ir::Var& var, const Walk& tiles, bool with_values,
             const std::function<void(const Dim& first_key)>& body) const {
-    const Dim length = is_last ? plan_.outer.depth : var->tensor().shape.back();
-    const Dim skipped = is_last ? plan_.first_key / plan_.keys : 0;
-    const Dim tiles = ceil_div(is_last ? plan_.end_key : length, plan_.keys) - skipped;
-    const Dim parts = is_last ? plan_.split.parts : 1;
-    const Dim each =
-        let_size(builder_, "each", let_size(builder_, "span", tiles + parts - 1) / parts);
-    const Dim start = is_last ? let_size(builder_, "start", part_ * each) : Dim(0);
-    const Dim count = let_size(builder_, "count", clamp(tiles - start, 0, each));
-    const Operand keys = stretched(keys_, length);
+    const Operand keys = keys_of(var->tensor().shape.back());
+    const auto first_key_at = [&](const Dim& step) {
+      return let_size(builder_, "tile", tiles.tile(step)) * plan_.keys;
+    };
     // A row that is not made from the scores may have another length than theirs.
     const bool has_scores = scored_.contains(var);
     const auto fetch_keys_ahead = [&](const Dim& step) {
-      builder_.when(has_scores && plan_.is_resident ? lt(step, count) : Dim(0), [&] {
-        fetch(block_, key_tile_, keys, (skipped + start + step) * plan_.keys, 0);
-      });
+      builder_.when(has_scores && plan_.is_resident ? lt(step, tiles.count) : Dim(0),
+                    [&] { fetch(block_, key_tile_, keys, first_key_at(step), 0); });
       block_.commit_copies();
     };
 
     fetch_keys_ahead(0);
-    builder_.loop("keys", count, [&](const Dim& step) {
-      const Dim first_key = let_size(builder_, "tile", skipped + start + step) * plan_.keys;
+    builder_.loop("keys", tiles.count, [&](const Dim& step) {
+      const Dim first_key = first_key_at(step);
       block_.await_copies();
-      if (is_last) fetch(block_, value_tile_, values_, first_column_, first_key);
+      if (with_values) fetch(block_, value_tile_, values_, at_.first_column, first_key);
       block_.commit_copies();
       if (has_scores) compute_scores(keys, first_key);
       fetch_keys_ahead(step + 1);
@@ -140,7 +133,7 @@ class Attention {
       sums.add_product(query_tile_, key_tile_);
     } else {
       builder_.loop("chunk", ceil_div(keys.depth, plan_.depth), [&](const Dim& chunk) {
-        fetch(block_, query_tile_, queries_, first_row_, chunk * plan_.depth);
+        fetch(block_, query_tile_, queries_, at_.first_row, chunk * plan_.depth);
         fetch(block_, key_tile_, keys, first_key, chunk * plan_.depth);
         block_.commit_copies();
         block_.await_copies();
@@ -152,59 +145,34 @@ class Attention {
     block_.barrier();
   }
 
-  int own_vectors() const { return plan_.keys / team_ / kLanes; }
+  Expr score(const Dim& j) const { return load(scores_.buffer, scores_.at(own_.row, j)); }
 
-  void for_own_vector(const Dim& number, const Builder::IndexScope& body) const {
-    const Dim vector = number * team_ + block_.thread % team_;
-    builder_.lanes(kLanes, [&](const Dim& lane) { body(vector * kLanes + lane); });
+  /// The element of `var` at `key` in this thread's row, given the `raw` score there.
+  Expr element(const ir::Var& var, const Dim& key, const Expr& raw) const {
+    return elements_.with(plan_.scores, [&](const Shape&) { return raw; })
+        .at(var, joined(all_.row_in(var, own_.index), {key}));
   }
-
-  /// Visits this thread's part of its row of a tile.
-  void for_own_keys(const Builder::IndexScope& body) const {
-    builder_.loop("vector", own_vectors(),
-                  [&](const Dim& number) { for_own_vector(number, body); });
-  }
-
-  /// The index of this thread's row. Threads beyond the last row repeat it.
-  Shape own_row() const {
-    return ops::joined(batch_, {min(first_row_ + row_, plan_.outer.rows - 1)});
-  }
-
-  Expr score(const Dim& j) const { return load(scores_.buffer, scores_.at(row_, j)); }
 
   /// Gives `body` the element of `var` for each of this thread's keys of the tile, or `beyond` past
-  /// the end of the row. Only the last tile can reach there. It clamps positions, with no branch.
+  /// the end of the row.
   void for_own_elements(const ir::Var& var, const Dim& first_key, const Expr& beyond,
                         const std::function<void(const Dim& j, const Expr& element)>& body) const {
-    const Shape& shape = var->tensor().shape;
-    const Product& outer = plan_.outer;
-    const Shape row =
-        broadcast_index(own_row(), ops::joined(outer.batch, {outer.rows}), leading(shape));
-    const auto element = [&](const Dim& j, const Dim& key) {
-      const Expr value = elements_.with(plan_.scores, [&](const Shape&) { return score(j); })
-                             .at(var, ops::joined(row, {key}));
-      // Scores outside the tensor are 0, which must not fail a check.
-      const Dim is_real = both(lt(first_row_ + row_, outer.rows), lt(first_key + j, shape.back()));
-      return can_fail(value) ? select(kernel::condition(is_real), value, beyond) : value;
-    };
-    const auto whole = [&](const Dim& j) { body(j, element(j, first_key + j)); };
-    const auto last = [&](const Dim& j) {
-      const Dim key = first_key + j;
-      const Expr value = element(j, min(key, shape.back() - 1));
-      body(j, blend(kernel::condition(lt(key, shape.back())), value, beyond));
-    };
-    // Unrolled, the loads of a mask are all under way at once.
-    const auto unrolled = [&] {
-      for (int number = 0; number < own_vectors(); ++number) for_own_vector(number, whole);
-    };
-    builder_.when(le(first_key + plan_.keys, shape.back()), unrolled, [&] { for_own_keys(last); });
+    own_.for_each_key(first_key, var->tensor().shape.back(),
+                      [&](const Dim& j, const Dim& key, const Dim& is_real) {
+                        const Expr value = element(var, key, score(j));
+                        // Scores outside the tensor are 0, which must not fail a check.
+                        const Dim is_inside = both(lt(own_.row, rows()), is_real);
+                        body(j, can_fail(value)
+                                    ? select(kernel::condition(is_inside), value, beyond)
+                                    : blend(kernel::condition(is_real), value, beyond));
+                      });
   }
 
-  /// The lanes of `partial` combined over all the threads of the row.
+  /// How many rows there are from the first of the tile on.
+  Dim rows() const { return all_.rows() - at_.first_row; }
+
   Expr across_row(BinaryOp by, const Variable& partial) const {
-    const Variable total = builder_.declare("total", across_lanes(by, partial));
-    builder_.add(gpu::stmt(gpu::AcrossThreads{by, total, team_}));
-    return read(total);
+    return own_.team.combine(by, across_lanes(by, partial));
   }
 
   void reduce(const ir::Var& var) {
@@ -213,7 +181,8 @@ class Attention {
     const Expr start = identity(by, compute_type(source->tensor().dtype));
     const DType type = compute_type(var->tensor().dtype);
     const Variable partial = builder_.declare("partial", identity(by, type), kLanes);
-    walk(source, false, [&](const Dim& first_key) {
+    const Walk tiles{ceil_div(source->tensor().shape.back(), plan_.keys), std::identity()};
+    walk(source, tiles, false, [&](const Dim& first_key) {
       for_own_elements(source, first_key, start, [&](const Dim&, const Expr& x) {
         builder_.assign(partial, binary(by, read(partial), cast(x, type)));
       });
@@ -223,9 +192,9 @@ class Attention {
   }
 
   /// The last walk. `prepare` writes the weights of a tile, while its values arrive.
-  void weigh(const std::function<void(const Dim& first_key)>& prepare,
+  void weigh(const Walk& tiles, const std::function<void(const Dim& first_key)>& prepare,
              const Builder::Scope& multiply) const {
-    walk(operand(plan_.anchor, 0), true, [&](const Dim& first_key) {
+    walk(operand(plan_.anchor, 0), tiles, true, [&](const Dim& first_key) {
       prepare(first_key);
       block_.await_copies(1);
       multiply();
@@ -233,91 +202,152 @@ class Attention {
   }
 
   void set_weight(const Dim& j, const Expr& weight) const {
-    ops::store_element(builder_, weights_.buffer, weights_.at(row_, j), weight);
+    ops::store_element(builder_, weights_.buffer, weights_.at(own_.row, j), weight);
   }
 
-  void set_factor(const Expr& factor) const {
-    builder_.when(eq(block_.thread % team_, 0), [&] { builder_.store(factors_, row_, factor); });
+  /// Stores what is the same for all the threads of the row.
+  void store_once(const kernel::Buffer& buffer, const Dim& first_row, const Expr& value) const {
+    builder_.when(eq(own_.team.member(), 0),
+                  [&] { builder_.store(buffer, first_row + own_.row, value); });
   }
 
-  void weigh_by_formula(const Sums& sums) const {
+  void finish(const Sums& sums) const {
+    const Shape rows_of_result = leading(plan_.anchor->tensor().shape);
+    sums.hand_over(rows(), all_.columns() - at_.first_column, lanes_for(all_.columns()),
+                   [&](const Dim& i, const Dim& j, const Expr& sum) {
+                     const Dim row =
+                         ops::flatten(all_.index_of(at_.group, at_.first_row + i), rows_of_result);
+                     write_epilogue(kernel_, plan_.anchor, {row, at_.first_column + j}, sum);
+                   });
+  }
+
+  void weigh_by_formula() const {
+    const Sums sums(block_, plan_.of_values, weights_, value_tile_);
     const auto prepare = [&](const Dim& first_key) {
       for_own_elements(operand(plan_.anchor, 0), first_key, number(0),
                        [&](const Dim& j, const Expr& weight) { set_weight(j, weight); });
     };
-    weigh(prepare, [&] { sums.add_product(weights_, value_tile_); });
+    KeyTiles(block_, plan_, at_, own_, nullptr).walk({}, [&](const Walk& tiles) {
+      weigh(tiles, prepare, [&] { sums.add_product(weights_, value_tile_); });
+    });
+    finish(sums);
   }
 
-  void weigh_by_softmax(const Sums& sums, const ir::Softmax& softmax) const {
+  void weigh_by_softmax(const ir::Softmax& softmax) const {
+    const KeyTiles keys(block_, plan_, at_, own_, [&](const Dim& key, const Expr& raw) {
+      return element(softmax.input, key, raw);
+    });
+    const Sums sums(block_, plan_.of_values, weights_, value_tile_);
     const Variable largest = builder_.declare("largest", number(-kInfinity));
     const Variable partial = builder_.declare("partial", number(0), kLanes);
     const auto prepare = [&](const Dim& first_key) {
       const Variable top = builder_.declare("top", read(largest), kLanes);
       for_own_elements(softmax.input, first_key, number(-kInfinity),
                        [&](const Dim& j, const Expr& x) {
-                         builder_.store(scores_.buffer, scores_.at(row_, j), x);
+                         builder_.store(scores_.buffer, scores_.at(own_.row, j), x);
                          builder_.assign(top, binary(BinaryOp::Max, read(top), score(j)));
                        });
       const Expr now = across_row(BinaryOp::Max, top);
       const Expr base = read(builder_.declare("base", base_for(now)));
       const Expr factor = read(builder_.declare("factor", exp(read(largest) - base)));
       builder_.assign(largest, now);
-      set_factor(factor);
+      store_once(factors_, 0, factor);
       builder_.lanes(kLanes, [&](const Dim&) { builder_.assign(partial, read(partial) * factor); });
-      for_own_keys([&](const Dim& j) {
+      own_.for_each([&](const Dim& j) {
         const Variable weight = builder_.declare("weight", score(j) - base, kLanes);
         builder_.add(gpu::stmt(gpu::QuickExp{weight}));
         builder_.assign(partial, read(partial) + read(weight));
         set_weight(j, read(weight));
       });
     };
-    weigh(prepare, [&] {
-      sums.update([&](const Dim& row, const Expr& sum) { return sum * load(factors_, row); });
-      sums.add_product(weights_, value_tile_);
+    keys.walk(read(largest), [&](const Walk& tiles) {
+      weigh(tiles, prepare, [&] {
+        sums.update([&](const Dim& row, const Expr& sum) { return sum * load(factors_, row); });
+        sums.add_product(weights_, value_tile_);
+      });
     });
 
-    const Expr total = across_row(BinaryOp::Add, partial);
-    const auto normalize = [&] {
-      block_.barrier();
-      set_factor(plan_.factor_for(elements_, own_row(), base_for(read(largest)), total));
-      block_.barrier();
-      sums.update(
-          [&](const Dim& row, const Expr& sum) { return scaled(sum, load(factors_, row)); });
+    const Variable total = builder_.declare("total", across_row(BinaryOp::Add, partial));
+    const auto leave = [&] {
+      const Dim slot = plan_.split.slot(at_.tile, at_.part);
+      sums.leave(plan_.sums, slot, rows());
+      store_once(plan_.largest, slot * plan_.rows, read(largest));
+      store_once(plan_.totals, slot * plan_.rows, read(total));
     };
-    const Split& split = plan_.split;
-    const auto leave_to_join = [&] {
-      const Dim row = first_row_ + row_;
-      const Dim offset = place_of(plan_.outer, batch_, row, 0).first * split.parts + part_;
-      const Dim is_first = both(eq(block_.thread % team_, 0), eq(first_column_, 0));
-      builder_.when(both(is_first, lt(row, plan_.outer.rows)), [&] {
-        builder_.store(split.largest, offset, read(largest));
-        builder_.store(split.totals, offset, total);
-      });
+    plan_.split.join(
+        block_, at_.tile, leave, [&] { gather_parts(sums, largest, total); },
+        [&] {
+          normalize(sums, softmax, base_for(read(largest)), read(total));
+          finish(sums);
+        });
+  }
+
+  /// Weighs what the parts of a split have left against each other.
+  void gather_parts(const Sums& sums, const Variable& largest, const Variable& total) const {
+    const Dim& parts = plan_.split.parts();
+    const Dim first = plan_.split.slot(at_.tile, 0);
+    const auto left = [&](const kernel::Buffer& memory, const Dim& part) {
+      return load(memory, (first + part) * plan_.rows + own_.row);
     };
-    builder_.when(eq(split.parts, 1), normalize, leave_to_join);
+    builder_.assign(largest,
+                    own_.team.reduce(BinaryOp::Max, DType::F32, parts, 1,
+                                     [&](const Dim& part) { return left(plan_.largest, part); }));
+    builder_.assign(total,
+                    own_.team.reduce(BinaryOp::Add, DType::F32, parts, 1, [&](const Dim& part) {
+                      builder_.store(scores_.buffer, scores_.at(own_.row, part),
+                                     exp(left(plan_.largest, part) - base_for(read(largest))));
+                      return left(plan_.totals, part) * score(part);
+                    }));
+    block_.barrier();
+    sums.gather(plan_.sums, first, parts, rows(), [&](const Dim& row, const Dim& part) {
+      return load(scores_.buffer, scores_.at(row, part));
+    });
+  }
+
+  /// Divides each row of `sums` by the `total` of its weights, which are relative to `base`.
+  void normalize(const Sums& sums, const ir::Softmax& softmax, const Expr& base,
+                 const Expr& total) const {
+    Expr divisor = total;
+    if (const ir::Var& sink = softmax.sink) {
+      const Shape index = broadcast_index(joined(own_.index, {0}), plan_.anchor->tensor().shape,
+                                          sink->tensor().shape);
+      divisor = divisor + exp(elements_.at(sink, index) - base);
+    }
+    // The largest score alone adds 1 to the total, unless every key is masked. Then the sums are 0.
+    if (softmax.zeros_masked_rows) divisor = binary(BinaryOp::Max, divisor, number(1));
+    // A divisor that is 0 or NaN makes all the weights NaN. The result is 0 all the same where a
+    // guard clears them, or there are no keys.
+    const Expr counts = softmax.clears_nan ? binary(BinaryOp::Lt, number(0), divisor)
+                                           : kernel::condition(gt(all_.keys(), 0));
+    block_.barrier();
+    store_once(factors_, 0, blend(counts, number(1) / divisor, number(0)));
+    block_.barrier();
+    sums.update([&](const Dim& row, const Expr& sum) {
+      const Expr factor = load(factors_, row);
+      // A factor of 0 also clears NaN.
+      return blend(binary(BinaryOp::Eq, factor, number(0)), number(0), sum * factor);
+    });
   }
 
   const Kernel& kernel_;
   ThreadBlock& block_;
   Builder& builder_;
   const Plan& plan_;
+  const AttentionRows& all_;
+  const Position& at_;
   Elements elements_;  ///< With the reductions that are done.
-  Shape batch_;
-  Dim part_, first_row_, first_column_;
-  Shape inner_batch_;
-  Operand queries_, keys_, values_;
+  OwnScores own_;
+  Operand queries_, values_;
   Tile query_tile_, key_tile_, value_tile_, weights_;
   Results scores_;
   kernel::Buffer factors_;
-  int team_;                            ///< The threads that share a row.
-  Dim row_;                             ///< This thread's, in the tile.
   std::unordered_set<ir::Var> scored_;  ///< What is made from the scores, key for key.
 };
 
 }  // namespace
 
 void write_block(const Kernel& kernel, ThreadBlock& block, const Plan& plan,
-                 const Shape& position) {
+                 const Position& position) {
   Attention(kernel, block, plan, position).write();
 }
 

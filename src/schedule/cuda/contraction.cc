@@ -3,7 +3,7 @@
 // A block computes one tile of the result. It walks along the depth with three slots of shared
 // memory for each operand: while it multiplies one, copies into the other two are under way. The
 // host picks the tiling from the sizes of the run. Where the tiles are too few to fill the GPU, the
-// depth is split among several blocks, and a second launch adds their sums and runs the epilogue.
+// depth is split among several blocks.
 
 #include <array>
 #include <functional>
@@ -11,6 +11,7 @@
 #include "ops/windows.h"
 #include "schedule/cuda/cuda.h"
 #include "schedule/cuda/product.h"
+#include "schedule/cuda/split.h"
 #include "schedule/cuda/sums.h"
 
 namespace supple::schedule::cuda {
@@ -19,25 +20,21 @@ namespace {
 struct Tiling {
   const char* name;
   int rows, columns, depth_bytes, threads;
+  /// So many fit on a multiprocessor, so that one multiplies while another waits at a barrier.
+  int resident = 1;
 };
 
-constexpr Tiling kLarge{"large", 128, 128, 64, 256};
+constexpr Tiling kLarge{"large", 128, 128, 64, 256, 2};
 constexpr Tiling kTall{"tall", 128, 64, 64, 128};
 constexpr Tiling kMedium{"medium", 64, 64, 64, 128};
 constexpr Tiling kNarrow{"narrow", 128, 32, 64, 128};
 constexpr Tiling kFewRows{"few_rows", 16, 64, 128, 128};
 
 constexpr int kSlots = 3;
-/// A split product wants this many blocks on each multiprocessor, each with this much depth.
-constexpr int64_t kBlocksPerProcessor = 2;
-constexpr int64_t kLeastDepth = 128;
-constexpr int64_t kMostParts = 32;
 
-/// Split-K: how the depth is shared among blocks, and where their sums go if there are several.
-struct Split {
-  Dim parts = 1;
-  kernel::Buffer partials;
-};
+/// The most blocks that should share `depth`. Each must have enough to repay their meeting, and one
+/// block reads the sums of all.
+Dim most_parts(const Dim& depth) { return min(depth / 256, clamp(depth / 1024, 8, 32)); }
 
 Dim tiles_of(const Product& p, const Tiling& tiling) {
   return product(p.batch) * ceil_div(p.rows, tiling.rows) * ceil_div(p.columns, tiling.columns);
@@ -48,10 +45,11 @@ bool is_too_small(const Product& p) {
   constexpr int64_t kFewColumns = 8;
   constexpr int64_t kFewSums = 64;
   constexpr int64_t kShallow = 8;
+  constexpr int64_t kModestDepth = 128;
   const bool has_narrow_groups =
       p.is_grouped && p.batch[0] != Dim(1) && prove(le(p.columns, kFewColumns));
   return has_narrow_groups || prove(le(p.depth, kShallow)) ||
-         (prove(le(p.rows * p.columns, kFewSums)) && prove(le(p.depth, kLeastDepth)));
+         (prove(le(p.rows * p.columns, kFewSums)) && prove(le(p.depth, kModestDepth)));
 }
 
 /// One operand of a block's product.
@@ -105,19 +103,24 @@ void multiply(ThreadBlock& block, const Sums& sums, const Side& a, const Side& b
 void write_tiles(Grid& grid, const ir::Var& anchor, const Product& p, const Tiling& tiling,
                  const Split& split) {
   Builder& builder = grid.builder;
+  const Dim& parts = split.parts();
+  const kernel::Buffer partials =
+      split.memory(grid, "partials", compute_type(anchor->tensor().dtype),
+                   int64_t{tiling.rows} * tiling.columns);
   const Arithmetic arithmetic(grid, anchor);
   const DType type = arithmetic.tile_type;
   const int depth = tiling.depth_bytes / static_cast<int>(size_of(type));
-  const Dim steps = let_size(builder, "steps", ceil_div(ceil_div(p.depth, depth), split.parts));
+  const Dim steps = let_size(builder, "steps", ceil_div(ceil_div(p.depth, depth), parts));
   // Blocks that run together cover the shorter side, so the larger operand is read from memory
   // once.
   const Dim down = let_size(builder, "down", ceil_div(p.rows, tiling.rows), 1);
   const Dim across = let_size(builder, "across", ceil_div(p.columns, tiling.columns), 1);
   const Dim longer = let_size(builder, "longer", max(down, across), 1);
   const Dim shorter = let_size(builder, "shorter", min(down, across), 1);
-  const Shape blocks = ops::joined(p.batch, {split.parts, longer, shorter});
+  const Shape blocks = ops::joined(p.batch, {parts, longer, shorter});
 
   grid.launch(tiling.name, product(blocks), tiling.threads, [&](ThreadBlock& block) {
+    block.leave_room_for(tiling.resident);
     const Shape at = let_index(builder, block.number, blocks);
     const Shape batch = ops::leading(at, 3);
     const Dim& part = at.end()[-3];
@@ -133,42 +136,26 @@ void write_tiles(Grid& grid, const ir::Var& anchor, const Product& p, const Tili
     const Dim left = ceil_div(p.depth, depth) - part * steps;
     multiply(block, sums, a, b, part * steps, let_size(builder, "own", clamp(left, 0, steps)));
 
-    const Shape& shape = anchor->tensor().shape;
+    const Dim tile = ops::flatten(ops::joined(batch, {at.end()[-2], at.back()}),
+                                  ops::joined(p.batch, {longer, shorter}));
     const auto finish = [&](const Dim& i, const Dim& j, const Expr& sum) {
-      const auto place = place_of(p, batch, row + i, column + j);
-      const Dim offset = part * product(shape) + place.first * shape.back() + place.second;
-      builder.when(
-          eq(split.parts, 1), [&] { write_epilogue(grid.kernel, anchor, place, sum); },
-          [&] { builder.store(split.partials, offset, sum); });
+      write_epilogue(grid.kernel, anchor, place_of(p, batch, row + i, column + j), sum);
     };
-    sums.hand_over(p.rows - row, p.columns - column, lanes_for(p.columns), finish);
+    split.join(
+        block, tile, [&] { sums.leave(partials, split.slot(tile, part), p.rows - row); },
+        [&] { sums.gather(partials, split.slot(tile, 0), parts, p.rows - row); },
+        [&] { sums.hand_over(p.rows - row, p.columns - column, lanes_for(p.columns), finish); });
   });
 }
 
 void write_split(Grid& grid, const ir::Var& anchor, const Product& p, const Tiling& usual) {
-  Builder& builder = grid.builder;
-  const Shape& shape = anchor->tensor().shape;
+  const auto write = [&](const Tiling& tiling) {
+    write_tiles(grid, anchor, p, tiling, Split(grid, tiles_of(p, tiling), most_parts(p.depth)));
+  };
   // An image so small is too rare to be worth the time that the driver takes to compile for it.
-  const Dim has_few_rows = p.is_grouped ? Dim(0) : le(p.rows, kFewRows.rows);
-  const Dim tiles = let_size(builder, "tiles",
-                             select(has_few_rows, tiles_of(p, kFewRows), tiles_of(p, usual)), 1);
-  const Dim wanted =
-      min(grid.gpu().processors * kBlocksPerProcessor / tiles, p.depth / kLeastDepth);
-  Split split{builder.let("parts", clamp(wanted, 1, kMostParts))};
-  if (split.parts != Dim(1)) {
-    split.partials = grid.temporary("partials", compute_type(anchor->tensor().dtype),
-                                    select(eq(split.parts, 1), 0, split.parts * product(shape)));
-  }
-  builder.when(
-      has_few_rows, [&] { write_tiles(grid, anchor, p, kFewRows, split); },
-      [&] { write_tiles(grid, anchor, p, usual, split); });
-  builder.when(gt(split.parts, 1), [&] {
-    write_formula(grid, grid.kernel.elements.with(anchor, [&](const Shape& index) {
-      return kernel::reduce(kernel::BinaryOp::Add, split.parts, [&](const Dim& part) {
-        return load(split.partials, part * product(shape) + ops::flatten(index, shape));
-      });
-    }));
-  });
+  grid.builder.when(
+      p.is_grouped ? Dim(0) : le(p.rows, kFewRows.rows), [&] { write(kFewRows); },
+      [&] { write(usual); });
 }
 
 void write_tiled(Grid& grid, const ir::Var& anchor, const Product& p) {
@@ -193,7 +180,7 @@ void write_tiled(Grid& grid, const ir::Var& anchor, const Product& p) {
 void write_contraction(Grid& grid, const ir::Var& anchor) {
   const Elements& elements = grid.kernel.elements;
   const Product p = ops::is_convolution(anchor) ? conv_product(elements, anchor)
-                                                : matmul_product(elements, anchor, true);
+                                                : matmul_product(elements, anchor);
   if (is_too_small(p)) return write_formula(grid, elements);
   // Tensor cores multiply the empty rows of a tile at next to no cost.
   const int64_t most_rows = Arithmetic(grid, anchor).uses_tensor_cores ? 2 : 4;

@@ -42,6 +42,8 @@ class ThreadBlock {
   void commit_copies() const { builder.add(gpu::stmt(gpu::CommitCopies{})); }
   /// Shows all threads what all have copied, except in their `pending` latest groups.
   void await_copies(int pending = 0) const;
+  /// Keeps its registers so few that `blocks` like it fit on a multiprocessor.
+  void leave_room_for(int blocks) const { launch_.least_resident = blocks; }
 
   Builder& builder;
   const Dim number;

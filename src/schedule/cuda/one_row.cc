@@ -34,7 +34,8 @@ int strip_width(const Grid& grid, const Product& p) {
 Dim suits_one_row(const Grid& grid, const Product& p, int64_t most_rows) {
   Shape batch;
   for (const Dim& extent : p.batch) batch.push_back(Dim::index("batch", extent));
-  if (lies_along_depth(p.right(batch), p.type)) return 0;
+  const Operand right = p.right(batch);
+  if (right.run == 1 && lies_along_depth(right, p.type)) return 0;
   const Dim blocks = product(p.batch) * ceil_div(p.columns, strip_width(grid, p));
   return both(le(p.rows, most_rows),
               either(le(p.depth, kModestDepth), ge(2 * blocks, grid.gpu().processors)));
@@ -53,7 +54,7 @@ void write_one_row(Grid& grid, const ir::Var& anchor, const Product& p) {
     const Operand left = p.left(batch);
     const Operand right = p.right(batch);
 
-    const int vector = std::min(vector_of(p.type), kMostLanes);
+    const int vector = std::min(vector_of(right.run > 1 ? DType::I32 : p.type), kMostLanes);
     const int lanes = exact_quotient(right.outer, vector) ? vector : 1;
     const int across = width / lanes;
     const int slices = block.threads / across;
@@ -62,11 +63,18 @@ void write_one_row(Grid& grid, const ir::Var& anchor, const Product& p) {
     const DType type = compute_type(p.type);
     const kernel::Variable sum = builder.declare("sum", kernel::constant(type, 0), lanes);
     builder.when(lt(start + own, right.outer), [&] {
-      for_each_strided(builder, slice, slices, p.depth, [&](const Dim& k) {
+      const auto add_term = [&](const Dim& k) {
         builder.lanes(lanes, [&](const Dim& lane) {
           const Expr weight = right.element(start + own + lane, k);
           builder.assign(sum, mul_add(left.element(row, k), weight, read(sum)));
         });
+      };
+      const bool is_whole = exact_quotient(p.depth, right.run).has_value();
+      for_each_strided(builder, slice, slices, ceil_div(p.depth, right.run), [&](const Dim& word) {
+        for (int next = 0; next < right.run; ++next) {
+          const Dim k = word * right.run + next;
+          builder.when(is_whole ? Dim(1) : lt(k, p.depth), [&] { add_term(k); });
+        }
       });
     });
 

@@ -1,5 +1,6 @@
 #include "schedule/cuda/product.h"
 
+#include "ops/packed_weight.h"
 #include "ops/windows.h"
 
 namespace supple::schedule::cuda {
@@ -7,19 +8,21 @@ namespace supple::schedule::cuda {
 using ops::joined;
 using ops::leading;
 
-Product matmul_product(const Elements& elements, const ir::Var& var, bool may_flatten) {
+Product matmul_product(const Elements& elements, const ir::Var& var) {
   const ir::Var& a = operand(var, 0);
   const ir::Var& b = operand(var, 1);
   const Shape& shape = var->tensor().shape;
   const Shape right_batch = leading(b->tensor().shape, 2);  // If packed, that is its one panel.
-  const bool is_flat = may_flatten && product(right_batch) == Dim(1);
+  const bool is_flat = product(right_batch) == Dim(1);
   const Shape left_rows = leading(a->tensor().shape);
+  const auto packing = ops::packing_of(var);
+  const int run = packing ? packing->format().positions : 1;
 
   Product p{.type = a->tensor().dtype,
             .batch = is_flat ? Shape{} : leading(shape, 2),
             .rows = is_flat ? product(left_rows) : left_rows.back(),
             .columns = shape.back(),
-            .depth = b->tensor().shape.end()[-2]};
+            .depth = run > 1 ? a->tensor().shape.back() : b->tensor().shape.end()[-2]};
   p.left = [=, &elements](const Shape& batch) {
     const auto element = [=, &elements](const Dim& i, const Dim& k) {
       const Shape row = is_flat
@@ -33,9 +36,10 @@ Product matmul_product(const Elements& elements, const ir::Var& var, bool may_fl
     const Shape at =
         is_flat ? Shape(right_batch.size(), 0) : ops::broadcast_index(batch, p.batch, right_batch);
     const auto element = [=, &elements](const Dim& j, const Dim& k) {
+      if (packing) return ops::packed_weight(elements.use(var), *packing, {}, k, 0, j);
       return elements.at(b, joined(at, {k, j}));
     };
-    return Operand{b->tensor().shape.back(), p.depth, element, false};
+    return Operand{b->tensor().shape.back(), p.depth, element, false, run};
   };
   return p;
 }

@@ -17,8 +17,8 @@ struct Product {
   bool is_grouped = false;
 };
 
-/// With `may_flatten`, a batch that has one right operand becomes the rows of one product.
-Product matmul_product(const Elements& elements, const ir::Var& var, bool may_flatten);
+/// A batch that has one right operand becomes the rows of one product.
+Product matmul_product(const Elements& elements, const ir::Var& var);
 
 /// An implicit GEMM: a row of the left operand is the input under one output pixel's window.
 Product conv_product(const Elements& elements, const ir::Var& var);

@@ -12,6 +12,7 @@
 #include <bit>
 
 #include "schedule/cuda/cuda.h"
+#include "schedule/cuda/team.h"
 
 namespace supple::schedule::cuda {
 namespace {
@@ -51,51 +52,6 @@ struct Reduction {
   DType type;
   std::vector<int64_t> axes;
   Shape extents;
-};
-
-/// The threads of a block that share a row. Their number is a power of two.
-class Team {
- public:
-  Team(ThreadBlock& block, Dim size)
-      : block_(block),
-        builder_(block.builder),
-        size_(std::move(size)),
-        member_(let_size(builder_, "member", block.thread % size_)) {}
-
-  /// Covers 0 <= i < count, `lanes` at a time.
-  void sweep(const Dim& count, int lanes, const Builder::IndexScope& body) const {
-    for_each_strided(builder_, member_, size_, count / lanes, [&](const Dim& vector) {
-      builder_.lanes(lanes, [&](const Dim& lane) { body(vector * lanes + lane); });
-    });
-  }
-
-  /// Gives every member the combination of `term(i)` for 0 <= i < count.
-  Expr reduce(BinaryOp by, DType type, const Dim& count, int lanes,
-              const std::function<Expr(const Dim&)>& term) const {
-    const kernel::Variable partial = builder_.declare("partial", identity(by, type), lanes);
-    sweep(count, lanes,
-          [&](const Dim& i) { builder_.assign(partial, binary(by, read(partial), term(i))); });
-    const kernel::Variable total = builder_.declare("total", across_lanes(by, partial));
-    const auto in_warp = static_cast<int>(size_.constant().value_or(gpu::kWarp));
-    builder_.add(gpu::stmt(gpu::AcrossThreads{by, total, std::min(in_warp, gpu::kWarp)}));
-    builder_.when(gt(size_, gpu::kWarp), [&] {
-      const kernel::Buffer of_warps = block_.shared("of_warps", type, block_.threads / gpu::kWarp);
-      builder_.when(eq(block_.thread % gpu::kWarp, 0),
-                    [&] { builder_.store(of_warps, block_.thread / gpu::kWarp, read(total)); });
-      block_.barrier();
-      const Dim first = let_size(builder_, "first", block_.thread - member_) / gpu::kWarp;
-      builder_.assign(total, kernel::reduce(by, size_ / gpu::kWarp, [&](const Dim& warp) {
-                        return load(of_warps, first + warp);
-                      }));
-    });
-    return read(total);
-  }
-
- private:
-  ThreadBlock& block_;
-  Builder& builder_;
-  Dim size_;
-  Dim member_;
 };
 
 /// Runs `body` for each index of `rows`, with a team that suits `length`. The teams that fill the

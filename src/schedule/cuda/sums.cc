@@ -154,6 +154,34 @@ void Sums::store(const Results& results) const {
   }
 }
 
+/// Each thread has whole vectors, and neighbouring threads have neighbouring ones.
+Dim Sums::left_at(const Dim& slot, size_t number) const {
+  const auto vector = static_cast<int64_t>(number / kLanes);
+  const auto lane = static_cast<int64_t>(number % kLanes);
+  return slot * height_ * width_ + (vector * block_.threads + block_.thread) * kLanes + lane;
+}
+
+void Sums::leave(const kernel::Buffer& memory, const Dim& slot, const Dim& rows) const {
+  builder_.when(lt(rows_[0], rows), [&] {
+    for (size_t i = 0; i < sums_.size(); ++i)
+      builder_.store(memory, left_at(slot, i), read(sums_[i]));
+  });
+}
+
+void Sums::gather(const kernel::Buffer& memory, const Dim& first, const Dim& count, const Dim& rows,
+                  const std::function<Expr(const Dim&, const Dim&)>& weight) const {
+  update([](const Dim&, const Expr& sum) { return kernel::constant(sum.type(), 0); });
+  builder_.loop("part", select(lt(rows_[0], rows), count, 0), [&](const Dim& part) {
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      const Expr left = load(memory, left_at(first + part, i));
+      const Expr sum = read(sums_[i]);
+      builder_.assign(sums_[i], weight
+                                    ? mul_add(left, weight(rows_[i / columns_.size()], part), sum)
+                                    : sum + left);
+    }
+  });
+}
+
 // Passing through shared memory makes the stores coalesce, and the epilogue's code exist only once.
 void Sums::hand_over(const Dim& rows, const Dim& columns, int lanes,
                      const std::function<void(const Dim&, const Dim&, const Expr&)>& finish) const {

@@ -38,6 +38,14 @@ class Sums {
   void update(const std::function<Expr(const Dim& row, const Expr& sum)>& change) const;
   void store(const Results& results) const;
 
+  /// Leaves the sums of the first `rows` in number `slot` of the tiles in `memory`, in an order of
+  /// their own.
+  void leave(const kernel::Buffer& memory, const Dim& slot, const Dim& rows) const;
+  /// Replaces them by the total of what was left in `count` slots from `first` on. Each is
+  /// multiplied by the `weight` of its row and number, if that is given.
+  void gather(const kernel::Buffer& memory, const Dim& first, const Dim& count, const Dim& rows,
+              const std::function<Expr(const Dim& row, const Dim& number)>& weight = nullptr) const;
+
   /// Gives `finish` each sum that lies within the first `rows` and `columns` of the tile, with
   /// neighbouring columns in neighbouring threads and `lanes` at a time. It reuses shared memory.
   void hand_over(
@@ -49,6 +57,7 @@ class Sums {
   void add_by_warps(const Tile& a, const Tile& b) const;
   std::vector<kernel::Variable> fragment(const Tile& tile, const Dim& first, const Dim& k,
                                          bool is_left) const;
+  Dim left_at(const Dim& slot, size_t number) const;
   const kernel::Variable& sum(size_t i, size_t j) const { return sums_[i * columns_.size() + j]; }
 
   ThreadBlock& block_;

@@ -149,6 +149,7 @@ Dim Tile::at(const Dim& i, const Dim& k) const {
 }
 
 bool lies_along_depth(const Operand& operand, DType type) {
+  if (operand.run > 1) return true;
   const Dim lane = Dim::symbol("lane", {0, vector_of(type) - 1});
   const Dim along = Dim::symbol("vector") * vector_of(type) + lane;
   const Dim other = Dim::symbol("line");

@@ -12,6 +12,7 @@ struct Operand {
   Dim outer, depth;
   std::function<Expr(const Dim& i, const Dim& k)> element;  ///< In its `compute_type`.
   bool is_left;
+  int run = 1;  ///< So many positions of the depth share a word of memory.
 };
 
 /// Part of an operand in shared memory. Its lines are padded so that they start in different banks.

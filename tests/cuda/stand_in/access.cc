@@ -155,6 +155,7 @@ Update update_of(Statement& s, Type type) {
   if (s.take("cas")) return [](U old, U b, U c) { return old == b ? c : old; };
   if (s.take("exch")) return [](U, U b, U) { return b; };
   if (s.take("add")) return [](U old, U b, U) { return old + b; };
+  if (s.take("inc")) return [](U old, U b, U) { return old >= b ? 0 : old + 1; };
   if (s.take("and")) return [](U old, U b, U) { return old & b; };
   if (s.take("or")) return [](U old, U b, U) { return old | b; };
   if (s.take("xor")) return [](U old, U b, U) { return old ^ b; };

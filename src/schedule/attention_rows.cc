@@ -1,8 +1,8 @@
-#include "schedule/cpu/attention_rows.h"
+#include "schedule/attention_rows.h"
 
 #include "kernel/free_symbols.h"
 
-namespace supple::schedule::cpu {
+namespace supple::schedule {
 namespace {
 
 using ops::broadcast_index;
@@ -39,6 +39,18 @@ AttentionRows::AttentionRows(const Kernel& kernel)
   }
 }
 
+AttentionRows AttentionRows::apart_unless(const Dim& is_grouped) const {
+  AttentionRows made = *this;
+  for (size_t axis = 0; axis < batch_.size(); ++axis) {
+    if (rows_[axis + 1] == Dim(1)) continue;
+    made.rows_[axis + 1] =
+        let_size(kernel_.builder, "members", select(is_grouped, rows_[axis + 1], 1), 1);
+    made.groups_[axis] =
+        let_size(kernel_.builder, "groups", select(is_grouped, groups_[axis], batch_[axis]), 1);
+  }
+  return made;
+}
+
 /// Whether `operand` has one matrix along an axis of the batch, as perhaps only the run knows.
 Dim AttentionRows::broadcasts(const ir::Var& operand, size_t axis) const {
   const Shape own = leading(operand->tensor().shape, 2);
@@ -64,13 +76,22 @@ Shape AttentionRows::first_of(const Shape& group) const {
   return batch;
 }
 
+/// `own` is an index of `rows_`.
+Shape AttentionRows::index_at(const Shape& group, const Shape& own) const {
+  Shape index = first_of(group);
+  for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] + own[axis + 1];
+  return joined(index, {own[0]});
+}
+
+Shape AttentionRows::index_of(const Shape& group, const Dim& row) const {
+  return index_at(group, ops::unflatten(row, rows_));
+}
+
 Shape AttentionRows::locate(const Shape& group, const Dim& row) const {
   Shape own = ops::unflatten(row, rows_);
   for (size_t i = 0; i < own.size(); ++i)
     own[i] = rows_[i] == Dim(1) ? Dim(0) : let_size(kernel_.builder, "at", own[i]);
-  Shape index = first_of(group);
-  for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] + own[axis + 1];
-  return joined(index, {own[0]});
+  return index_at(group, own);
 }
 
 Shape AttentionRows::row_in(const ir::Var& var, const Shape& row) const {
@@ -93,6 +114,11 @@ Expr AttentionRows::value_at(const Shape& batch, const Dim& key, const Dim& colu
       all, joined(broadcast_index(batch, batch_, leading(all->tensor().shape, 2)), {key, column}));
 }
 
+Expr AttentionRows::query(const Shape& row, const Dim& feature) const {
+  const ir::Var& all = operand(scores_, 0);
+  return kernel_.elements.at(all, joined(row_in(all, row), {feature}));
+}
+
 Expr AttentionRows::key(const Shape& group, const Dim& key, const Dim& feature) const {
   return key_at(first_of(group), key, feature);
 }
@@ -101,4 +127,4 @@ Expr AttentionRows::value(const Shape& group, const Dim& key, const Dim& column)
   return value_at(first_of(group), key, column);
 }
 
-}  // namespace supple::schedule::cpu
+}  // namespace supple::schedule
