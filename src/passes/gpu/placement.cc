@@ -3,7 +3,8 @@
 // All do that have a schedule there, except those that would only make the host wait: calls on
 // small tensors, which depend on no result of the device, and whose result the host needs, for a
 // size, for a branch or for a kernel without a schedule. A counter or a flag is treated as if the
-// host needed it, since copying it costs no more than a launch.
+// host needed it, since copying it costs no more than a launch. So is a small tensor that is made
+// from what the host has computed, such as the positions of the tokens that are no padding.
 //
 // Both questions are reachability in one graph, which has a cell for each value and an edge for
 // each way in which its elements can reach another: through kernels, branches, calls and
@@ -27,14 +28,26 @@ namespace {
 
 constexpr int64_t kFewElements = 256;
 
-/// A few elements, or a few integers for each item of a list.
+/// How many of the dims of `type` only the run knows.
+int64_t open_dims(const ir::Type& type) {
+  if (!is_known_tensor(type)) return 0;
+  return std::ranges::count_if(type.as<ir::TensorType>()->shape,
+                               [](const Dim& d) { return !d.constant(); });
+}
+
+/// A few elements, perhaps for each token of a batch.
 bool is_small(const ir::Type& type) {
   if (!is_known_tensor(type)) return true;
-  const ir::TensorType& tensor = *type.as<ir::TensorType>();
   Dim fixed = 1;
-  for (const Dim& dim : tensor.shape) fixed = fixed * dim.constant().value_or(1);
-  const auto open = std::ranges::count_if(tensor.shape, [](const Dim& d) { return !d.constant(); });
-  return fixed.range().max <= kFewElements && open <= (is_float(tensor.dtype) ? 0 : 1);
+  for (const Dim& dim : type.as<ir::TensorType>()->shape)
+    fixed = fixed * dim.constant().value_or(1);
+  return fixed.range().max <= kFewElements && open_dims(type) <= 2;
+}
+
+/// Whether an input is the model's data, however small, and not its ids, masks or lengths.
+bool is_data(const ir::Type& type) {
+  const auto* tensor = type.as<ir::TensorType>();
+  return !tensor || (is_float(tensor->dtype) && open_dims(type) > 0);
 }
 
 bool is_counter(const ir::Type& type) {
@@ -47,11 +60,14 @@ struct Cell {
 
   std::vector<Cell*> fields, sources, users;
   Maker maker = Maker::None;  ///< Where the kernel that computes it can run.
-  bool follows_device = false, host_reads = false, device_reads = false;
+  bool expands = false;       ///< Whether that kernel may give far more than it reads.
+  bool follows_device = false, follows_host = false, host_reads = false, device_reads = false;
 
   bool runs_on_device() const {
-    return maker != Maker::None && maker != Maker::Host && (follows_device || !host_reads);
+    const bool suits_host = host_reads || (follows_host && !expands);
+    return maker != Maker::None && maker != Maker::Host && (follows_device || !suits_host);
   }
+  bool runs_on_host() const { return maker != Maker::None && !runs_on_device(); }
 };
 
 /// Sets `mark` on `seeds` and on what they reach by `edges`, going on from those that `passes`.
@@ -80,15 +96,22 @@ class Graph {
 
   Placement solve() {
     using Maker = Cell::Maker;
+    const auto stays_on_device = [](const Cell& cell) { return cell.maker != Maker::Host; };
     std::vector<Cell*> large, read_on_device;
+    for (const Var& input : module_.functions.at("main").parameters) {
+      if (is_data(input->type)) large.push_back(cell(input));
+    }
     for (Cell& cell : cells_) {
       if (cell.maker == Maker::Device) large.push_back(&cell);
       if (cell.maker == Maker::Host) std::ranges::copy(cell.sources, back_inserter(read_on_host_));
     }
-    spread(large, &Cell::follows_device, &Cell::users,
-           [](const Cell& cell) { return cell.maker != Maker::Host; });
+    spread(large, &Cell::follows_device, &Cell::users, stays_on_device);
     spread(read_on_host_, &Cell::host_reads, &Cell::sources,
            [](const Cell& cell) { return cell.maker == Maker::None || !cell.follows_device; });
+    spread(cells_that(&Cell::runs_on_host), &Cell::follows_host, &Cell::users,
+           [](const Cell& cell) { return !cell.runs_on_device(); });
+    // What also reads a small result of the device would have to wait for it.
+    spread(cells_that(&Cell::runs_on_device), &Cell::follows_device, &Cell::users, stays_on_device);
     for (const Cell& cell : cells_) {
       if (cell.runs_on_device()) std::ranges::copy(cell.sources, back_inserter(read_on_device));
     }
@@ -104,6 +127,14 @@ class Graph {
   }
 
  private:
+  std::vector<Cell*> cells_that(bool (Cell::*test)() const) {
+    std::vector<Cell*> found;
+    for (Cell& cell : cells_) {
+      if ((cell.*test)()) found.push_back(&cell);
+    }
+    return found;
+  }
+
   Cell* make(const ir::Type& type) {
     Cell& cell = cells_.emplace_back();
     if (const auto* tuple = type.as<ir::TupleType>()) {
@@ -172,10 +203,13 @@ class Graph {
     const ir::Function& callee = module_.functions.at(call.function);
     if (!callee.is_kernel) return enter(callee, call.arguments, cell(var));
     bool is_light = is_small(var->type);
+    int64_t most_open = 0;
     for (const Var& argument : call.arguments) {
       flow(cell(argument), cell(var));
       is_light = is_light && is_small(argument->type);
+      most_open = std::max(most_open, open_dims(argument->type));
     }
+    cell(var)->expands = open_dims(var->type) > std::max<int64_t>(most_open, 1);
     if (is_counter(var->type)) read_on_host_.push_back(cell(var));
     cell(var)->maker = !scheduled_.contains(call.function) ? Cell::Maker::Host
                        : is_light                          ? Cell::Maker::Either

@@ -22,6 +22,39 @@ Tensor with_rank(const Tensor& x, size_t rank) {
   return reshape(x, joined(Shape(rank - x.rank(), 1), x.shape()));
 }
 
+/// Whether `x` asks if positions are at least 0, as exports do to give a mask a row for each query.
+bool is_always_true(const Tensor& x) {
+  if (!as_op(x.var(), kLessEqual) || scalar_value(operand(x.var(), 0)) != 0) return false;
+  Var positions = operand(x.var(), 1);
+  while (as_op(positions, kReshape)) positions = operand(positions, 0);
+  return as_op(positions, kIota) != nullptr;
+}
+
+/// What broadcasts to `x`, with length 1 along the axes where its formula shows that it only
+/// repeats. The work on it is then in proportion to the tokens, and so suits a GPU's host.
+Tensor without_repeats(const Tensor& x, int steps = 8) {
+  const auto* apply = x.var()->as<ir::Apply>();
+  if (!apply || steps == 0) return x;
+  const auto inner = [&](const Var& var) { return without_repeats({x.builder(), var}, steps - 1); };
+  if (is_always_true(x)) return like(x, 1);
+  if (as_op(x.var(), kBroadcast)) return inner(apply->operands[0]);
+  if (auto part = kSlice.match(x.var())) {
+    const Tensor whole = with_rank(inner(apply->operands[0]), x.rank());
+    Shape from = apply->operands[0]->tensor().shape;
+    Shape to = x.shape();
+    for (int64_t axis = 0; axis < x.rank(); ++axis) {
+      if (whole.dim(axis) != Dim(1)) continue;
+      from[axis] = to[axis] = 1;
+      part->starts[axis] = 0;
+    }
+    return slice(broadcast_to(whole, from), part->starts, part->steps, to);
+  }
+  if (op_of(x.var()).fusion != Fusion::Elementwise || apply->operands.empty()) return x;
+  std::vector<Tensor> inputs;
+  std::ranges::transform(apply->operands, std::back_inserter(inputs), inner);
+  return rebuilt(x.builder(), x.var(), inputs, {});
+}
+
 class Needs {
  public:
   Needs(ir::Builder& builder, const TokenPlan& plan)
@@ -72,7 +105,8 @@ class Needs {
       if (var == attention.scores) continue;
       std::vector<Tensor> inputs;
       for (const Var& input : operands(var->expr))
-        inputs.push_back(made.contains(input) ? made.at(input) : Tensor(builder_, input));
+        inputs.push_back(made.contains(input) ? made.at(input)
+                                              : without_repeats({builder_, input}));
       made.emplace(var, rebuilt(builder_, var, inputs, {}));
     }
     return cast(made.at(attention.masked), DType::F32);
@@ -124,7 +158,7 @@ class Needs {
     std::vector<Tensor> inputs{reshape(broadcast_to(numbers, split.shape()), shape)};
     for (size_t i = 1; i < operands(var->expr).size(); ++i)
       inputs.emplace_back(builder_, operand(var, i));
-    const Tensor picked = rebuilt(builder_, var, inputs, var->tensor().shape);
+    const Tensor picked = without_repeats(rebuilt(builder_, var, inputs, var->tensor().shape));
     const Tensor list = reshape(picked, {picked.size()});
     const Tensor marks = full(builder_, DType::Bool, list.shape(), int64_t{1});
     return reshape(scatter(reshape(nothing(), {product(grid_)}), {list}, marks), grid_);
