@@ -42,12 +42,18 @@ class Compiled:
         self.vm = supple.VM(exe, checked=True)
         self.made = made
 
-    def launches(self):
-        """How often the stand-in has launched the entries of each role, such as "few_rows"."""
+    def by_role(self, event):
         counts = Counter()
         for name, role in re.findall(r"\.entry (\w*\d_([a-z_]+)\d+)\(", self.ptx):
-            counts[role] += stand_in.library.stand_in_count(f"of {name}".encode())
+            counts[role] += stand_in.ask("count", f"{event} {name}".encode())
         return counts
+
+    def launches(self):
+        """How often the stand-in has launched the entries of each role, such as "few_rows"."""
+        return self.by_role("of")
+
+    def blocks(self):
+        return self.by_role("blocks of")
 
     def check(self, tolerance=0.0, runs="", **inputs):
         """Compares a run with ONNX Runtime's. It must launch the roles that `runs` lists."""

@@ -19,7 +19,7 @@ IS_REAL = "SUPPLE_TEST_GPU" in os.environ
 TARGET = os.environ.get("SUPPLE_TEST_GPU", "cuda:sm_90")
 library = ctypes.CDLL("libcuda.so.1" if IS_REAL else str(FOLDER / "libcuda.so.1"))
 
-EVENTS = ["waits", "launches", "allocations", "modules"] + [
+EVENTS = ["waits", "launches", "matrix products", "allocations", "modules"] + [
     f"{what} {way}" for what in ("copies", "bytes") for way in ("in", "out", "within")
 ]
 

@@ -1,14 +1,18 @@
 """The GPU's kernels on the stand-in driver, at ragged sizes that reach each of their variants."""
 
+import re
 import shutil
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
+import stand_in
 import supple
 from apps.benchmark.assemble import assemble
 from gpu_kernels import PRECISIONS, Compiled, model, normal, whole
+from onnx_text import parse
 
 TENSOR_CORES = {"float32": set(), "tf32": {"tf32"}, "float16": {"f16"}}
 LARGEST = {"float32": "tall", "tf32": "large", "float16": "large"}
@@ -80,10 +84,15 @@ def test_products_with_few_columns(precision, columns, rows, role):
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_a_deep_product_is_split_among_blocks(precision):
-    gpu = Compiled(dense(680, 44), precision=precision)
-    gpu.check(x=whole(1, 7, 680), runs="few_rows map")
-    gpu.check(x=whole(1, 21, 680), runs="medium map")
-    gpu.check(x=whole(1, 1, 680), runs="one_row")
+    """It takes one launch, which leaves its counters ready for the next."""
+    gpu = Compiled(dense(1064, 70), precision=precision)
+    for rows, role in [(7, "few_rows"), (21, "medium"), (67, "medium"), (16, "few_rows")]:
+        gpu.check(x=whole(1, rows, 1064), runs=role)
+    gpu.check(x=whole(1, 1, 1064), runs="one_row")
+    before = gpu.launches(), gpu.blocks()
+    gpu.check(x=whole(1, 21, 1064))
+    assert gpu.launches() - before[0] == {"medium": 1}
+    assert (gpu.blocks() - before[1])["medium"] == 2 * 4
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -99,7 +108,7 @@ def test_batched_products_of_any_size(precision, transposed):
     )
     for batches, m, k, n, role in [
         ((2, 2), 1, 50, 35, "one_row" if transposed == "a" else "few_rows"),
-        ((1, 3), 9, 270, 5, "few_rows map"),
+        ((1, 3), 9, 570, 5, "few_rows"),
         ((2, 1), 70, 19, 66, "medium"),
         ((8, 8), 129, 9, 70, LARGEST[precision]),
     ]:
@@ -133,6 +142,56 @@ def test_products_of_bfloat16_use_tensor_cores():
     assert gpu.tensor_cores == {"bf16"}
     y = gpu.vm.run({"x": x.astype(ml_dtypes.bfloat16)})["y"]
     np.testing.assert_array_equal(y, (x @ weights).astype(ml_dtypes.bfloat16))
+
+
+def narrow_product(dtype, depth, columns, bits, block, zeros):
+    random, blocks = np.random.default_rng(depth), -(-depth // block)
+    weights = {
+        "w": random.integers(0, 256, (columns, blocks, block * bits // 8), np.uint8),
+        "scales": np.exp2(random.integers(-7, -4, (columns, blocks))).astype(dtype),
+    }
+    if zeros:
+        weights["zeros"] = random.integers(0, 256, (columns, -(-blocks * bits // 8)), np.uint8)
+    name = "float" if dtype == np.float32 else "float16"
+    return parse(
+        f"""g ({name}[m, {depth}] x) => ({name}[m, {columns}] y) {{
+          a = Clip(x, low, high)
+          y = com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size={block}>
+              (a, {", ".join(weights)}) }}""",
+        {"com.microsoft": 1},
+        low=dtype(-8),
+        high=dtype(8),
+        **weights,
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "precision"),
+    [(np.float32, "float32"), (np.float32, "float16"), (np.float16, "float32")],
+)
+@pytest.mark.parametrize(
+    ("depth", "columns", "bits", "block", "zeros"),
+    [(128, 256, 4, 32, False), (611, 70, 4, 16, True), (90, 67, 8, 32, True)],
+)
+def test_quantized_weights_are_widened_by_each_tile(
+    dtype, precision, depth, columns, bits, block, zeros
+):
+    gpu = Compiled(narrow_product(dtype, depth, columns, bits, block, zeros), precision=precision)
+    is_half = dtype == np.float16 or precision == "float16"
+    assert gpu.tensor_cores == ({"f16"} if is_half else set())
+    cases = [(1, "one_row"), (9, "few_rows"), (70, "medium")]
+    if columns == 256:
+        cases.append((1030, "large" if is_half else "tall"))
+    for rows, role in cases:
+        gpu.check(1e-3 * (dtype == np.float16), x=whole(rows, depth).astype(dtype), runs=role)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_quantized_weights_stay_narrow(dtype, bits, tmp_path):
+    made = narrow_product(dtype, 1024, 2048, bits, 32, False)
+    supple.compile(made, target=stand_in.TARGET).save(tmp_path / "model.supple")
+    assert (tmp_path / "model.supple").stat().st_size < made.ByteSize() + (400 << 10)
 
 
 def test_quantized_products_are_exact():
@@ -174,7 +233,7 @@ def test_attention(precision, depth, width):
         (2, 3, 5, "attend_few"),
         (1, 18, 70, "attend_few"),
         (2, 2, 450, "attend_few"),
-        (1, 67, 101, "attend"),
+        (4, 67, 101, "attend"),
     ]:
         gpu.check(TOLERANCE[precision], **attended(batch, rows, keys, depth, width), runs=role)
     assert not gpu.vm.run(attended(1, 3, 0, depth, width))["y"].any()
@@ -184,8 +243,8 @@ def test_attention(precision, depth, width):
 def test_attention_to_no_key_is_nan_unless_guarded(guard):
     weigh = f"s = Softmax(masked) nan = IsNaN(s) zero = Constant<value_float=0.0>() p = {guard}"
     gpu = Compiled(attention(16, 16, weigh))
-    for rows, keys in [(3, 9), (3, 300), (40, 40)]:
-        inputs = attended(1, rows, keys, 16, 16)
+    for batch, rows, keys in [(1, 3, 9), (1, 3, 300), (8, 40, 40)]:
+        inputs = attended(batch, rows, keys, 16, 16)
         inputs["mask"][1] = -np.inf
         gpu.check(1e-5, **inputs)
 
@@ -196,7 +255,7 @@ def test_attention_with_other_weights_than_a_softmax(precision):
       positive = Sigmoid(masked)  total = ReduceSum(positive, last)  p = Div(positive, total)"""
     gpu = Compiled(attention(24, 40, weigh), precision=precision)
     for rows, keys, role in [(5, 133, "attend_few"), (70, 45, "attend")]:
-        gpu.check(TOLERANCE[precision], **attended(2, rows, keys, 24, 40), runs=role)
+        gpu.check(TOLERANCE[precision], **attended(4, rows, keys, 24, 40), runs=role)
 
 
 def test_attention_that_reduces_a_row_of_another_length():
@@ -324,6 +383,19 @@ def test_a_product_that_must_run_on_the_host_takes_the_same_weights(precision):
             w=whole(24, columns),
         )
         Compiled(made, precision=precision).check(1e-6, x=whole(9, 24))
+
+
+def test_a_product_on_the_host_takes_the_same_quantized_weights():
+    made = narrow_product(np.float32, 64, 20, 4, 32, True)
+    made.graph.node[-1].output[0] = "product"
+    made.graph.node.append(onnx.helper.make_node("Atan", ["product"], ["y"]))
+    Compiled(made).check(1e-6, x=whole(9, 64))
+
+
+def test_two_large_tiles_fit_a_multiprocessor():
+    entries = Compiled(dense(72, 248), precision="float16").ptx.split(".entry ")
+    (large,) = [entry for entry in entries if re.match(r"\w+_large\d", entry)]
+    assert ".minnctapersm 2" in large
 
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="it needs the CUDA Toolkit")

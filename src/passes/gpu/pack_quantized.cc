@@ -27,8 +27,7 @@ ir::Module pack_quantized(const ir::Module& module, const target::Target& target
     ops::Packing packing{&choose_micro_kernel(target, ops::WeightFormat::Kind::Scaled,
                                               info(weights->values.dtype()).bits, /*vectors=*/0),
                          *width, block};
-    const std::vector<Tensor> operands =
-        scaled_operands(a, *weights, before_widening(weights->scale), packing);
+    const std::vector<Tensor> operands = scaled_operands(a, *weights, target, packing);
     return ops::make(ops::kPackedMatmul, operands,
                      {packing, b.dim(1), app.as(ops::kMatmul).widens});
   });

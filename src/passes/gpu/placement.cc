@@ -46,8 +46,7 @@ bool is_small(const ir::Type& type) {
 
 /// Whether an input is the model's data, however small, and not its ids, masks or lengths.
 bool is_data(const ir::Type& type) {
-  const auto* tensor = type.as<ir::TensorType>();
-  return !tensor || (is_float(tensor->dtype) && open_dims(type) > 0);
+  return open_dims(type) > 0 && is_float(type.as<ir::TensorType>()->dtype);
 }
 
 bool is_counter(const ir::Type& type) {
@@ -97,10 +96,7 @@ class Graph {
   Placement solve() {
     using Maker = Cell::Maker;
     const auto stays_on_device = [](const Cell& cell) { return cell.maker != Maker::Host; };
-    std::vector<Cell*> large, read_on_device;
-    for (const Var& input : module_.functions.at("main").parameters) {
-      if (is_data(input->type)) large.push_back(cell(input));
-    }
+    std::vector<Cell*> large = data_, read_on_device;
     for (Cell& cell : cells_) {
       if (cell.maker == Maker::Device) large.push_back(&cell);
       if (cell.maker == Maker::Host) std::ranges::copy(cell.sources, back_inserter(read_on_host_));
@@ -165,6 +161,7 @@ class Graph {
     Cell* const result = cell(var);
     const std::vector<Var> used = operands(var->expr);
     for (const ir::Block* arm : blocks(var->expr)) flow(cell(arm->result), result);
+    if (var->as<ir::MatchShape>() && is_data(var->type)) data_.push_back(result);
     if (const auto* call = var->as<ir::Call>()) return add_call(var, *call);
     if (const auto* closure = var->as<ir::Closure>()) {
       enter(module_.functions.at(closure->function), used, result);
@@ -221,7 +218,7 @@ class Graph {
   std::deque<Cell> cells_;
   Cell* closure_arguments_ = &cells_.emplace_back();
   std::unordered_map<const ir::Node*, Cell*> of_value_;
-  std::vector<Cell*> read_on_host_;
+  std::vector<Cell*> data_, read_on_host_;
 };
 
 }  // namespace

@@ -10,7 +10,6 @@
 #include "ops/winograd.h"
 #include "passes/passes.h"
 #include "passes/weights/convolutions.h"
-#include "passes/weights/narrow_exactly.h"
 #include "passes/weights/quantized.h"
 #include "passes/weights/scaled_product.h"
 
@@ -81,10 +80,7 @@ class Packer {
     const Kind kind = rounds && run > 0 && depth % run == 0 ? Kind::Rounded : Kind::Scaled;
     ops::Packing packing{&choose_micro_kernel(target_, kind, info(q.values.dtype()).bits),
                          target_.panel_width(DType::F32), block};
-    Tensor scales = before_widening(q.scale);
-    const auto narrow = q.is_uniform(0) ? std::nullopt : exact_half(scales, target_);
-    if (narrow) scales = cast(scales, *narrow);
-    const std::vector<Tensor> operands = scaled_operands(a, q, scales, packing);
+    const std::vector<Tensor> operands = scaled_operands(a, q, target_, packing);
     return ops::make(ops::kPackedMatmul, operands, {packing, q.values.dim(1)});
   }
 

@@ -1,5 +1,7 @@
 #include "passes/weights/scaled_product.h"
 
+#include "passes/weights/narrow_exactly.h"
+
 namespace supple::passes {
 
 std::optional<int64_t> scaled_block(const Quantized& weights) {
@@ -9,13 +11,16 @@ std::optional<int64_t> scaled_block(const Quantized& weights) {
   return weights.block_axis > 0 || block < kLeast ? std::nullopt : std::optional(block);
 }
 
-std::vector<Tensor> scaled_operands(const Tensor& a, const Quantized& weights, const Tensor& scales,
-                                    ops::Packing& packing) {
+std::vector<Tensor> scaled_operands(const Tensor& a, const Quantized& weights,
+                                    const target::Target& target, ops::Packing& packing) {
   const Tensor& values = weights.values;
   const auto for_blocks = [&](const Tensor& x) {
     return in_panels(broadcast_to(x, {ceil_div(values.dim(0), *packing.block), values.dim(1)}),
                      packing.width);
   };
+  Tensor scales = before_widening(weights.scale);
+  const auto narrow = weights.is_uniform(0) ? std::nullopt : exact_half(scales, target);
+  if (narrow) scales = cast(scales, *narrow);
   // The values and their zero point move into the format's range.
   const ops::WeightFormat& format = packing.format();
   const double shift = is_signed(values.dtype()) ? format.middle() : format.least;

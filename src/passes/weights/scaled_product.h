@@ -8,9 +8,9 @@ namespace supple::passes {
 /// keep it narrow.
 std::optional<int64_t> scaled_block(const Quantized& weights);
 
-/// The operands of the packed product of `a` and `weights`, with `scales` in place of their own.
-/// It notes in `packing` whether there are zero points among them.
-std::vector<Tensor> scaled_operands(const Tensor& a, const Quantized& weights, const Tensor& scales,
-                                    ops::Packing& packing);
+/// The operands of the packed product of `a` and `weights`. It notes in `packing` whether there
+/// are zero points among them.
+std::vector<Tensor> scaled_operands(const Tensor& a, const Quantized& weights,
+                                    const target::Target& target, ops::Packing& packing);
 
 }  // namespace supple::passes

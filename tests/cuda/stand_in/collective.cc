@@ -173,7 +173,12 @@ Action decode_collective(Statement& s) {
   if (s.name == "vote") return vote(s);
   if (!s.take("aligned")) return {};
   if (s.name == "ldmatrix") return load_matrices(s);
-  return s.name == "mma" ? matrix_product(s) : Action{};
+  const Action multiply = s.name == "mma" ? matrix_product(s) : Action{};
+  if (!multiply) return {};
+  return [=](Warp& warp, Mask mask) {
+    ++matrix_products;
+    multiply(warp, mask);
+  };
 }
 
 }  // namespace stand_in

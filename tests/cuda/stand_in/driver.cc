@@ -349,6 +349,7 @@ int cuLaunchKernel(Entry* entry, unsigned gx, unsigned gy, unsigned gz, unsigned
   return guarded([&] {
     Launch launch{*entry, current().memory, {gx, gy, gz}, {bx, by, bz}, shared_bytes, {}};
     check_limits(launch);
+    driver.counts["blocks of " + entry->name] += int64_t{gx} * gy * gz;
     for (const size_t bytes : entry->parameter_bytes)
       std::memcpy(&launch.parameters.emplace_back(), *parameters++, bytes);
     ++driver.counts["launches"];
@@ -406,7 +407,7 @@ int cuMemsetD8Async(uint64_t to, unsigned char value, size_t bytes, void* stream
 /// "bytes" and then "in", "out" or "within". "of NAME" counts the launches of one entry.
 int64_t stand_in_count(const char* name) {
   const std::scoped_lock lock(driver.mutex);
-  return driver.counts[name];
+  return name == std::string_view("matrix products") ? matrix_products.load() : driver.counts[name];
 }
 
 /// The most steps that a stream has held since the last call.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <type_traits>
@@ -71,6 +72,9 @@ struct Launch {
   uint64_t dynamic_bytes;
   std::vector<uint64_t> parameters;
 };
+
+/// How often a warp has run `mma`.
+inline std::atomic<int64_t> matrix_products;
 
 /// Runs all the blocks of a launch.
 void run(const Launch& launch);
