@@ -133,9 +133,22 @@ void emit(Emitter& e, const kernel::Parallel& loop) {
   });
 }
 
+/// Marks the loop that has just ended. A barrier keeps its trips from overlapping, so unrolling it
+/// would only cost a GPU registers.
+void keep_rolled(Emitter& e) {
+  llvm::LLVMContext& context = e.ir.getContext();
+  llvm::MDNode* hint =
+      llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
+  llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, hint});
+  loop->replaceOperandWith(0, loop);
+  e.ir.GetInsertBlock()->getSinglePredecessor()->getTerminator()->setMetadata(
+      llvm::LLVMContext::MD_loop, loop);
+}
+
 void emit(Emitter& e, const kernel::For& loop) {
   if_positive(e, loop.extent, [&] {
     e.loop(loop.symbol, emit_dim(e, loop.extent), [&] { emit_body(e, loop.body); });
+    if (std::ranges::any_of(loop.body, kernel::gpu::as<kernel::gpu::Barrier>)) keep_rolled(e);
   });
 }
 

@@ -143,7 +143,7 @@ class Pipeline {
     if (!options_.preferred.empty()) specialize_sizes();
     if (!target_.gpu) run("share-tables", passes::share_tables, evaluate_on_host);
     run("hoist-invariants", passes::hoist_invariants);
-    run("concatenate-in-place", passes::concatenate_in_place);
+    run("concatenate-in-place", passes::concatenate_in_place, target_.gpu.has_value());
   }
 
   void lower() {

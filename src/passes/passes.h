@@ -56,7 +56,8 @@ ir::Module fold_constants(const ir::Module& module, const Evaluator& evaluate);
 /// For packed weights that have been folded.
 ir::Module share_tables(const ir::Module& module, const Evaluator& evaluate);
 
-ir::Module concatenate_in_place(const ir::Module& module);
+/// With `saves_launches`, parts that would each need a kernel of their own share one.
+ir::Module concatenate_in_place(const ir::Module& module, bool saves_launches);
 
 /// Moves every operator into a kernel function. With `merge` off, each gets one of its own. For a
 /// `cpu`, layers are also chained to suit its cache.

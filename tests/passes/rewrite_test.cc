@@ -180,7 +180,8 @@ TEST(FoldConstants, EvaluatesOnlyWhatIsUsedAndNotABroadcast) {
 }
 
 TEST(ConcatenateInPlace, SharesOneTensorAlongAChain) {
-  expect_pass(passes::concatenate_in_place, R"(
+  expect_pass([](const ir::Module& module) { return passes::concatenate_in_place(module, false); },
+              R"(
     def @main(%x: f32[n, 16]) -> (f32[?, 64],) {
       %first = concat(%x, neg(%x), axis=1)
       (concat(%first, exp(%first), axis=1),)

@@ -120,6 +120,22 @@ def test_batched_products_of_any_size(precision, transposed):
     np.testing.assert_array_equal(y, np.zeros((2, 20, 3), np.float32), strict=True)
 
 
+def test_gathered_rows_are_copied_in_the_background_and_checked():
+    made = model(
+        """g (float[n, 40] table, int64[m] picks) => (float[m, 72] y) {
+          rows = Gather(table, picks)  y = MatMul(rows, w) }""",
+        w=whole(40, 72),
+    )
+    gpu, table = Compiled(made), whole(9, 40)
+    (medium,) = [each for each in gpu.ptx.split(".entry ") if re.match(r"\w+_medium\d", each)]
+    assert not re.search(r"ld\.global\S*\.[bf]32", medium)
+    for rows, role in [(5, "few_rows"), (70, "medium")]:
+        gpu.check(table=table, picks=whole(rows).astype(np.int64), runs=role)
+    for few in (table[:4], table[:0]):
+        with pytest.raises(supple.Error, match="Gather.*out of range"):
+            gpu.vm.run({"table": few, "picks": np.arange(30) % 5})
+
+
 @pytest.mark.parametrize("dtype", ["double", "int32", "int64", "float16"])
 def test_products_of_other_types(dtype):
     kind = np.dtype(dtype)
@@ -332,6 +348,19 @@ def test_functions_agree_with_the_cpu_to_their_limits(function):
     np.testing.assert_allclose(got, want, rtol=3e-7)
 
 
+def test_the_parts_of_a_concatenation_share_a_launch_unless_a_product_makes_them():
+    made = model(
+        """g (float[n, 16] x, int64[n] picks) => (float[n, 88] y) {
+          a = Neg(x)  b = Gather(w, picks)  p = MatMul(x, w)  c = Relu(p)
+          y = Concat<axis=1>(a, b, x, c, x) }""",
+        w=whole(16, 20),
+    )
+    gpu = Compiled(made)
+    before = gpu.launches()
+    gpu.check(x=whole(30, 16), picks=whole(30).astype(np.int64))
+    assert gpu.launches() - before == {"map": 2, "narrow": 1}
+
+
 def test_three_elements_are_not_loaded_as_four():
     made = model("g (float[n, 3] x, float[3] w) => (float[n] y) { y = MatMul(x, w) }")
     Compiled(made).check(x=whole(300, 3), w=whole(3), runs="map")
@@ -393,7 +422,8 @@ def test_a_product_on_the_host_takes_the_same_quantized_weights():
 
 
 def test_two_large_tiles_fit_a_multiprocessor():
-    entries = Compiled(dense(72, 248), precision="float16").ptx.split(".entry ")
+    text = "g (float16[m, 72] x) => (float16[m, 248] y) { y = MatMul(x, w) }"
+    entries = Compiled(model(text, w=np.float16(whole(72, 248)))).ptx.split(".entry ")
     (large,) = [entry for entry in entries if re.match(r"\w+_large\d", entry)]
     assert ".minnctapersm 2" in large
 

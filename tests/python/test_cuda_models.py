@@ -11,9 +11,10 @@ import onnx_text
 import small_models
 import stand_in
 import supple
-from apps.benchmark import workloads
+from apps.benchmark import minilm, workloads
 from apps.benchmark.agreement import require_agreement
 from apps.benchmark.engines import open_onnxruntime
+from apps.demo import small_transformer
 from single_node import floats
 from small_models import parsed
 
@@ -95,6 +96,29 @@ def test_a_model_of_the_zoo_on_its_smallest_inputs(name):
     label = min(filled, key=lambda label: sum(x.nbytes for x in filled[label].values()))
     reference = open_onnxruntime(workload.model, 1)
     require_agreement(open_vm(workload.model).run, reference, {label: filled[label]})
+
+
+def launches_for_16_tokens(model, precision):
+    ids = np.arange(16)[None]
+    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    vm = supple.VM(supple.compile(model, target=stand_in.TARGET, precision=precision))
+    with stand_in.counting() as counts:
+        (got,) = vm.run(inputs).values()
+    (want,) = open_onnxruntime(model, 1)(inputs).values()
+    np.testing.assert_allclose(got, want, atol=2e-2 if precision == "float16" else 1e-4)
+    return counts["launches"]
+
+
+def test_an_encoder_of_minilm_s_sizes_takes_seven_launches_a_layer(monkeypatch):
+    for name, value in {"LAYERS": 6, "HEADS": 12, "WIDTH": 384}.items():
+        monkeypatch.setattr(small_transformer, name, value)
+    assert launches_for_16_tokens(small_transformer.make_model(16), "float16") <= 6 * 7 + 3
+
+
+@pytest.mark.deep
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_so_does_minilm(precision):
+    assert launches_for_16_tokens(minilm.fetch()[0], precision) <= 6 * 7 + 3
 
 
 def test_a_counted_loop_neither_waits_nor_copies_in_its_trips():

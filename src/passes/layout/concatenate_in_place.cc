@@ -22,6 +22,8 @@ constexpr int64_t kMinElements = 1024;
 /// Along the contiguous axis, a shorter part would fill only a piece of each cache line.
 constexpr int64_t kMinPartWidth = 8;
 constexpr int64_t kMostSmallParts = 64;
+/// The parts in one launch, among which each of its threads must find its own.
+constexpr size_t kMostShared = 8;
 
 int64_t axis_of(const Var& concat) { return ops::kConcat.of(concat).axis; }
 
@@ -86,7 +88,8 @@ class Chainer {
 
 class Placer {
  public:
-  explicit Placer(const ir::Module& module) {
+  Placer(const ir::Module& module, bool saves_launches)
+      : uses_(count_uses(module)), most_shared_(saves_launches ? kMostShared : 1) {
     for (const auto& [name, function] : module.functions) find_chains(function.body);
   }
 
@@ -97,17 +100,43 @@ class Placer {
     const bool continues = extended != written_.end() && next_.at(extended->first) == app.old;
     Tensor whole = continues ? Tensor(app.builder, extended->second) : allocated(app);
     Shape starts(whole.rank(), 0);
-    for (size_t i = 0; i < app.operands.size(); ++i) {
-      if (i > 0 || !continues) {
-        whole = ops::make(ops::kInsert, {whole, app.operands[i]}, {starts});
-      }
-      starts[axis] = starts[axis] + app.operands[i].dim(axis);
+    if (continues) starts[axis] = app.operands[0].dim(axis);
+    for (size_t first = continues ? 1 : 0, end = 0; first < app.operands.size(); first = end) {
+      end = end_of_insert(app.old, first);
+      const auto parts = std::span(app.operands).subspan(first, end - first);
+      const Tensor inserted =
+          parts.size() == 1 ? parts[0] : ops::concat({parts.begin(), parts.end()}, axis);
+      whole = ops::make(ops::kInsert, {whole, inserted}, {starts});
+      starts[axis] = starts[axis] + inserted.dim(axis);
     }
     if (next_.contains(app.old)) written_.emplace(app.old, whole.var());
     return slice(whole, axis, 0, starts[axis]);
   }
 
  private:
+  /// Whether `part` comes out of a kernel that is needed anyway, such as a product's.
+  bool has_kernel(const Var& part, int steps = 8) const {
+    const auto* apply = part->as<ir::Apply>();
+    if (!apply || uses_.at(part.get()) > 1) return false;
+    const ops::Fusion fusion = ops::op_of(part).fusion;
+    if (fusion == ops::Fusion::Movement && !ops::is_any_of(part, {ops::kReshape, ops::kTranspose}))
+      return false;
+    if (steps == 0 || (fusion != ops::Fusion::Elementwise && fusion != ops::Fusion::Movement))
+      return true;
+    return std::ranges::any_of(apply->operands,
+                               [&](const Var& operand) { return has_kernel(operand, steps - 1); });
+  }
+
+  /// The part after those that are inserted together with number `first`.
+  size_t end_of_insert(const Var& concat, size_t first) const {
+    const std::vector<Var>& parts = concat->as<ir::Apply>()->operands;
+    size_t end = first + 1;
+    while (end < std::min(parts.size(), first + most_shared_) && !has_kernel(parts[end - 1]) &&
+           !has_kernel(parts[end]))
+      ++end;
+    return end;
+  }
+
   /// The tensor for `app` and for the concatenations that extend it.
   Tensor allocated(const Application& app) const {
     const int64_t axis = axis_of(app.old);
@@ -135,15 +164,17 @@ class Placer {
     }
   }
 
+  ir::ValueMap<const ir::Node*, int> uses_;
+  size_t most_shared_;
   std::unordered_map<Var, Var> next_;     ///< The concatenation that extends each one.
   std::unordered_map<Var, Var> written_;  ///< The shared tensor, as each one leaves it.
 };
 
 }  // namespace
 
-ir::Module concatenate_in_place(const ir::Module& module) {
+ir::Module concatenate_in_place(const ir::Module& module, bool saves_launches) {
   const ir::Module chained = rewrite(module, Chainer(module));
-  return rewrite(chained, Placer(chained));
+  return rewrite(chained, Placer(chained, saves_launches));
 }
 
 }  // namespace supple::passes

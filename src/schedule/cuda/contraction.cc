@@ -20,7 +20,8 @@ namespace {
 struct Tiling {
   const char* name;
   int rows, columns, depth_bytes, threads;
-  /// So many fit on a multiprocessor, so that one multiplies while another waits at a barrier.
+  /// So many fit on a multiprocessor, so that one multiplies while another waits at a barrier. With
+  /// an operand that needs registers of its own, that would spill.
   int resident = 1;
 };
 
@@ -120,7 +121,6 @@ void write_tiles(Grid& grid, const ir::Var& anchor, const Product& p, const Tili
   const Shape blocks = ops::joined(p.batch, {parts, longer, shorter});
 
   grid.launch(tiling.name, product(blocks), tiling.threads, [&](ThreadBlock& block) {
-    block.leave_room_for(tiling.resident);
     const Shape at = let_index(builder, block.number, blocks);
     const Shape batch = ops::leading(at, 3);
     const Dim& part = at.end()[-3];
@@ -132,6 +132,8 @@ void write_tiles(Grid& grid, const ir::Var& anchor, const Product& p, const Tili
 
     const Side a(block, p.left(batch), row, type, tiling.rows, depth);
     const Side b(block, p.right(batch), column, type, tiling.columns, depth);
+    if (is_direct_copy(block, a.tile, a.operand) && is_direct_copy(block, b.tile, b.operand))
+      block.leave_room_for(tiling.resident);
     const Sums sums(block, arithmetic, a.tile, b.tile);
     const Dim left = ceil_div(p.depth, depth) - part * steps;
     multiply(block, sums, a, b, part * steps, let_size(builder, "own", clamp(left, 0, steps)));

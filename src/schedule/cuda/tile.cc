@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 #include <vector>
+#include "kernel/free_symbols.h"
 
 namespace supple::schedule::cuda {
 namespace {
@@ -17,8 +18,15 @@ Expr stored_as(const Expr& element, DType type) {
   return narrowed ? stored_as(narrowed->x, type) : widened->x;
 }
 
-/// The copy that gives `element` for each `lane` of a vector, if one can.
-std::optional<gpu::Copy> as_copy(const Expr& element, const Dim& lane, DType type) {
+/// A copy, and the positions that a gather must look up for it first.
+struct PlainCopy {
+  gpu::Copy copy;
+  std::vector<kernel::Let> lookups;
+};
+
+/// What gives `element` for each `lane` of a vector where `is_real`, and else zeros, if a copy can.
+std::optional<PlainCopy> as_copy(const Expr& element, const Dim& lane, DType type,
+                                 const Dim& is_real) {
   if (const auto* select = element.as<kernel::Select>()) {
     const auto* condition = select->condition.as<kernel::Index>();
     const auto* otherwise = select->no.as<kernel::Const>();
@@ -27,17 +35,22 @@ std::optional<gpu::Copy> as_copy(const Expr& element, const Dim& lane, DType typ
         otherwise->value != zero.as<kernel::Const>()->value) {
       return std::nullopt;
     }
-    std::optional<gpu::Copy> copy = as_copy(select->yes, lane, type);
-    if (copy) copy->is_real = both(copy->is_real, condition->value);
-    return copy;
+    return as_copy(select->yes, lane, type, both(is_real, condition->value));
   }
   const Expr stored = stored_as(element, type);
+  if (const auto* bind = (element.as<kernel::Bind>() ? element : stored).as<kernel::Bind>()) {
+    if (kernel::FreeSymbols().uses(bind->value, lane)) return std::nullopt;
+    std::optional<PlainCopy> found = as_copy(bind->body, lane, type, is_real);
+    const Expr position = select(kernel::condition(is_real), bind->value, kernel::index(0));
+    if (found) found->lookups.insert(found->lookups.begin(), {bind->symbol, position});
+    return found;
+  }
   const auto* load = stored.as<kernel::Load>();
   if (!load || coefficient(load->index, lane) != Dim(1) ||
       !exact_quotient(load->index - lane, vector_of(type))) {
     return std::nullopt;
   }
-  return gpu::Copy{.from = {load->buffer, load->index - lane}, .is_real = 1};
+  return PlainCopy{{.from = {load->buffer, load->index - lane}, .is_real = is_real}};
 }
 
 /// Part of an operand on its way into a tile, as numbered vectors. Neighbours lie side by side.
@@ -76,21 +89,32 @@ class Fetch {
                   kernel::constant(type, 0));
   }
 
-  /// Starts all of it in the background, if it is a plain copy.
-  bool try_copies() const {
-    if (!is_whole_) return false;
-    std::vector<std::pair<Dim, gpu::Copy>> copies;
+  /// Each of this thread's vectors, if all of it is a plain copy.
+  std::optional<std::vector<PlainCopy>> as_copies() const {
+    if (!is_whole_) return std::nullopt;
+    std::vector<PlainCopy> copies;
     const Dim lane = Dim::symbol("lane", {0, width - 1});
     for (const Dim& vector : own()) {
-      const auto copy = as_copy(element(vector, lane), lane, tile_.buffer->type);
-      if (!copy) return false;
-      copies.emplace_back(vector, gpu::Copy{{tile_.buffer, address(vector, 0)},
-                                            copy->from,
-                                            both(copy->is_real, is_real(vector, 0))});
+      auto plain = as_copy(element(vector, lane), lane, tile_.buffer->type, is_real(vector, 0));
+      if (!plain) return std::nullopt;
+      plain->copy.to = {tile_.buffer, address(vector, 0)};
+      copies.push_back(*plain);
     }
+    return copies;
+  }
+
+  /// Starts all of it in the background, if it can.
+  bool try_copies() const {
+    const auto copies = as_copies();
+    if (!copies) return false;
     Builder& builder = block_.builder;
-    for (const auto& [vector, copy] : copies) {
-      builder.when(lt(vector, vectors), [&] { builder.add(gpu::stmt(copy)); });
+    // All the lookups are under way before the first copy waits for its own.
+    for (const PlainCopy& plain : *copies) {
+      for (const kernel::Let& lookup : plain.lookups) builder.add({lookup});
+    }
+    for (size_t i = 0; const Dim& vector : own()) {
+      builder.when(lt(vector, vectors), [&] { builder.add(gpu::stmt((*copies)[i].copy)); });
+      ++i;
     }
     return true;
   }
@@ -153,9 +177,23 @@ bool lies_along_depth(const Operand& operand, DType type) {
   const Dim lane = Dim::symbol("lane", {0, vector_of(type) - 1});
   const Dim along = Dim::symbol("vector") * vector_of(type) + lane;
   const Dim other = Dim::symbol("line");
-  const int64_t lead = contiguous_loads(operand.element(other, along), lane) -
-                       contiguous_loads(operand.element(along, other), lane);
+  // The indices of a gather are few, wherever they run.
+  const auto loads = [&](const Expr& element) {
+    int64_t count = contiguous_loads(element, lane);
+    kernel::visit(element, [&](const Expr& part) {
+      if (const auto* bind = part.as<kernel::Bind>()) count -= contiguous_loads(bind->value, lane);
+    });
+    return count;
+  };
+  const int64_t lead = loads(operand.element(other, along)) - loads(operand.element(along, other));
   return lead == 0 ? operand.is_left : lead > 0;
+}
+
+bool is_direct_copy(ThreadBlock& block, const Tile& tile, const Operand& operand) {
+  const auto copies =
+      Fetch(block, tile, operand, Dim::symbol("i") * tile.outer, Dim::symbol("k") * tile.depth, 1)
+          .as_copies();
+  return copies && copies->front().lookups.empty();
 }
 
 void fetch(ThreadBlock& block, const Tile& tile, const Operand& operand, const Dim& first,

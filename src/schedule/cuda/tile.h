@@ -33,6 +33,10 @@ struct Tile {
 /// Whether more of the operand's loads run along its depth than across it.
 bool lies_along_depth(const Operand& operand, DType type);
 
+/// Whether fetching the operand into `tile` takes no registers but for addresses: it is neither
+/// computed nor gathered.
+bool is_direct_copy(ThreadBlock& block, const Tile& tile, const Operand& operand);
+
 /// Has the block fill `tile` with the operand from position (`first`, `k`) on, and with zeros
 /// beyond its ends or unless `is_wanted`. Both positions are multiples of the tile's sizes, and
 /// inside the operand if it is wanted. What is a plain copy happens in the background, and is
