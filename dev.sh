@@ -97,9 +97,15 @@ run_pack() {
     echo "dev.sh: $python is not Python 3.12" >&2
     exit 1
   fi
-  install_packages xz-utils
-  build_wheel "$python"
-  apps/gpu_check/pack.sh "$(ls -t dist/supple-*-cp312-*.whl | head -n 1)"
+  set_up
+  install_packages pigz
+  # The build reads only the sources of onnx and pybind11, which are the same for any Python.
+  local -x PYTHONPATH
+  PYTHONPATH=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  cmake -S . -B build-pack -G Ninja --log-level=WARNING -DSUPPLE_TESTS=OFF \
+    -DPython_EXECUTABLE="$(command -v "$python")" -DCMAKE_INSTALL_LIBDIR=lib
+  ninja -C build-pack -j "$(nproc)" _core supple_plugin supple_vm_static
+  apps/gpu_check/pack.sh build-pack
 }
 
 run_demo() {

@@ -1,10 +1,11 @@
-"""One step of the check for one exported model, on the GPU that SUPPLE_TEST_GPU names."""
+"""A job that runs one exported model on the GPU that SUPPLE_TEST_GPU names."""
 
 import argparse
 import os
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,65 +16,64 @@ from apps.benchmark.engines import Arrays, open_onnxruntime
 
 PRECISIONS = ("float32", "float16")
 FLOAT16_TOLERANCE = 0.03  # of each output's largest magnitude
+REFERENCE_THREADS = 2
 
 
-def open_vm(model: Path, precision: str, device_outputs: bool = False) -> supple.VM:
+def compile_model(model: Path, precision: str, **options: Any) -> supple.Executable:
     start = time.perf_counter()
-    exe = supple.compile(model, target=os.environ["SUPPLE_TEST_GPU"], precision=precision)
-    compiled = time.perf_counter()
-    vm = supple.VM(exe, device_outputs=device_outputs)
-    loading = time.perf_counter() - compiled
-    print(f"{precision}: compiled in {compiled - start:.1f} s, loaded in {loading:.1f} s")
-    return vm
+    target = os.environ["SUPPLE_TEST_GPU"]
+    exe = supple.compile(model, target=target, precision=precision, **options)
+    print(f"compiled in {time.perf_counter() - start:.1f} s")
+    return exe
 
 
-def float16_error(got: Arrays, want: Arrays) -> float:
+def float16_error(got: Arrays, want: Arrays) -> float | None:
     """Rounding may change what a model selects, so only results that are all floats count."""
-    if any(y.dtype.kind != "f" or got[name].shape != y.shape for name, y in want.items()):
-        return 0
+    if any(y.dtype.kind != "f" for y in want.values()):
+        return None
+    if any(got[name].shape != y.shape for name, y in want.items()):
+        return np.inf
     errors = [np.abs(got[name] - y).max() / np.abs(y).max() for name, y in want.items() if y.size]
     return float(np.max(errors, initial=0))
 
 
-def check_agreement(workload: workloads.Workload) -> None:
-    reference = open_onnxruntime(workload.model, len(os.sched_getaffinity(0)))
-    require_agreement(open_vm(workload.model, "float32").run, reference, workload.input_sets)
-    print(f"float32 agrees with ONNX Runtime on {len(workload.input_sets)} input sets")
-    vm = open_vm(workload.model, "float16")
+def check_agreement(workload: workloads.Workload, precision: str) -> None:
+    vm = supple.VM(compile_model(workload.model, precision), threads=1)
+    reference = open_onnxruntime(workload.model, REFERENCE_THREADS)
+    sets = f"{len(workload.input_sets)} input sets"
+    if precision == "float32":
+        require_agreement(vm.run, reference, workload.input_sets)
+        return print(sets)
+    errors = []
     for label, inputs in workload.input_sets.items():
-        error = float16_error(vm.run(inputs), reference(inputs))
-        print(f"float16, {label}: " + (f"off by {error:.1e}" if error else "runs, not compared"))
-        if not error <= FLOAT16_TOLERANCE:
-            raise Mismatch(f"{label}: float16 is off by more than {FLOAT16_TOLERANCE}")
+        if (error := float16_error(vm.run(inputs), reference(inputs))) is not None:
+            print(f"{label}: off by {error:.1e}")
+            errors.append(error)
+    if not errors:
+        return print(f"{sets} run, but are not compared")
+    verdict = f"{sets}, off by up to {np.max(errors):.1e}"
+    if not np.max(errors) <= FLOAT16_TOLERANCE:
+        raise Mismatch(verdict)
+    print(verdict)
 
 
-def run_once(workload: workloads.Workload) -> None:
+def run_once(workload: workloads.Workload, precision: str) -> None:
     """For a sanitizer, which sees each tensor's end if that has an allocation of its own."""
-    inputs = min(workload.timed, key=lambda arrays: sum(x.nbytes for x in arrays.values()))
-    target = os.environ["SUPPLE_TEST_GPU"]
-    for precision in PRECISIONS:
-        exe = supple.compile(
-            workload.model, target=target, precision=precision, share_storage=False
-        )
-        supple.VM(exe, checked=True).run(inputs)
+    vm = supple.VM(compile_model(workload.model, precision, share_storage=False), checked=True)
+    for inputs in workload.timed:
+        vm.run(inputs)
+    print(f"{len(workload.timed)} input sets")
 
 
 def main() -> int:
+    steps = {"agreement": check_agreement, "once": run_once}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["agreement", "once", "speed"])
+    parser.add_argument("step", choices=steps)
+    parser.add_argument("precision", choices=PRECISIONS)
     parser.add_argument("folder", type=Path)
     args = parser.parse_args()
-    workload = workloads.from_zoo(args.folder)
     try:
-        if args.step == "speed":
-            from .speed import compare  # Only this step needs PyTorch.
-
-            for precision in PRECISIONS:
-                compare(
-                    workload, open_vm(workload.model, precision, device_outputs=True), precision
-                )
-        else:
-            check_agreement(workload) if args.step == "agreement" else run_once(workload)
+        steps[args.step](workloads.from_zoo(args.folder), args.precision)
     except (Mismatch, supple.Error) as error:
         print(error)
         return 1

@@ -1,9 +1,8 @@
 """The engines that Supple is timed beside. None may round float32 to TF32, as Supple does not."""
 
-import copy
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,6 @@ Peer = Callable[[Path, list[Tensors], bool], tuple[Call, list[Tensors]]]
 """Takes a model, input sets and whether to use float16. Gives a call, and the inputs for that."""
 
 
-@cache
 def zoo_module(name: str) -> Any:
     """The module that the model was exported from, with the same weights."""
     sys.path.append(str(Path(__file__).parents[1] / "zoo"))
@@ -33,7 +31,7 @@ def open_pytorch(
 ) -> tuple[Call, list[Tensors]]:
     torch.backends.cudnn.allow_tf32 = False
     dtype = torch.float16 if half else torch.float32
-    module = copy.deepcopy(zoo_module(model.parent.name)).to(DEVICE, dtype)
+    module = zoo_module(model.parent.name).to(DEVICE, dtype)
     forward = torch.compile(module, dynamic=True) if compiled else module
     converted = [
         {name: x.to(dtype) if x.is_floating_point() else x for name, x in inputs.items()}
