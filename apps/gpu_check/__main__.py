@@ -62,7 +62,6 @@ def main() -> int:
     name, target = find_gpu()
     os.environ |= {
         "SUPPLE_TEST_GPU": target,
-        "SUPPLE_TEST_ONNX_SUITE": str(ROOT / "onnx_suite"),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
         "PYTHONUNBUFFERED": "1",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",

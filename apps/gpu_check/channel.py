@@ -12,7 +12,17 @@ Record = dict[str, Any]
 
 
 def send(**record: object) -> None:
-    print(MARK + json.dumps(record), flush=True)
+    # In one write, since other processes may print to the same pipe.
+    print(f"{MARK}{json.dumps(record)}\n", end="", flush=True)
+
+
+def split(line: str) -> tuple[str, Record | None]:
+    """A line's plain text, and its record. One that was torn apart counts as text."""
+    text, _, rest = line.partition(MARK)
+    try:
+        return text, json.loads(rest)
+    except ValueError:
+        return line, None
 
 
 @contextmanager

@@ -1,10 +1,12 @@
 """Runs jobs within a budget of time, and turns how they end into results."""
 
 import asyncio
+import re
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from .channel import Record
 from .jobs import Command, Job, Jobs
@@ -12,13 +14,10 @@ from .results import Results, State
 
 # What apps/zoo/export.py and the check's own jobs exit with if they do not apply to the machine.
 SKIPPED_STATUS = 3
-# All that compute-sanitizer prints starts with this, and all but these lines is a finding.
+# compute-sanitizer starts its lines with this, and indents all but the first of a finding.
 SANITIZER_MARK = "========="
-SANITIZER_ROUTINE = (
-    "COMPUTE-SANITIZER",
-    "ERROR SUMMARY",
-    "RACECHECK SUMMARY",
-    "Target application",
+SANITIZER_FINDING = re.compile(
+    SANITIZER_MARK + r" (?!COMPUTE-SANITIZER|\w+ SUMMARY|Target application)(\S.*)"
 )
 
 
@@ -58,19 +57,17 @@ class Check:
         on_record: Callable[[Record], None] = lambda record: None,
         on_line: Callable[[str], None] = lambda line: None,
     ) -> tuple[State, str]:
-        """Logs the job's output, and tells how it ended. A sanitizer's finding is noted at once."""
-        last_line, has_finding = "", False
+        """Logs the job's output, and tells how it ended. A sanitizer's finding becomes a record."""
+        last_line = ""
 
         def follow(line: str) -> None:
-            nonlocal last_line, has_finding
+            nonlocal last_line
             self.results.log(title, line)
-            report = line.removeprefix(SANITIZER_MARK).strip()
-            if not line.startswith(SANITIZER_MARK):
+            if finding := SANITIZER_FINDING.match(line):
+                on_record({"finding": finding[1]})
+            elif not line.startswith(SANITIZER_MARK):
                 last_line = line.strip()
                 on_line(last_line)
-            elif report and not has_finding and not report.startswith(SANITIZER_ROUTINE):
-                has_finding = True
-                self.results.note(f"first finding in {title}", State.FAILED, report)
 
         try:
             status = await self.jobs.run(Job(command, follow, on_record))
@@ -85,11 +82,21 @@ class Check:
         on_record: Callable[[Record], None] = lambda record: None,
     ) -> bool:
         """Notes the job's outcome under `title`, with its last line. Tells whether it passed."""
+        has_finding = False
 
-        def note_progress(line: str) -> None:
-            self.results.note(title, State.UNFINISHED, line)
+        def note(state: State, detail: str) -> None:
+            if not has_finding:
+                self.results.note(title, state, detail)
 
-        note_progress("")
-        state, detail = await self.run(title, command, on_record, note_progress)
-        self.results.note(title, state, detail)
-        return state is State.PASSED
+        def follow(record: Record) -> None:
+            nonlocal has_finding
+            if "finding" in record:
+                note(State.FAILED, record["finding"])
+                has_finding = True
+            else:
+                on_record(record)
+
+        note(State.UNFINISHED, "")
+        state, detail = await self.run(title, command, follow, partial(note, State.UNFINISHED))
+        note(state, detail)
+        return state is State.PASSED and not has_finding

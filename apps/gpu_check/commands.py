@@ -98,17 +98,25 @@ def test_files() -> list[str]:
     return [str(file) for file in sorted(ROOT.glob("tests/python/test_cuda_*.py"))]
 
 
+def for_tests() -> list[str]:
+    """A command's prefix, which gives it the pack's release of onnx in place of the machine's."""
+    folder = ROOT / "for_tests"
+    path = f"PYTHONPATH={folder}{os.pathsep}{os.environ['PYTHONPATH']}"
+    return ["env", path, f"SUPPLE_TEST_ONNX_SUITE={folder / 'onnx_suite'}"]
+
+
 def chosen(args: Namespace, default: list[str]) -> list[str]:
     return [*map(str, args.files or default), *(["-k", args.keywords] if args.keywords else [])]
 
 
 async def tests(check: Check, args: Namespace) -> None:
     """the GPU's Python tests, all of ONNX's operator tests, and random graphs"""
-    suite = Suite(check, "tests", ["-m", "deep or not deep", *chosen(args, test_files())])
+    arguments = ["-m", "deep or not deep", *chosen(args, test_files())]
+    suite = Suite(check, "tests", arguments, for_tests())
     if args.files or args.keywords:
         return await suite.run(check.jobs.at_once)
-    fuzzer = [sys.executable, "tests/fuzz/run.py", "--target", os.environ["SUPPLE_TEST_GPU"]]
-    fuzzer += ["--count", "40", "--jobs", "2", "--shrink-seconds", "20"]
+    fuzzer = [*for_tests(), sys.executable, "tests/fuzz/run.py", "--count", "40", "--jobs", "2"]
+    fuzzer += ["--target", os.environ["SUPPLE_TEST_GPU"], "--shrink-seconds", "20"]
     await together(
         suite.run(max(check.jobs.at_once - 1, 1)), check.attempt("random graphs", fuzzer)
     )
@@ -128,12 +136,15 @@ async def sanitizer(check: Check, args: Namespace) -> None:
     watched = {tool: [program, "--tool", tool, *options] for tool in SANITIZERS}
 
     def use(model: Path) -> Awaitable[bool]:
-        command = [*watched["memcheck"], *MODEL, "once", "float16", model]
+        command = [*watched["memcheck"], *MODEL, "once", "float16", str(model)]
         return check.attempt(f"memcheck of {model.name}", command)
 
     names = args.names or ([] if args.files or args.keywords else FIRST_MODELS)
     shards = max((check.jobs.at_once - len(names)) // len(SANITIZERS), 1)
-    suites = [Suite(check, tool, chosen(args, files), watched[tool]) for tool in SANITIZERS]
+    suites = [
+        Suite(check, tool, chosen(args, files), [*for_tests(), *watched[tool]])
+        for tool in SANITIZERS
+    ]
     await together(
         with_models(check, args.zoo, names, use), *(suite.run(shards) for suite in suites)
     )

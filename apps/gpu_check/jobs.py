@@ -1,7 +1,6 @@
 """Runs processes side by side, follows what they say, and stops the others while one is timed."""
 
 import asyncio
-import json
 import os
 import signal
 from asyncio.subprocess import PIPE, STDOUT, Process
@@ -10,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .channel import MARK, Record
+from .channel import Record, split
 
 ROOT = Path(__file__).parents[2]
 LONGEST_LINE = 2**26
@@ -73,19 +72,17 @@ class Jobs:
         """Returns at the end of the output, or of the time alone."""
         assert process.stdin and process.stdout
         async for line in process.stdout:
-            text, mark, rest = line.decode(errors="replace").rstrip().partition(MARK)
+            text, record = split(line.decode(errors="replace").rstrip())
             if text:
                 job.on_line(text)
-            if not mark:
-                continue
-            match record := json.loads(rest):
+            match record:
                 case {"alone": True}:
                     async with self._alone(process):
                         process.stdin.write(b"\n")
                         await self._follow(job, process)
                 case {"alone": False}:
                     return
-                case _:
+                case dict():
                     job.on_record(record)
 
     @asynccontextmanager

@@ -19,6 +19,7 @@ git ls-files -z --cached --others --exclude-standard |
 checkout_bytes=$(du --summarize --bytes "$root" | cut -f 1)
 
 mv "$root/python/supple" "$root"
+cp -r .venv/lib/python*/site-packages/supple-*.dist-info "$root"
 for component in python vm compiler licenses; do
   cmake --install "$build" --component $component --prefix "$root/supple" --strip >/dev/null
 done
@@ -26,8 +27,13 @@ done
 ldd "$build/libsupple_compiler.so" | awk '/libprotobuf|libzstd/ { print $3 }' |
   xargs cp --target-directory "$root/supple/lib"
 
+# The tests take what they expect from onnx, so they get this release, and its suite as computed here.
+onnx=onnx==$(.venv/bin/python -c 'import onnx; print(onnx.__version__)')
+[[ -d $build/$onnx ]] || .venv/bin/pip install --quiet --no-compile --no-deps --python-version 3.12 \
+  --only-binary :all: --target "$build/$onnx" "$onnx"
+cp -r "$build/$onnx" "$root/for_tests"
 suite='import onnx_suite; onnx_suite.names(); print(onnx_suite.PATH)'
-cp "$(PYTHONPATH=tests/python .venv/bin/python -c "$suite")" "$root/onnx_suite"
+cp "$(PYTHONPATH=tests/python .venv/bin/python -c "$suite")" "$root/for_tests/onnx_suite"
 
 # Any machine can unpack gzip's format.
 tar --create --directory "$staging" supple-gpu-check | pigz >"$archive"

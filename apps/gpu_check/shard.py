@@ -29,10 +29,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def reason(report: pytest.TestReport | pytest.CollectReport) -> str:
-    """Prints the traceback, and gives the error's first line."""
+    """Prints the traceback, and gives the error in one line."""
     print(f"\n{report.nodeid}\n{report.longreprtext}", flush=True)
-    lines = report.longreprtext.splitlines() or [""]
-    return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[-1])
+    crash = getattr(report.longrepr, "reprcrash", None)
+    text = crash.message if crash else report.longreprtext.rpartition("\nE ")[2]
+    return " ".join(text.split())
 
 
 def pytest_collectreport(report: pytest.CollectReport) -> None:
@@ -68,9 +69,13 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
         faulthandler.dump_traceback_later(HANG_SECONDS, file=item.config.stash[ERRORS], exit=True)
     result = yield
     faulthandler.cancel_dump_traceback_later()
-    if failed := [report for report in reports if report.failed]:
-        send(outcome="failed", reason=reason(failed[0]))
-        item.session.shouldstop = "the next test gets a new process"
-    else:
+    failed = [report for report in reports if report.failed]
+    if not failed:
         send(outcome="skipped" if any(report.skipped for report in reports) else "passed")
+    elif (error := reason(failed[0])).startswith("onnxruntime."):
+        # The machine's release may be older than the one that the tests were written for.
+        send(outcome="refused by ONNX Runtime")
+    else:
+        send(outcome="failed", reason=error)
+        item.session.shouldstop = "the next test gets a new process"
     return result

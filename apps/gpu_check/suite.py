@@ -25,17 +25,24 @@ class Suite:
         self._command = [*prefix, *PYTEST, *arguments]
         self._counts: Counter[str] = Counter()
         self._total = 0
-        self._broken: set[str] = set()
+        self._failures: set[str] = set()
 
     async def run(self, shards: int) -> None:
         self._note(State.UNFINISHED)
         await together(*(self._run_shard(index, shards) for index in range(shards)))
-        is_whole = 0 < self._total == self._counts.total() and not self._broken
-        self._note(State.PASSED if is_whole and not self._counts["failed"] else State.FAILED)
+        is_whole = 0 < self._total == self._counts.total()
+        self._note(State.PASSED if is_whole and not self._failures else State.FAILED)
+
+    def _fail(self, subject: str, reason: str) -> None:
+        """The first reason is the cause of any others."""
+        if subject not in self._failures:
+            self._failures.add(subject)
+            self._check.results.note(f"{self._title}: {subject}", State.FAILED, reason)
 
     def _note(self, state: State) -> None:
-        counts = [f"{self._counts[each]} {each}" for each in ("passed", "failed", "skipped")]
-        self._check.results.note(self._title, state, f"{', '.join(counts)}, of {self._total}")
+        counts = [f"{count} {outcome}" for outcome, count in sorted(self._counts.items())]
+        detail = f"{', '.join(counts) or 'none ran'}, of {self._total}"
+        self._check.results.note(self._title, state, detail)
 
     async def _run_shard(self, index: int, shards: int) -> None:
         results, title = self._check.results, f"{self._title}, part {index + 1}"
@@ -46,15 +53,17 @@ class Suite:
             match record:
                 case {"total": total}:
                     self._total = total
-                case {"broken": file, "reason": reason} if file not in self._broken:
-                    self._broken.add(file)
-                    results.note(f"{self._title}: {file}", State.FAILED, reason)
+                case {"broken": file, "reason": reason}:
+                    self._fail(file, reason)
+                case {"finding": finding}:
+                    self._fail(current or "outside a test", finding)
                 case {"started": current}:
                     results.log(title, current)
                     results.note(title, State.UNFINISHED, current)
                 case {"outcome": outcome}:
                     if has_failed := outcome == "failed":
-                        results.note(f"{self._title}: {current}", State.FAILED, record["reason"])
+                        self._fail(current, record["reason"])
+                    results.forget(title)
                     done, current = done + 1, ""
                     self._counts[outcome] += 1
                     self._note(State.UNFINISHED)
@@ -67,7 +76,5 @@ class Suite:
                 follow({"outcome": "failed", "reason": f"its process ended: {last}"})
             if not has_failed:
                 break
-        if self._total and done == len(range(index, self._total, shards)):
-            results.forget(title)
-        else:
+        if not self._total or done < len(range(index, self._total, shards)):
             results.note(title, State.FAILED, last)

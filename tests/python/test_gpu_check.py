@@ -122,28 +122,38 @@ def test_a_sanitizer_s_finding_is_kept_before_its_job_ends(check, tmp_path):
         await job
 
     asyncio.run(within(60, run_until_the_second_line()))
+    assert saved(tmp_path) == ["memcheck: FAILED: Invalid __global__ write of size 4 bytes"]
+
+
+def test_a_finding_fails_the_test_during_which_it_came(check, tmp_path):
+    tests = """
+        def test_clean(): print("========= RACECHECK SUMMARY: 0 hazards displayed")
+        def test_racy(): print("========= Error: Race reported")"""
+    (tmp_path / "test_some.py").write_text(textwrap.dedent(tests))
+    asyncio.run(Suite(check, "race", [str(tmp_path), f"--rootdir={tmp_path}", "-s"]).run(1))
     assert saved(tmp_path) == [
-        "memcheck: UNFINISHED",
-        "first finding in memcheck: FAILED: Invalid __global__ write of size 4 bytes",
+        "race: FAILED: 2 passed, of 2",
+        "race: test_some.py::test_racy: FAILED: Error: Race reported",
     ]
 
 
 def test_tests_go_on_in_a_new_process_after_a_failure_or_a_crash(check, tmp_path):
     tests = """
-        import os, pytest
+        import os, onnxruntime, pytest
         spoiled = []
         def test_fault():
             spoiled.append(1)
             raise RuntimeError("illegal address")
         def test_crash(): os._exit(7)
         def test_skip(): pytest.skip()
+        def test_no_reference(): onnxruntime.InferenceSession(b"no model")
         @pytest.mark.parametrize("i", range(5))
         def test_later(i): assert not spoiled"""
     (tmp_path / "test_some.py").write_text(textwrap.dedent(tests))
     (tmp_path / "test_broken.py").write_text("import what_the_machine_lacks")
     asyncio.run(Suite(check, "tests", [str(tmp_path), f"--rootdir={tmp_path}"]).run(2))
     total, *failures = saved(tmp_path)
-    assert total == "tests: FAILED: 5 passed, 2 failed, 1 skipped, of 8"
+    assert total == "tests: FAILED: 2 failed, 5 passed, 1 refused by ONNX Runtime, 1 skipped, of 9"
     broken, crash, fault = sorted(failures)
     assert broken.endswith("No module named 'what_the_machine_lacks'")
     assert crash.startswith("tests: test_some.py::test_crash: FAILED: its process ended")
