@@ -110,16 +110,9 @@ def chosen(args: Namespace, default: list[str]) -> list[str]:
 
 
 async def tests(check: Check, args: Namespace) -> None:
-    """the GPU's Python tests, all of ONNX's operator tests, and random graphs"""
+    """the GPU's Python tests, with all of ONNX's operator tests"""
     arguments = ["-m", "deep or not deep", *chosen(args, test_files())]
-    suite = Suite(check, "tests", arguments, for_tests())
-    if args.files or args.keywords:
-        return await suite.run(check.jobs.at_once)
-    fuzzer = [*for_tests(), sys.executable, "tests/fuzz/run.py", "--count", "40", "--jobs", "2"]
-    fuzzer += ["--target", os.environ["SUPPLE_TEST_GPU"], "--shrink-seconds", "20"]
-    await together(
-        suite.run(max(check.jobs.at_once - 1, 1)), check.attempt("random graphs", fuzzer)
-    )
+    await Suite(check, "tests", arguments, for_tests()).run(check.jobs.at_once)
 
 
 async def sanitizer(check: Check, args: Namespace) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import time
+import traceback
 from collections import defaultdict
 from pathlib import Path
 
@@ -111,4 +112,9 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except Exception as error:
+        # The summary shows the last line, and torch.compile's errors run to thousands.
+        traceback.print_exc()
+        sys.exit(traceback.format_exception_only(error)[0].partition("\n")[0])
