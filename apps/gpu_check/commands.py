@@ -26,6 +26,7 @@ QUICK_ENGINES = (SUPPLE, "PyTorch")
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
 EXPORT = [sys.executable, "apps/zoo/export.py"]
 MODEL = [sys.executable, "-m", "apps.gpu_check.model"]
+FUZZER = [sys.executable, "tests/fuzz/run.py", "--count=100", "--jobs=2", "--shrink-seconds=20"]
 SPEED = [sys.executable, "-m", "apps.gpu_check.speed"]
 
 
@@ -110,9 +111,13 @@ def chosen(args: Namespace, default: list[str]) -> list[str]:
 
 
 async def tests(check: Check, args: Namespace) -> None:
-    """the GPU's Python tests, with all of ONNX's operator tests"""
+    """the GPU's Python tests, with all of ONNX's operator tests, and random graphs"""
     arguments = ["-m", "deep or not deep", *chosen(args, test_files())]
-    await Suite(check, "tests", arguments, for_tests()).run(check.jobs.at_once)
+    suite = Suite(check, "tests", arguments, for_tests())
+    if args.files or args.keywords:
+        return await suite.run(check.jobs.at_once)
+    graphs = [*for_tests(), *FUZZER, "--target", os.environ["SUPPLE_TEST_GPU"]]
+    await together(check.attempt("random graphs", graphs), suite.run(check.jobs.at_once))
 
 
 async def sanitizer(check: Check, args: Namespace) -> None:

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import stand_in
 import supple
@@ -200,6 +201,25 @@ def test_quantized_weights_are_widened_by_each_tile(
         cases.append((1030, "large" if is_half else "tall"))
     for rows, role in cases:
         gpu.check(1e-3 * (dtype == np.float16), x=whole(rows, depth).astype(dtype), runs=role)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "scales"), [("axis=1", (21,)), ("axis=0, block_size=10", (4, 21))]
+)
+def test_a_scale_may_end_within_a_word_of_weights(attributes, scales):
+    made = model(
+        f"""g (float[m, 31] x) => (float[m, 21] y) {{
+          w = DequantizeLinear<{attributes}>(q, scales, zeros)  y = MatMul(x, w) }}""",
+        q=(whole(31, 21) * 31).astype(np.int8),
+        scales=np.exp2(whole(*scales)),
+        zeros=whole(*scales).astype(np.int8),
+    )
+    gpu = Compiled(made)
+    for rows in (1, 20):
+        x = whole(rows, 31)
+        np.testing.assert_array_equal(
+            gpu.vm.run({"x": x})["y"], ReferenceEvaluator(made).run(None, {"x": x})[0]
+        )
 
 
 @pytest.mark.parametrize("bits", [4, 8])

@@ -31,7 +31,7 @@ class Builder(random.Random):
     def __init__(self, seed: str):
         super().__init__(seed)
         self.numbers = np.random.default_rng(self.getrandbits(64))
-        self.opset = self.choice(opsets.CHOICES)
+        self.opset = min(self.choice(opsets.CHOICES), opsets.newest())
         self.values: list[Value] = []
         self.pool: list[Value] = []
         """The results of patterns, and the inputs, that are in scope."""

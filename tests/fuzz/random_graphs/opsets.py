@@ -1,5 +1,11 @@
 """Spells a node of the newest opset as an older one does, where that is simple."""
 
+from contextlib import suppress
+from functools import cache
+
+import onnx.parser
+
+from . import engines
 from .evaluate import require
 from .graph import Node
 
@@ -13,6 +19,18 @@ _ATTRIBUTES = {
     "Slice": (10, ["starts", "ends", "axes"]),
     "Split": (13, ["split"]),
 }
+
+
+@cache
+def newest() -> int:
+    """Of those that the installed ONNX Runtime takes."""
+    for opset in reversed(CHOICES[1:]):
+        header = f'<ir_version: 10, opset_import: ["": {opset}]>'
+        model = onnx.parser.parse_model(header + "g (float x) => (float y) { y = Neg(x) }")
+        with suppress(Exception):
+            engines.onnx_runtime(model)
+            return opset
+    return CHOICES[0]
 
 
 def respell(node: Node) -> None:
