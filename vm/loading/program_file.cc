@@ -13,6 +13,7 @@
 #include "format/instruction_set.h"
 #include "supple/error.h"
 #include "vm/loading/weights.h"
+#include "format/abi.h"
 
 namespace supple::vm {
 namespace {
@@ -285,6 +286,7 @@ void save_levels(std::span<const Program> levels, const FileSink& sink) {
   };
   for_each_section(program, weights.placements[0], write);
   if (!program.custom_calls.empty()) write(Section::CustomCalls, program.custom_calls);
+  if (!program.ptx.empty()) write(Section::Services, int64_t{sizeof(Context)});
   if (program.reservations) write(Section::Reservations, *program.reservations);
   if (!program.caches.empty()) write(Section::Caches, program.caches);
   if (!program.derivations.empty()) write(Section::Derivations, program.derivations);
@@ -309,6 +311,10 @@ std::vector<Program> load_levels(const FileContent& file) {
   const auto read = [&](Section section, auto&... fields) {
     Reader(sections.at(section))(fields...);
   };
+  int64_t context_bytes = 0;
+  if (sections.contains(Section::Services)) read(Section::Services, context_bytes);
+  if (std::cmp_greater(context_bytes, sizeof(Context)))
+    throw Error("it needs a newer Supple: its kernels use services that this one lacks");
   for_each_section(program, placements[0], read);
   if (sections.contains(Section::CustomCalls)) read(Section::CustomCalls, program.custom_calls);
   if (sections.contains(Section::Reservations))

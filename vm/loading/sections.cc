@@ -23,7 +23,7 @@ constexpr uint64_t kSectionAlignment = 64;
 constexpr auto kSectionNames = std::to_array<std::string_view>(
     {"target", "signature", "functions", "sites", "kernels", "library", "constants", "weights",
      "work", "ptx", "custom calls", "report", "reservations", "caches", "derivations", "strings",
-     "levels"});
+     "levels", "services"});
 
 struct Header {
   std::array<char, 8> magic;

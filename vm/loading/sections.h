@@ -31,6 +31,7 @@ enum class Section : uint32_t {
   Derivations,
   Strings,
   Levels,
+  Services,
 };
 
 /// The content of each section, in pieces so that weights need no copy.

@@ -21,14 +21,14 @@ ir::Module pack_quantized(const ir::Module& module, const target::Target& target
         constants.contains(a.var()))
       return std::nullopt;
     const auto weights = as_quantized(b);
-    const auto block = weights ? scaled_block(*weights) : std::nullopt;
-    const auto width = round_up(b.dim(1), kernel::gpu::kVectorBytes).constant();
-    if (!block || width.value_or(0) == 0) return std::nullopt;
+    const int64_t block = weights ? scaled_block(*weights).value_or(0) : 0;
+    const int64_t width = round_up(b.dim(1), kernel::gpu::kVectorBytes).constant().value_or(0);
+    if (!weights || block == 0 || width == 0) return std::nullopt;
     const ops::MicroKernel& kernel = choose_micro_kernel(
         target, ops::WeightFormat::Kind::Scaled, info(weights->values.dtype()).bits, /*vectors=*/0);
-    const auto whole_words = round_up(Dim(*block), kernel.format.positions).constant();
+    const auto whole_words = round_up(Dim(block), kernel.format.positions).constant();
     if (whole_words != block && !weights->is_uniform(0)) return std::nullopt;
-    ops::Packing packing{&kernel, *width, whole_words};
+    ops::Packing packing{&kernel, width, whole_words};
     const std::vector<Tensor> operands = scaled_operands(a, *weights, target, packing);
     return ops::make(ops::kPackedMatmul, operands,
                      {packing, b.dim(1), app.as(ops::kMatmul).widens});
