@@ -75,6 +75,11 @@ typedef enum {
 SUPPLE_API supple_error* supple_value_borrow(const DLTensor* tensor, supple_value** value);
 /// The same, but it takes over `tensor`, also on failure, and calls its deleter after the last use.
 SUPPLE_API supple_error* supple_value_from_dlpack(DLManagedTensor* tensor, supple_value** value);
+/// DLPack 1's form of a tensor, which earlier headers lack.
+struct DLManagedTensorVersioned;
+/// The same for that form. A tensor that is marked read-only cannot be the buffer for an output.
+SUPPLE_API supple_error* supple_value_from_dlpack_versioned(struct DLManagedTensorVersioned* tensor,
+                                                            supple_value** value);
 /// A tensor with copies of `strings`, in row-major order. `lengths` counts their bytes; if it is
 /// null, each ends at a NUL.
 SUPPLE_API supple_error* supple_value_strings(const char* const* strings, const size_t* lengths,
@@ -104,12 +109,18 @@ SUPPLE_API const int64_t* supple_value_shape(const supple_value* value, size_t* 
 /// strings. `length` may be null.
 SUPPLE_API const char* supple_value_string(const supple_value* value, size_t position,
                                            size_t* length);
-/// Shares a tensor's elements with a DLPack consumer, who calls the result's deleter.
+/// Shares a tensor's elements with a DLPack consumer, who calls the result's deleter. Only the
+/// second takes a read-only tensor.
 SUPPLE_API supple_error* supple_value_to_dlpack(const supple_value* value,
                                                 DLManagedTensor** tensor);
-/// The same value with all its tensors in the host's memory. It first waits until their device is
-/// idle.
+SUPPLE_API supple_error* supple_value_to_dlpack_versioned(const supple_value* value,
+                                                          struct DLManagedTensorVersioned** tensor);
+/// The same value with all its tensors in the host's memory. It first waits for their device's
+/// default stream, its blocking streams and those that VMs were given.
 SUPPLE_API supple_error* supple_value_to_host(const supple_value* value, supple_value** copy);
+/// Keeps Supple from reusing or freeing its tensors before a CUstream has done the work that it has
+/// been given so far. The streams that `supple_value_to_host` waits for need no such call.
+SUPPLE_API supple_error* supple_value_keep_for_stream(const supple_value* value, void* stream);
 /// How many elements a sequence has, or fields a tuple or a data value. A map has two, its keys and
 /// its values. Others have none.
 SUPPLE_API size_t supple_value_length(const supple_value* value);

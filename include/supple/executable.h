@@ -56,6 +56,9 @@ class SUPPLE_API Executable {
   /// The level that a VM runs here: the best that this processor has, or else the last.
   const std::string& level() const;
 
+  /// Whether it was compiled for a GPU.
+  bool uses_cuda() const;
+
   /// What the compiler has found out about the model, as the JSON that `supple inspect` prints. It
   /// is empty for an executable that was saved without one, and lives as long as the executable.
   const std::string& report() const;

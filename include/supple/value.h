@@ -14,6 +14,7 @@
 #include "supple/export.h"
 
 struct DLManagedTensor;
+struct DLManagedTensorVersioned;
 
 namespace supple {
 
@@ -42,14 +43,25 @@ class SUPPLE_API Tensor {
   /// Takes over `managed`, also when it throws. Copies the elements only if they are strided, and
   /// then to the host.
   static Tensor from_dlpack(DLManagedTensor* managed);
+  /// The same for DLPack 1, which can mark the elements read-only.
+  static Tensor from_dlpack_versioned(DLManagedTensorVersioned* managed);
 
-  /// Shares the elements with a DLPack consumer, who must call the result's deleter.
+  /// Shares the elements with a DLPack consumer, who must call the result's deleter. Only the
+  /// second takes a read-only tensor.
   DLManagedTensor* to_dlpack() const;
+  DLManagedTensorVersioned* to_dlpack_versioned() const;
 
   /// A copy in the host's memory, or on a CUDA device; itself if it is there. A copy from a device
-  /// first waits until that is idle.
+  /// first waits for its default stream, its blocking streams and those that VMs were given.
   Tensor to_host() const;
   Tensor to_device(int number) const;
+
+  /// Keeps Supple from reusing or freeing the elements before a CUstream has done the work that it
+  /// has been given so far. The streams that `to_host` waits for need no such call.
+  void keep_for_stream(void* stream) const;
+
+  /// Whether its producer forbids writes. It then cannot be the buffer for an output.
+  bool is_read_only() const { return is_read_only_; }
 
   /// The CUDA device that holds the elements, if the host does not. The host cannot read those.
   std::optional<int> device() const { return device_; }
@@ -71,6 +83,7 @@ class SUPPLE_API Tensor {
 
  private:
   DType dtype_;
+  bool is_read_only_ = false;
   std::optional<int> device_;
   int64_t bytes_;
   std::vector<int64_t> shape_;

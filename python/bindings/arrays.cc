@@ -7,21 +7,12 @@
 #include <algorithm>
 #include "python/bindings/strings.h"
 #include "supple/error.h"
+#include "supple/versioned_tensor.h"
 
 namespace py = pybind11;
 
 namespace supple::python {
 namespace {
-
-/// DLPack 1's form of a tensor, which the header of 0.6 lacks. Only this one can be read-only.
-struct VersionedTensor {
-  uint32_t major;
-  uint32_t minor;
-  void* manager;
-  void (*deleter)(VersionedTensor* self);
-  uint64_t flags;
-  DLTensor tensor;
-};
 
 DType from_numpy(const py::dtype& dtype) {
   // A dtype's name is computed in Python, and takes longer than a small model's whole run.
@@ -73,17 +64,22 @@ Tensor from_producer(py::handle producer, Stream stream) {
   void* content =
       PyCapsule_GetPointer(capsule.ptr(), versioned ? "dltensor_versioned" : "dltensor");
   if (content == nullptr) throw py::error_already_set();
-  const auto* current = static_cast<const VersionedTensor*>(content);
-  if (versioned && current->major != 1) throw Error("its version of DLPack is not supported");
-  return Tensor::from_dlpack(new DLManagedTensor{
-      .dl_tensor = versioned ? current->tensor : static_cast<DLManagedTensor*>(content)->dl_tensor,
-      .manager_ctx = capsule.release().ptr(),
-      .deleter = [](DLManagedTensor* self) {
-        // An output in a buffer can reach a consumer who releases it on any thread.
-        const py::gil_scoped_acquire locked;
-        Py_DECREF(self->manager_ctx);
-        delete self;
-      }});
+  VersionedTensor own;
+  if (!versioned) {
+    own.dl_tensor = static_cast<DLManagedTensor*>(content)->dl_tensor;
+  } else if (const auto* given = static_cast<const VersionedTensor*>(content); given->is_known()) {
+    own = *given;
+  } else {
+    throw Error("its version of DLPack is not supported");
+  }
+  own.manager_ctx = capsule.release().ptr();
+  own.deleter = [](VersionedTensor* self) {
+    // An output in a buffer can reach a consumer who releases it on any thread.
+    const py::gil_scoped_acquire locked;
+    Py_DECREF(self->manager_ctx);
+    delete self;
+  };
+  return Tensor::from_dlpack_versioned((new VersionedTensor(own))->handle());
 }
 
 Error refusal(py::handle object, std::string_view reason) {

@@ -9,6 +9,7 @@
 #include "python/bindings/arrays.h"
 #include "python/bindings/gil.h"
 #include "supple/error.h"
+#include "supple/versioned_tensor.h"
 
 namespace py = pybind11;
 
@@ -17,21 +18,47 @@ namespace {
 
 py::tuple dlpack_device(const Tensor& tensor) { return py::make_tuple(+kDLCUDA, tensor.device()); }
 
-/// The elements are complete, so no stream needs to wait for them. A consumer takes the tensor over
-/// by renaming the capsule.
-py::capsule to_capsule(const Tensor& tensor, py::handle /*stream*/, py::handle /*max_version*/,
-                       py::handle device, std::optional<bool> copy) {
+/// `tensor` for a consumer that uses it in DLPack's `stream`, and may drop it before that is done.
+Tensor lent_to(const Tensor& tensor, std::optional<intptr_t> stream) {
+  // -1 is no stream, and those up to 2 are default ones.
+  if (stream.value_or(0) <= 2) return tensor;
+  void* handle = reinterpret_cast<void*>(*stream);  // NOLINT(performance-no-int-to-ptr)
+  const auto give_back = [tensor, handle](std::byte*) {
+    try {
+      tensor.keep_for_stream(handle);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is then never reused
+    }
+  };
+  return {tensor.dtype(),
+          tensor.shape(),
+          {tensor.data<std::byte>(), give_back},
+          tensor.device().value_or(0)};
+}
+
+/// A consumer takes the tensor over by renaming the capsule.
+template <typename Managed>
+py::capsule wrap(Managed* managed) {
+  static constexpr const char* kName =
+      std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
+  return py::capsule(managed, kName, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, kName) == 0) return;
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kName));
+    unused->deleter(unused);
+  });
+}
+
+/// The elements are complete, so no stream needs to wait for them.
+py::capsule to_capsule(const Tensor& tensor, std::optional<intptr_t> stream,
+                       std::optional<std::pair<int64_t, int64_t>> max_version, py::handle device,
+                       std::optional<bool> copy) {
   if (copy.value_or(false) || !(device.is_none() || dlpack_device(tensor).equal(device))) {
     py::set_error(PyExc_BufferError,
                   "a DeviceArray is only shared, where it is; numpy() copies it");
     throw py::error_already_set();
   }
-  const auto release = [](PyObject* capsule) {
-    if (PyCapsule_IsValid(capsule, "dltensor") == 0) return;
-    auto* unused = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
-    unused->deleter(unused);
-  };
-  return py::capsule(tensor.to_dlpack(), "dltensor", release);
+  const Tensor lent = lent_to(tensor, stream);
+  if (!max_version || max_version->first < VersionedTensor::kMajor) return wrap(lent.to_dlpack());
+  return wrap(VersionedTensor::of(lent.to_dlpack_versioned()));
 }
 
 py::array copy_to_host(const Tensor& tensor) {

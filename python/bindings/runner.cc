@@ -55,11 +55,19 @@ class Interruptions {
   Clock::time_point next_;
 };
 
+/// The driver may take minutes to compile PTX. For the CPU the GIL stays held, so that no other
+/// thread forks while the executable is locked.
+VM make_vm(const std::shared_ptr<const Executable>& executable, const VMOptions& options) {
+  std::optional<Unlocked> unlocked;
+  if (executable->uses_cuda()) unlocked.emplace();
+  return VM(executable, options);
+}
+
 /// A VM that speaks in dicts.
 class Runner {
  public:
   Runner(const SharedExecutable& executable, const VMOptions& options)
-      : signature_(executable.pointer->signature()), vm_(executable.pointer, options) {
+      : signature_(executable.pointer->signature()), vm_(make_vm(executable.pointer, options)) {
     // The VM's own stream follows the default one, which DLPack calls 1.
     if (vm_.device()) stream_ = std::max<uintptr_t>(reinterpret_cast<uintptr_t>(options.stream), 1);
     for (const Port& input : signature_.inputs) {

@@ -122,9 +122,9 @@ class VM:
             inputs: One that has state may be left out; if it is given, it overrides the state.
             buffers: For an output's name, a contiguous array with at least as many elements, which
                 receives it. The output is then a view of its start. All of it may be overwritten.
-                It is a NumPy array, or a DLPack producer on the VM's CUDA device. It may overlap no
-                input, except that a key/value cache's past may be the start of its present's.
-                Strings take none.
+                It is a NumPy array, or a DLPack producer on the VM's CUDA device, and is writable.
+                It may overlap no input, except that a key/value cache's past may be the start of
+                its present's. Strings take none.
             timeout: Raises `DeadlineExceeded` after so many seconds, waiting for a turn included.
             should_stop: Asked at the start and every few milliseconds. True raises `Cancelled`.
             trim: Gives back the pooled memory that served the run, when that ends.

@@ -240,7 +240,7 @@ class Pipeline {
                                                findings_.padding);
     if (findings_.padding.has_copy) findings_.entry = passes::kGeneralFunction;
     if (options_.optimize) tidy();
-    if (!target_.gpu) run("caches", passes::write_caches_in_place);
+    run("caches", passes::write_caches_in_place);
   }
 
   void narrow_operands() {

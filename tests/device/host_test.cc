@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "supple/c_api.h"
+#include "supple/versioned_tensor.h"
 #include "supple/vm.h"
+#include "vm/cuda/context.h"
 
 extern "C" int64_t stand_in_count(const char* name);
 
@@ -75,6 +77,41 @@ TEST_F(Device, TensorsAndStateStayOnTheDevice) {
   EXPECT_EQ(outputs[1].tensor().device(), 0);
   EXPECT_EQ(values_of<int64_t>(outputs[1]), (Ints{3, 5}));
   EXPECT_EQ(values_of(vm.state("sum")), (Floats{0, 10, 0}));
+}
+
+TEST_F(Device, AReadOnlyTensorIsNoBufferInEitherMemory) {
+  VM vm(Executable::load(kFile));
+  const Tensor room = Tensor::empty(DType::F32, {4});
+  for (const Tensor& each : {room, room.to_device(0)}) {
+    DLManagedTensorVersioned* managed = each.to_dlpack_versioned();
+    VersionedTensor::of(managed)->flags = VersionedTensor::kReadOnly;
+    const std::string& name = vm.signature().outputs[0].name;
+    try {
+      vm.run(inputs(), {.buffers = {{name, Tensor::from_dlpack_versioned(managed)}}});
+      ADD_FAILURE() << "it is accepted";
+    } catch (const Error& error) {
+      EXPECT_EQ(error.what(), "output '" + name + "': its buffer is read-only");
+    }
+  }
+}
+
+TEST_F(Device, CKeepsATensorForAStreamThatStillReadsIt) {
+  const vm::cuda::Context& context = vm::cuda::Context::of(0);
+  const vm::cuda::Current current(context);
+  const auto stream = context.make_stream(vm::cuda::kNonBlockingStream);
+  supple_value* value = nullptr;
+  DLManagedTensorVersioned* managed = inputs()["x"].tensor().to_device(0).to_dlpack_versioned();
+  const void* data = VersionedTensor::of(managed)->dl_tensor.data;
+  ASSERT_EQ(supple_value_from_dlpack_versioned(managed, &value), nullptr);
+  ASSERT_EQ(supple_value_to_dlpack_versioned(value, &managed), nullptr);
+  EXPECT_EQ(Tensor::from_dlpack_versioned(managed).data(), data);
+
+  std::array<float, 6> read = {};
+  vm::cuda::driver().copy_out(read.data(), vm::cuda::address_of(data), sizeof read, stream.get());
+  ASSERT_EQ(supple_value_keep_for_stream(value, stream.get()), nullptr);
+  supple_value_free(value);
+  vm::cuda::driver().wait_for_stream(stream.get());
+  EXPECT_EQ(read, kX);
 }
 
 TEST_F(Device, CTakesAndGivesDeviceTensors) {

@@ -19,8 +19,10 @@ IS_REAL = "SUPPLE_TEST_GPU" in os.environ
 TARGET = os.environ.get("SUPPLE_TEST_GPU", "cuda:sm_90")
 library = ctypes.CDLL("libcuda.so.1" if IS_REAL else str(FOLDER / "libcuda.so.1"))
 
-EVENTS = ["waits", "launches", "allocations", "modules"] + [
-    f"{what} {way}" for what in ("copies", "bytes") for way in ("in", "out", "within")
+EVENTS = [
+    *("waits", "launches", "allocations", "modules", "probe", "of supple_copy_rows"),
+    *("bytes stored", "pinned bytes", "pageable copies"),
+    *(f"{what} {way}" for what in ("copies", "bytes") for way in ("in", "out", "within")),
 ]
 
 
@@ -74,9 +76,30 @@ def upload(array, stream=None):
     return address.value
 
 
-def download(address, array, stream=None):
+def make_stream(is_blocking=False):
+    """Only a blocking stream follows the default one."""
+    stream = c_void_p()
+    call("cuStreamCreate", byref(stream), int(not is_blocking))
+    return stream.value
+
+
+@contextlib.contextmanager
+def capturing(stream):
+    """Captures a graph in the strictest mode. Raises `Fault` at the end if that was spoiled."""
+    call("cuStreamBeginCapture_v2", c_void_p(stream), 0)
+    try:
+        yield
+    finally:
+        call("cuStreamEndCapture", c_void_p(stream), byref(c_void_p()))
+
+
+def queue_download(address, array, stream=None):
     data, size = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
     call("cuMemcpyDtoHAsync_v2", data, c_uint64(address), size, c_void_p(stream))
+
+
+def download(address, array, stream=None):
+    queue_download(address, array, stream)
     call("cuStreamSynchronize", c_void_p(stream))
     return array
 

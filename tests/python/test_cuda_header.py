@@ -61,7 +61,18 @@ def test_the_driver_exports_each_call():
     assert set(SYMBOLS.values()) <= set(exported.stdout.split())
 
 
+def test_each_call_is_in_the_oldest_driver():
+    # A type's name ends in the version of CUDA that brought that form of the call.
+    types = (TOOLKIT / "include/cudaTypedefs.h").read_text()
+    for member, symbol in SYMBOLS.items():
+        name, _, revision = symbol.partition("_v")
+        versions = sorted({int(v) for v in re.findall(rf"PFN_{name}_v(\d+)\)", types)})
+        assert versions[int(revision or 1) - 1] <= 11000, member
+
+
 def test_the_vm_s_own_ptx_assembles(tmp_path):
-    (entries,) = re.findall(r'R"\((.*?)\)";', (ROOT / "vm/cuda/module.cc").read_text(), re.DOTALL)
+    (entries,) = re.findall(
+        r'R"\((.*?)\)";', (ROOT / "vm/cuda/row_copier.cc").read_text(), re.DOTALL
+    )
     (tmp_path / "own.ptx").write_text(f".version 7.0\n.target sm_80\n.address_size 64\n{entries}")
     subprocess.run([TOOLKIT / "bin/ptxas", "-arch=sm_80", "own.ptx"], cwd=tmp_path, check=True)

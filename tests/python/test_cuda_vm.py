@@ -7,7 +7,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import byref, c_int64, c_uint64, c_void_p
+from ctypes import byref, c_int64, c_size_t, c_void_p
 from functools import cache
 from types import SimpleNamespace
 
@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import small_models
 import stand_in
 import supple
+from dlpack_peers import Consumer, Producer
 from single_node import floats
 
 DOUBLE = """def @main(%x: f32[n, m]) -> (y: f32[n, m]) {
@@ -59,41 +60,6 @@ def used_bytes():
     return stand_in.ask("used_bytes", 0)
 
 
-class Producer:
-    """Another library's view of the memory at `address` on the device."""
-
-    class Managed(ctypes.Structure):
-        _fields_ = [
-            ("data", c_void_p),
-            ("device", ctypes.c_int32 * 2),
-            ("rank", ctypes.c_int32),
-            ("dtype", ctypes.c_uint8 * 4),
-            ("shape", c_void_p),
-            ("strides", c_void_p),
-            ("offset", c_uint64),
-            ("manager", c_void_p * 2),
-        ]
-
-    def __init__(self, address, shape, strides=None, offset=0, device=0):
-        self.lists = np.int64([shape, strides or shape])
-        rows = [row.ctypes.data for row in self.lists]
-        float32 = (2, 32, 1, 0)
-        self.managed = self.Managed(
-            address, (2, device), len(shape), float32, rows[0], strides and rows[1], offset
-        )
-        self.streams = []
-
-    def __dlpack_device__(self):
-        return tuple(self.managed.device)
-
-    def __dlpack__(self, *, stream=None):
-        self.streams.append(stream)
-        make = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)
-        return make(("PyCapsule_New", ctypes.pythonapi))(
-            ctypes.addressof(self.managed), b"dltensor", None
-        )
-
-
 @pytest.fixture
 def context():
     with stand_in.context():
@@ -130,6 +96,128 @@ def test_a_consumer_gets_a_capsule_and_no_copy():
 
 
 @pytest.mark.parametrize(
+    "most, version", [(None, None), ((0, 8), None), ((1, 0), (1, 0)), ((2, 3), (1, 0))]
+)
+def test_a_capsule_has_strides_and_a_version_that_its_consumer_knows(context, most, version):
+    start, x = used_bytes(), floats(2, 3)
+    consumer = Consumer(on_device(x), max_version=most)
+    assert (consumer.version, consumer.flags, consumer.strides) == (version, 0, [3, 1])
+    assert_array_equal(stand_in.download(consumer.address, floats(2, 3)), x)
+    consumer.drop()
+    on_device(x).__dlpack__(max_version=most)
+    assert used_bytes() == start
+
+
+def test_a_read_only_tensor_is_an_input_and_state_does_not_share_it(context):
+    x, vm = floats(300), open_vm(TOTAL, state={"sum": "next"})
+    given = Producer(stand_in.upload(x), x.shape, is_read_only=True)
+    vm.run({"x": given, "at": np.arange(300), "sum": given})
+    assert_allclose(vm.run({"x": given, "at": np.arange(300)})["y"], -3 * x, 1e-6)
+    assert_array_equal(stand_in.download(given.address, floats(300)), x)
+
+
+@pytest.mark.parametrize("kind", ["default", "blocking", "named"])
+@pytest.mark.parametrize("then", ["reuse", "trim", "end"])
+def test_a_dropped_output_is_left_alone_while_its_consumer_s_stream_reads_it(context, kind, then):
+    stream = None if kind == "default" else stand_in.make_stream(is_blocking=kind == "blocking")
+    vm = open_vm(device_outputs=True, stream=stand_in.make_stream())
+    x, read = floats(30, 40), floats(30, 40)
+    consumer = Consumer(vm.run({"x": x})["y"], stream=stream if kind == "named" else None)
+    stand_in.queue_download(consumer.address, read, stream)
+    if then == "end":
+        del vm
+    consumer.drop()
+    if then == "trim":
+        vm.trim()
+    if then == "reuse":
+        later = [Consumer(vm.run({"x": -x})["y"]) for _ in range(6)]
+        assert consumer.address in [each.address for each in later]
+        for each in later:
+            each.drop()
+    stand_in.call("cuStreamSynchronize", c_void_p(stream))
+    assert_array_equal(read, 2 * x)
+
+
+@pytest.mark.parametrize("is_blocking", [False, True])
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_host_s_capture_survives_all_that_a_vm_does(context, is_blocking, elsewhere):
+    stream, x = stand_in.make_stream(is_blocking), floats(30, 40)
+
+    def use_a_vm():
+        vm = supple.VM(supple.compile(DOUBLE, target=stand_in.TARGET), device_outputs=True)
+        for rows in range(1, 13):
+            y = vm.run({"x": x[:rows]})["y"]
+            assert_array_equal(y.numpy(), 2 * x[:rows])
+            Consumer(y, stream=[None, stream][rows % 2]).drop()
+        vm.trim()
+        state = open_vm(TOTAL, state={"sum": "next"})
+        state.run({"x": x[0], "at": np.arange(40), "sum": x[0]})
+        assert_array_equal(state.state("sum"), 2 * x[0])
+
+    with stand_in.capturing(stream), ThreadPoolExecutor(1) as thread:
+        thread.submit(use_a_vm).result() if elsewhere else use_a_vm()
+
+
+def test_a_run_in_a_stream_that_is_being_captured_is_refused_and_spoils_nothing(context):
+    stream, x = stand_in.make_stream(), floats(2, 3)
+    vm, other = open_vm(stream=stream), open_vm(stream=stream, device_outputs=True)
+    y = other.run({"x": x})["y"]
+    with stand_in.capturing(stream):
+        for attempt in (lambda: vm.run({"x": x}), lambda: open_vm(stream=stream)):
+            with pytest.raises(supple.Error, match="taken by the capture of a CUDA graph"):
+                attempt()
+        assert_array_equal(y.numpy(), 2 * x)
+        del y, other
+    assert_array_equal(vm.run({"x": x})["y"], 2 * x)
+
+
+@pytest.mark.parametrize("call", ["cuCtxSynchronize", "cuMemAlloc_v2", "cuStreamSynchronize"])
+def test_the_host_s_own_calls_still_spoil_its_capture_after_a_run(context, call):
+    stream = stand_in.make_stream()
+    arguments = (byref(c_void_p()), c_size_t(8)) if "Alloc" in call else (c_void_p(stream),)
+    with pytest.raises(stand_in.Fault, match="^901"), stand_in.capturing(stream):
+        open_vm().run({"x": floats(2, 3)})
+        with pytest.raises(stand_in.Fault, match="^900"):
+            stand_in.call(call, *arguments)
+
+
+def test_copies_of_any_size_pass_through_a_bounded_amount_of_pinned_memory():
+    with stand_in.counting() as counts:
+        vm = open_vm()
+    assert counts["pinned bytes"] < 5 << 20
+    inputs = [floats(*shape) for shape in [(1300, 1001), (3, 5), (512, 512), (700, 900)]]
+    for _ in range(2):
+        with stand_in.counting() as counts:
+            for x in inputs:
+                assert_array_equal(vm.run({"x": x})["y"], 2 * x)
+        assert (counts["pageable copies"], counts["pinned bytes"], counts["waits"]) == (0, 0, 4)
+    assert counts["allocations"] == 0
+
+
+def test_the_host_s_own_pinned_memory_is_copied_directly(context):
+    vm, memory, count = open_vm(), c_void_p(), 1 << 19
+    stand_in.call("cuMemAllocHost_v2", byref(memory), c_size_t(8 * count))
+    x, y = np.frombuffer((ctypes.c_float * (2 * count)).from_address(memory.value), "f").reshape(
+        2, 2, -1
+    )
+    x[:] = floats(*x.shape)
+    with stand_in.counting() as counts:
+        vm.run({"x": x}, buffers={"y": y})
+    assert_array_equal(y, 2 * x)
+    assert (counts["copies in"], counts["copies out"], counts["pageable copies"]) == (1, 2, 0)
+    stand_in.call("cuMemFreeHost", memory)
+
+
+def test_other_threads_run_while_the_driver_compiles():
+    exe = supple.compile(DOUBLE, target=stand_in.TARGET)
+    stand_in.ask("probe_compiling", ctypes.pythonapi.PyGILState_Check)
+    with stand_in.counting() as counts:
+        supple.VM(exe)
+    stand_in.ask("probe_compiling", None)
+    assert (counts["modules"], counts["probe"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
     "view, expected",
     [
         ({"shape": (4, 6)}, lambda x: x),
@@ -149,14 +237,15 @@ def test_any_view_of_device_memory_is_an_input(context, view, expected):
 
 
 def test_the_host_s_stream_gets_the_work_and_producers_are_told_of_it(context):
-    x, stream = floats(4, 6), c_void_p()
-    stand_in.call("cuStreamCreate", byref(stream), 1)  # It does not follow the default stream.
-    vm = open_vm(stream=stream.value)
-    producer = Producer(stand_in.upload(x, stream.value), x.shape)
+    x, stream = floats(4, 6), stand_in.make_stream()
+    vm = open_vm(stream=stream)
+    producer = Producer(stand_in.upload(x, stream), x.shape)
     assert_array_equal(vm.run({"x": producer})["y"], 2 * x)
-    assert producer.streams == [stream.value]
+    assert producer.streams == [stream]
+    transposed = Producer(stand_in.upload(x, stream), (6, 4), strides=(1, 6))
+    assert_array_equal(vm.run({"x": transposed})["y"], 2 * x.T)
     del vm
-    stand_in.call("cuStreamSynchronize", stream)
+    stand_in.call("cuStreamSynchronize", c_void_p(stream))
 
 
 def test_a_run_leaves_the_thread_s_context_as_it_was():
@@ -178,6 +267,7 @@ def test_an_output_goes_to_the_caller_s_buffer_in_either_memory(context):
         (Producer(address, (5,)), "room for 5 elements"),
         (Producer(address, (4,), strides=(2,)), "not contiguous"),
         (Producer(address, (8,), device=1), "on CUDA device 1"),
+        (Producer(address, (8,), is_read_only=True), "read-only"),
     ]:
         with pytest.raises(supple.Error, match=f"output 'y'.*{words}"):
             vm.run({"x": x}, buffers={"y": buffer})

@@ -1,6 +1,7 @@
 #include <dlpack/dlpack.h>
 #include <gtest/gtest.h>
 
+#include "supple/versioned_tensor.h"
 #include "vm/assembler.h"
 
 namespace supple::vm::test {
@@ -39,6 +40,29 @@ TEST(Tensor, ReleasesADLPackTensorThatItRefuses) {
   DLManagedTensor* managed = original.to_dlpack();
   managed->dl_tensor.device.device_type = kDLOpenCL;
   EXPECT_THROW(Tensor::from_dlpack(managed), Error);
+  EXPECT_EQ(original.memory().use_count(), 1);
+}
+
+TEST(Tensor, StaysReadOnlyThroughVersionedDLPack) {
+  const Tensor original = Tensor::empty(DType::F8E5M2, {2, 3, 4});
+  VersionedTensor* managed = VersionedTensor::of(original.to_dlpack_versioned());
+  EXPECT_EQ((Ints{managed->major, managed->minor}), (Ints{1, 1}));
+  EXPECT_EQ(managed->flags, 0);
+  EXPECT_EQ(Ints(managed->dl_tensor.strides, managed->dl_tensor.strides + 3), (Ints{12, 4, 1}));
+  managed->flags = VersionedTensor::kReadOnly;
+  const Tensor shared = Tensor::from_dlpack_versioned(managed->handle());
+  EXPECT_EQ(shared.data(), original.data());
+  EXPECT_TRUE(Tensor::from_dlpack_versioned(shared.to_dlpack_versioned()).is_read_only());
+  EXPECT_EQ(error_of([&] { shared.to_dlpack(); }),
+            "a read-only tensor needs DLPack's versioned form");
+}
+
+TEST(Tensor, ReleasesADLPackTensorOfALaterVersion) {
+  const Tensor original = scalar(1);
+  VersionedTensor* managed = VersionedTensor::of(original.to_dlpack_versioned());
+  managed->major = 2;
+  EXPECT_EQ(error_of([&] { Tensor::from_dlpack_versioned(managed->handle()); }),
+            "the DLPack tensor has version 2.0, and not 1");
   EXPECT_EQ(original.memory().use_count(), 1);
 }
 

@@ -18,11 +18,16 @@ std::vector<Value> values_of(supple_value* const* handles, size_t count) {
   return values;
 }
 
-std::unique_ptr<supple_value> adopt(DLManagedTensor* managed) {
-  const DLTensor source = required(managed, "the tensor")->dl_tensor;
-  const Tensor tensor = Tensor::from_dlpack(managed);
+/// `tensor` was made from `source`.
+supple_value* adopt(const DLTensor& source, const Tensor& tensor) {
   const bool is_copy = tensor.data() != static_cast<std::byte*>(source.data) + source.byte_offset;
-  return std::make_unique<supple_value>(supple_value{tensor, is_copy});
+  return new supple_value{tensor, is_copy};
+}
+
+/// Releases `managed` if there is no place for its `value`.
+void release_unless_wanted(auto* managed, supple_value** value) {
+  if (value == nullptr && managed != nullptr && managed->deleter != nullptr)
+    managed->deleter(managed);
 }
 
 }  // namespace
@@ -31,13 +36,27 @@ supple_error* supple_value_borrow(const DLTensor* tensor, supple_value** value) 
   return produce(value, [&] {
     const auto deleter = [](DLManagedTensor* self) { delete self; };
     const DLTensor& source = *required(tensor, "the tensor");
-    return adopt(new DLManagedTensor{source, nullptr, deleter}).release();
+    return adopt(source, Tensor::from_dlpack(new DLManagedTensor{source, nullptr, deleter}));
   });
 }
 
 supple_error* supple_value_from_dlpack(DLManagedTensor* tensor, supple_value** value) {
-  if (value == nullptr && tensor != nullptr && tensor->deleter != nullptr) tensor->deleter(tensor);
-  return produce(value, [&] { return adopt(tensor).release(); });
+  release_unless_wanted(tensor, value);
+  return produce(value, [&] {
+    const DLTensor source = required(tensor, "the tensor")->dl_tensor;
+    return adopt(source, Tensor::from_dlpack(tensor));
+  });
+}
+
+supple_error* supple_value_from_dlpack_versioned(DLManagedTensorVersioned* tensor,
+                                                 supple_value** value) {
+  VersionedTensor* managed = VersionedTensor::of(tensor);
+  release_unless_wanted(managed, value);
+  return produce(value, [&] {
+    const DLTensor source =
+        required(managed, "the tensor")->is_known() ? managed->dl_tensor : DLTensor{};
+    return adopt(source, Tensor::from_dlpack_versioned(tensor));
+  });
 }
 
 supple_error* supple_value_strings(const char* const* strings, const size_t* lengths,
@@ -130,6 +149,19 @@ const char* supple_value_string(const supple_value* value, size_t position, size
 
 supple_error* supple_value_to_dlpack(const supple_value* value, DLManagedTensor** tensor) {
   return produce(tensor, [&] { return required(value, "the value")->value.tensor().to_dlpack(); });
+}
+
+supple_error* supple_value_to_dlpack_versioned(const supple_value* value,
+                                               DLManagedTensorVersioned** tensor) {
+  return produce(
+      tensor, [&] { return required(value, "the value")->value.tensor().to_dlpack_versioned(); });
+}
+
+supple_error* supple_value_keep_for_stream(const supple_value* value, void* stream) {
+  return guarded([&] {
+    vm::for_each_tensor(required(value, "the value")->value,
+                        [&](const Tensor& tensor) { tensor.keep_for_stream(stream); });
+  });
 }
 
 supple_error* supple_value_to_host(const supple_value* value, supple_value** copy) {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "supple/vm.h"
+#include "vm/cuda/fence.h"
 #include "vm/threads/fork.h"
 
 namespace supple::vm::cuda {
@@ -33,11 +34,11 @@ const Context& Context::of(int number) {
   }
   static std::mutex mutex;
   // Tensors may be released after static objects are destroyed.
-  static auto& contexts = *new std::map<int, Context>;
+  static auto& contexts = *new std::map<int, std::unique_ptr<const Context>>;
   const std::scoped_lock lock(mutex);
-  const auto found = contexts.find(number);
-  return (found != contexts.end() ? found : contexts.emplace(number, Context(number)).first)
-      ->second;
+  std::unique_ptr<const Context>& context = contexts[number];
+  if (!context) context.reset(new Context(number));
+  return *context;
 }
 
 Context::Context(int number) : number_(number) {
@@ -58,25 +59,75 @@ void Context::clean_up(const std::function<void()>& release) const noexcept try 
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell
 }
 
-std::shared_ptr<std::byte> Context::allocate(int64_t bytes) const {
-  if (bytes == 0) return {};
-  Address address = 0;
-  const int status = driver().allocate.attempt(&address, bytes);
-  if (status == kOutOfMemory) refuse_allocation(*this, bytes);
-  if (status != 0) fail_call(driver().allocate.name, status);
-  return {pointer_to(address), [this](std::byte* data) { free_when_idle(data); }};
-}
-
 void Context::free_when_idle(std::byte* data) const noexcept {
   clean_up([&] {
-    driver().wait_for_context();
+    wait_for_known_streams();
     driver().free(address_of(data));
   });
 }
 
-Current::Current(const Context& context) { own_driver().push_context(context.handle_); }
+std::shared_ptr<CUstream_st> Context::borrow_stream(CUstream_st* stream) const {
+  std::unique_lock lock(mutex_);
+  const auto place = borrowed_.insert(stream);
+  lock.unlock();
+  // A forked child must not take the lock, which another thread may have held.
+  return {stream, [this, place, generation = fork_generation()](CUstream_st*) {
+            if (fork_generation() != generation) return;
+            const std::scoped_lock again(mutex_);
+            borrowed_.erase(place);
+          }};
+}
+
+std::byte* Context::allocate(int64_t bytes) const {
+  if (bytes == 0) return nullptr;
+  Address address = 0;
+  const int status = driver().allocate.attempt(&address, bytes);
+  if (status == kOutOfMemory) refuse_allocation(*this, bytes);
+  if (status != 0) fail_call(driver().allocate.name, status);
+  return pointer_to(address);
+}
+
+std::shared_ptr<std::byte> Context::allocate_owned(int64_t bytes) const {
+  if (bytes == 0) return {};
+  return own(allocate(bytes), [](std::byte* data) { driver().free(address_of(data)); });
+}
+
+std::shared_ptr<std::byte> Context::allocate_pinned(int64_t bytes) const {
+  void* data = nullptr;
+  driver().allocate_pinned(&data, bytes);
+  return own(static_cast<std::byte*>(data), driver().free_pinned);
+}
+
+std::shared_ptr<CUstream_st> Context::make_stream(unsigned flags) const {
+  CUstream_st* stream = nullptr;
+  driver().create_stream(&stream, flags);
+  return own(stream, driver().destroy_stream);
+}
+
+std::shared_ptr<CUevent_st> Context::make_event() const {
+  CUevent_st* event = nullptr;
+  driver().create_event(&event, kUntimedEvent);
+  return own(event, driver().destroy_event);
+}
+
+void Context::wait_for_known_streams() const {
+  Fence fence;
+  fence.add(*this, nullptr);
+  {
+    const std::scoped_lock lock(mutex_);
+    for (auto at = borrowed_.begin(); at != borrowed_.end(); at = borrowed_.upper_bound(*at))
+      fence.add(*this, *at);
+  }
+  fence.wait();
+}
+
+Current::Current(const Context& context) {
+  own_driver().push_context(context.handle_);
+  driver().exchange_capture_mode.attempt(&capture_mode_);
+}
 
 Current::~Current() {
+  driver().exchange_capture_mode.attempt(&capture_mode_);
   CUctx_st* popped = nullptr;
   driver().pop_context.attempt(&popped);
 }

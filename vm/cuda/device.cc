@@ -2,60 +2,63 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <utility>
+
+#include "vm/cuda/fence.h"
 
 namespace supple::vm::cuda {
 namespace {
 
 /// What kernels may assume of a tensor's address.
 constexpr Address kTensorAlignment = 16;
-/// The driver may wait for the stream before it copies ordinary memory, so copies up to this size
-/// go by way of pinned memory.
-constexpr size_t kLargestStaged = size_t{64} << 10;
-constexpr size_t kStagingBytes = size_t{1} << 20;
-/// How many other copies to the device may be queued, each of which keeps its source alive.
+/// Up to this size, a copy costs less than the question whether the host's memory is pinned.
+constexpr int64_t kAlwaysStaged = int64_t{64} << 10;
+/// How many copies from the host's own pinned memory may be queued. Each keeps its source alive.
 constexpr size_t kMostSources = 256;
 /// Queued work cannot be cancelled, so the host stays at most two batches of kernel calls ahead.
 /// The device still has a whole batch to do when the host goes on.
 constexpr int64_t kCallsInBatch = 32;
 
 std::shared_ptr<CUstream_st> stream_for(const Context& context, const VMOptions& options) {
-  if (options.stream) return {std::shared_ptr<void>(), static_cast<CUstream_st*>(options.stream)};
+  if (options.stream) return context.borrow_stream(static_cast<CUstream_st*>(options.stream));
   // A blocking stream follows the default one, where most hosts make their inputs.
-  const Current current(context);
-  CUstream_st* stream = nullptr;
-  driver().create_stream(&stream, kBlockingStream);
-  return context.own(stream, driver().destroy_stream);
+  return context.make_stream(kBlockingStream);
+}
+
+bool is_staged(const std::byte* host, int64_t bytes) {
+  return bytes <= kAlwaysStaged || !is_pinned(host) || !is_pinned(host + bytes - 1);
 }
 
 }  // namespace
 
-struct Device::Pinned {
-  DeviceFailure failure;
-  std::array<std::byte, kStagingBytes> staging;
-};
-
 Device::Device(const Module& module, const Program& program, Heap& heap, const VMOptions& options)
+    : Device(module, program, heap, options, Current(module.context())) {}
+
+Device::Device(const Module& module, const Program& program, Heap& heap, const VMOptions& options,
+               const Current& /*current*/)
     : module_(module),
       program_(program),
       heap_(heap),
       keeps_outputs_(options.device_outputs),
+      is_hosts_stream_(options.stream != nullptr),
       stream_(stream_for(module.context(), options)),
+      batch_end_(module.context().make_event()),
+      staging_(module.context(), stream_.get()),
+      failure_(module.context().allocate_owned(sizeof(DeviceFailure))),
+      fetched_failure_(module.context().allocate_pinned(sizeof(DeviceFailure))),
       pool_(module.context(), stream_.get(), options.checked),
+      row_copier_(*this, heap),
       sources_(heap) {
   if (options.memory_limit > 0) limit_ = options.memory_limit;
-  const Context& context = module.context();
-  const Current current(context);
-  void* pinned = nullptr;
-  driver().allocate_pinned(&pinned, sizeof(Pinned));
-  pinned_ = context.own(static_cast<Pinned*>(pinned), driver().free_pinned);
-  failure_ = context.allocate(sizeof(DeviceFailure));
+  refuse_capture();
   clear_failure();
-  CUevent_st* event = nullptr;
-  driver().create_event(&event, kUntimedEvent);
-  batch_end_ = context.own(event, driver().destroy_event);
   heap.use_device(this);
+}
+
+void Device::refuse_capture() const {
+  if (!is_hosts_stream_ || !is_captured(stream_.get())) return;
+  throw Error(
+      "the VM's stream is taken by the capture of a CUDA graph, which cannot hold the VM's work");
 }
 
 /// It waits, because the handle of a per-thread stream means another stream to the next caller.
@@ -69,12 +72,28 @@ void Device::trim() {
   pool_.trim();
 }
 
-void Device::run(int64_t state_bytes, const std::function<void()>& work) {
+void Device::run(int64_t state_bytes, const std::function<void()>& work,
+                 const std::function<void()>& conclude) {
   const Current current(module_.context());
+  refuse_capture();
   pool_.begin_run(limit_, state_bytes);
+  try {
+    finish(work);
+    conclude();
+  } catch (...) {
+    // Only a device that has faulted fails here, and that has lost all its memory.
+    module_.context().clean_up([&] { finish([&] { row_copier_.roll_back(); }); });
+    row_copier_.commit();
+    throw;
+  }
+  row_copier_.commit();
+}
+
+void Device::finish(const std::function<void()>& work) {
   try {
     work();
   } catch (...) {
+    staging_.drop_deliveries();
     wait();
     throw;
   }
@@ -83,7 +102,7 @@ void Device::run(int64_t state_bytes, const std::function<void()>& work) {
 
 void Device::wait() {
   release_scratch();
-  DeviceFailure& failure = pinned_->failure;
+  auto& failure = *reinterpret_cast<DeviceFailure*>(fetched_failure_.get());
   failure.tag = 0;
   const Address record = address_of(failure_.get());
   // A kernel that has faulted fails every call, so only the last status matters.
@@ -91,7 +110,8 @@ void Device::wait() {
     driver().copy_out.attempt(&failure, record, sizeof failure, stream_.get());
   const int status =
       std::exchange(is_busy_, false) ? driver().wait_for_stream.attempt(stream_.get()) : 0;
-  staged_bytes_ = 0;
+  if (status != 0) staging_.drop_deliveries();
+  staging_.stream_is_idle();
   calls_ = 0;
   sources_.pop(sources_.values().size());
   destinations_.clear();
@@ -136,41 +156,35 @@ Register Device::to_host(Register buffer, int64_t bytes) {
 }
 
 void Device::copy(std::byte* to, Register from, int64_t bytes) {
-  if (bytes == 0) return;
+  if (bytes == 0 || to == from.data) return;
   if (is_on_device(from)) {
     is_busy_ = true;
     return driver().copy_within(address_of(to), address_of(from.data), bytes, stream_.get());
   }
-  const auto size = static_cast<size_t>(bytes);
-  const bool is_staged = size <= kLargestStaged;
-  if (is_staged ? staged_bytes_ + size > kStagingBytes : sources_.values().size() == kMostSources)
-    wait();
-  const void* source = from.data;
-  if (is_staged) {
-    source = std::memcpy(&pinned_->staging[staged_bytes_], from.data, size);
-    staged_bytes_ += round_up(bytes, kAlignment);
-  } else {
-    sources_.push(retain(from));
-  }
+  if (is_staged(from.data, bytes)) return copy_in(to, {from.data, static_cast<size_t>(bytes)});
+  if (sources_.values().size() == kMostSources) wait();
+  sources_.push(retain(from));
   is_busy_ = true;
-  driver().copy_in(address_of(to), source, size, stream_.get());
+  driver().copy_in(address_of(to), from.data, bytes, stream_.get());
 }
 
 void Device::copy_rows(std::byte* to, Register from, int64_t rows, int64_t width, int64_t pitch) {
-  constexpr int64_t kThreads = 256, kMostBlocks = 4096;
   const int64_t bytes = rows * width;
   if (rows == 1 || bytes == 0) return copy(to, from, bytes);
   const Held source(heap_, is_on_device(from) ? retain(from) : to_device(from, bytes));
-  const std::array<int64_t, 3> grid = {std::min(bytes / kThreads + 1, kMostBlocks), 1, 1};
-  const std::array arguments = {reinterpret_cast<int64_t>(to),
-                                reinterpret_cast<int64_t>(source.get().data), bytes, width, pitch};
-  launch(kCopyRows, grid, kThreads, 0, arguments);
+  row_copier_.copy(std::array{RowCopy{to, source.get().data, rows, width, pitch, width}});
+}
+
+void Device::copy_in(std::byte* to, std::span<const std::byte> from) {
+  is_busy_ = true;
+  staging_.copy_in(to, from.data(), std::ssize(from));
 }
 
 void Device::copy_out(const std::shared_ptr<std::byte>& to, const std::byte* from, int64_t bytes) {
   if (bytes == 0) return;
-  destinations_.push_back(to);
   is_busy_ = true;
+  if (is_staged(to.get(), bytes)) return staging_.copy_out(to, from, bytes);
+  destinations_.push_back(to);
   driver().copy_out(to.get(), address_of(from), bytes, stream_.get());
 }
 

@@ -11,6 +11,8 @@
 #include "supple/vm.h"
 #include "vm/cuda/module.h"
 #include "vm/cuda/pool.h"
+#include "vm/cuda/row_copier.h"
+#include "vm/cuda/staging.h"
 #include "vm/memory/heap.h"
 
 namespace supple::vm::cuda {
@@ -27,12 +29,15 @@ class Device {
   /// Whether outputs go to the caller on the device.
   bool keeps_outputs() const { return keeps_outputs_; }
   Pool& pool() { return pool_; }
+  RowCopier& row_copier() { return row_copier_; }
   void trim();
 
   /// Calls `work`, and waits for all that it has queued, also if it throws. A check that has failed
   /// on the device is thrown in preference to an `Error` of `work`, which it may have caused.
-  /// `state_bytes` count towards the memory limit.
-  void run(int64_t state_bytes, const std::function<void()>& work);
+  /// `state_bytes` count towards the memory limit. Once all that is over it calls `conclude`. If
+  /// anything throws, what `row_copier` has overwritten is restored.
+  void run(int64_t state_bytes, const std::function<void()>& work,
+           const std::function<void()>& conclude);
 
   /// Returns once the stream is idle. Throws `Error` if a check has failed meanwhile.
   void wait();
@@ -48,6 +53,8 @@ class Device {
   void copy(std::byte* to, Register from, int64_t bytes);
   /// The same for `rows` of `width` bytes, which lie `pitch` apart at the destination.
   void copy_rows(std::byte* to, Register from, int64_t rows, int64_t width, int64_t pitch);
+  /// Queues a copy from the host's memory, which is read at once.
+  void copy_in(std::byte* to, std::span<const std::byte> from);
   /// Queues a copy to the host's memory.
   void copy_out(const std::shared_ptr<std::byte>& to, const std::byte* from, int64_t bytes);
 
@@ -60,13 +67,17 @@ class Device {
   std::byte* scratch(int64_t bytes);
 
  private:
-  /// Memory of the host that the device can copy while the host goes on.
-  struct Pinned;
   struct Entry {
     CUfunc_st* handle = nullptr;
     int64_t shared_bytes = -1;
   };
 
+  Device(const Module& module, const Program& program, Heap& heap, const VMOptions& options,
+         const Current& current);
+
+  void refuse_capture() const;
+  /// Calls `work` and then `wait`, also if it throws.
+  void finish(const std::function<void()>& work);
   void clear_failure();
   void release_scratch();
 
@@ -75,18 +86,19 @@ class Device {
   Heap& heap_;
   bool keeps_outputs_;
   std::optional<int64_t> limit_;
+  bool is_hosts_stream_;
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUevent_st> batch_end_;
-  std::shared_ptr<Pinned> pinned_;
-  std::shared_ptr<std::byte> failure_;
+  Staging staging_;
+  std::shared_ptr<std::byte> failure_, fetched_failure_;
   Pool pool_;
+  RowCopier row_copier_;
   std::unordered_map<const char*, Entry> entries_;
 
   // What the stream has been given since the last wait.
   bool is_busy_ = false;
   bool has_launched_ = false;
   int64_t calls_ = 0;
-  size_t staged_bytes_ = 0;
   HeldList sources_;
   std::vector<std::shared_ptr<std::byte>> destinations_;
 

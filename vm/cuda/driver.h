@@ -23,12 +23,18 @@ using Address = unsigned long long;  // NOLINT(google-runtime-int): CUdeviceptr
 constexpr int kOutOfMemory = 2;              // CUDA_ERROR_OUT_OF_MEMORY
 constexpr int kNoDevice = 100;               // CUDA_ERROR_NO_DEVICE
 constexpr int kUnsupportedPtxVersion = 222;  // CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+constexpr int kImplicitCapture = 906;        // CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
 constexpr int kMajorCapability = 75;         // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
 constexpr int kMinorCapability = 76;         // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
 constexpr int kMostDynamicShared = 8;        // CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 constexpr int kErrorLog = 5;                 // CU_JIT_ERROR_LOG_BUFFER
 constexpr int kErrorLogSize = 6;             // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
 constexpr int kBlockingStream = 0;           // CU_STREAM_DEFAULT
+constexpr int kNonBlockingStream = 1;        // CU_STREAM_NON_BLOCKING
+constexpr int kNotCapturing = 0;             // CU_STREAM_CAPTURE_STATUS_NONE
+constexpr int kRelaxedCapture = 2;           // CU_STREAM_CAPTURE_MODE_RELAXED
+constexpr int kMemoryType = 2;               // CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+constexpr int kPinnedMemory = 1;             // CU_MEMORYTYPE_HOST
 constexpr int kUntimedEvent = 2;             // CU_EVENT_DISABLE_TIMING
 
 void* find_symbol(void* library, const char* name);
@@ -62,10 +68,11 @@ struct Driver {
   Call<CUctx_st**, int> retain_context{library, "cuDevicePrimaryCtxRetain"};
   Call<CUctx_st*> push_context{library, "cuCtxPushCurrent_v2"};
   Call<CUctx_st**> pop_context{library, "cuCtxPopCurrent_v2"};
-  Call<> wait_for_context{library, "cuCtxSynchronize"};
+  Call<int*> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};
   Call<CUstream_st**, unsigned> create_stream{library, "cuStreamCreate"};
   Call<CUstream_st*> destroy_stream{library, "cuStreamDestroy_v2"};
   Call<CUstream_st*> wait_for_stream{library, "cuStreamSynchronize"};
+  Call<CUstream_st*, int*> capture_status{library, "cuStreamIsCapturing"};
   Call<CUevent_st**, unsigned> create_event{library, "cuEventCreate"};
   Call<CUevent_st*> destroy_event{library, "cuEventDestroy_v2"};
   Call<CUevent_st*, CUstream_st*> record_event{library, "cuEventRecord"};
@@ -81,6 +88,7 @@ struct Driver {
   Call<Address> free{library, "cuMemFree_v2"};
   Call<void**, size_t> allocate_pinned{library, "cuMemAllocHost_v2"};
   Call<void*> free_pinned{library, "cuMemFreeHost"};
+  Call<unsigned, int*, void**, Address> describe_memory{library, "cuPointerGetAttributes"};
   Call<Address, const void*, size_t, CUstream_st*> copy_in{library, "cuMemcpyHtoDAsync_v2"};
   Call<void*, Address, size_t, CUstream_st*> copy_out{library, "cuMemcpyDtoHAsync_v2"};
   Call<Address, Address, size_t, CUstream_st*> copy_within{library, "cuMemcpyDtoDAsync_v2"};

@@ -4,46 +4,13 @@
 
 #include "format/shapes.h"
 #include "supple/error.h"
+#include "vm/cuda/row_copier.h"
 #include "vm/memory/system_memory.h"
 
 namespace supple::vm::cuda {
 namespace {
 
 constexpr int64_t kWeightAlignment = 256;
-
-/// The driver's own copy of rows may refuse a pitch that it has not chosen.
-constexpr const char* kOwnEntries = R"(
-.visible .entry supple_copy_rows(.param .u64 to, .param .u64 from, .param .u64 bytes,
-    .param .u64 width, .param .u64 pitch, .param .u64 failure, .param .u64 tag) {
-  .reg .pred %is_done;
-  .reg .b32 %thread, %block, %threads, %blocks, %byte;
-  .reg .b64 %to, %from, %bytes, %width, %pitch, %at, %step, %row, %place;
-  ld.param.u64 %to, [to];
-  ld.param.u64 %from, [from];
-  ld.param.u64 %bytes, [bytes];
-  ld.param.u64 %width, [width];
-  ld.param.u64 %pitch, [pitch];
-  mov.u32 %thread, %tid.x;
-  mov.u32 %block, %ctaid.x;
-  mov.u32 %threads, %ntid.x;
-  mov.u32 %blocks, %nctaid.x;
-  cvt.u64.u32 %at, %thread;
-  mad.wide.u32 %at, %block, %threads, %at;
-  mul.wide.u32 %step, %blocks, %threads;
-  sub.u64 %pitch, %pitch, %width;
-NEXT:
-  setp.ge.u64 %is_done, %at, %bytes;
-  @%is_done ret;
-  add.u64 %place, %from, %at;
-  ld.u8 %byte, [%place];
-  div.u64 %row, %at, %width;
-  mad.lo.u64 %place, %row, %pitch, %at;
-  add.u64 %place, %place, %to;
-  st.u8 [%place], %byte;
-  add.u64 %at, %at, %step;
-  bra NEXT;
-}
-)";
 
 }  // namespace
 
@@ -63,7 +30,7 @@ void Module::load_code(const Program& program) {
   // The driver takes a number in the place of a pointer.
   std::array<void*, 2> values = {log.data(), pointer_to(log.size() - 1)};
   CUmod_st* module = nullptr;
-  const int status = driver().load_module.attempt(&module, (program.ptx + kOwnEntries).c_str(),
+  const int status = driver().load_module.attempt(&module, (program.ptx + RowCopier::kPtx).c_str(),
                                                   options.size(), options.data(), values.data());
   if (status == kUnsupportedPtxVersion) {
     int version = 0;
@@ -91,12 +58,14 @@ void Module::load_weights(const Program& program) {
     offsets_.push_back(total);
     total += round_up(size, kWeightAlignment);
   }
-  weights_ = context_.allocate(total);
+  weights_ = context_.allocate_owned(total);
+  const auto stream = context_.make_stream(kNonBlockingStream);
   for (int32_t i = 0; i < std::ssize(sizes); ++i) {
     if (sizes[i] > 0)
-      driver().copy_in(address_of(constant(i)), program.constants[i].data.get(), sizes[i], nullptr);
+      driver().copy_in(address_of(constant(i)), program.constants[i].data.get(), sizes[i],
+                       stream.get());
   }
-  driver().wait_for_stream(nullptr);
+  driver().wait_for_stream(stream.get());
 }
 
 CUfunc_st* Module::entry(const char* name, int64_t shared_bytes) const {

@@ -10,10 +10,6 @@
 
 namespace supple::vm::cuda {
 
-/// The VM's own entry, `(to, from, bytes, width, pitch)`. It copies `bytes` in rows of `width`,
-/// which lie `pitch` apart at the destination.
-inline constexpr const char* kCopyRows = "supple_copy_rows";
-
 /// A program's PTX and weights on one device. VMs share it.
 class Module {
  public:

@@ -1,19 +1,19 @@
 #include "vm/cuda/pool.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <mutex>
 #include <utility>
 
 #include "supple/vm.h"
+#include "vm/cuda/loans.h"
 
 namespace supple::vm::cuda {
 namespace {
 
 constexpr int64_t kSmallestBlock = 512;
-/// Waiting for the whole device holds up its other users, so the caller's blocks come back in
-/// batches: every so many runs, or when they are many bytes.
+/// Waiting for the default stream holds up all the blocking ones, so the caller's blocks come back
+/// in batches: every so many runs, or when they are many bytes.
 constexpr int64_t kRunsInBatch = 4;
 constexpr int64_t kBytesInBatch = int64_t{64} << 20;
 
@@ -27,10 +27,11 @@ int64_t capacity_for(int64_t bytes) {
 
 /// Blocks on their way back. They are bounded, so a caller who drops a hoard gets the memory back.
 struct Pool::Returns {
-  bool accept(MemoryBlock block, bool is_callers) try {
+  /// `users` is null for the VM's own.
+  bool accept(MemoryBlock block, const Fence* users) try {
     const std::scoped_lock lock(mutex);
     if (bytes + block.capacity > allowed) return false;
-    blocks[is_callers].push_back(block);
+    users != nullptr ? callers.push_back({block, *users}) : own.push_back(block);
     bytes += block.capacity;
     return true;
   } catch (const std::bad_alloc&) {
@@ -38,7 +39,8 @@ struct Pool::Returns {
   }
 
   std::mutex mutex;
-  std::array<std::vector<MemoryBlock>, 2> blocks;  ///< The VM's own, and the caller's.
+  std::vector<MemoryBlock> own;
+  std::vector<std::pair<MemoryBlock, Fence>> callers;
   int64_t bytes = 0, allowed = 0;
 };
 
@@ -120,27 +122,41 @@ std::shared_ptr<std::byte> Pool::hand_over(MemoryBlock block, bool is_callers) {
     const std::scoped_lock lock(returns_->mutex);
     returns_->allowed = std::max(returns_->allowed, kBytesInBatch + 2 * handed_over_in_run_);
   }
-  return {block.data, [&context = context_, returns = returns_, block, is_callers](std::byte*) {
-            if (!returns->accept(block, is_callers)) context.free_when_idle(block.data);
+  if (is_callers) {
+    return lend(context_, block.data, [returns = returns_, block](const Fence& users) {
+      return returns->accept(block, &users);
+    });
+  }
+  return {block.data, [&context = context_, returns = returns_, block](std::byte*) {
+            if (!returns->accept(block, nullptr)) context.free_when_idle(block.data);
           }};
 }
 
-void Pool::take_returns(bool callers_too) {
-  std::vector<MemoryBlock> taken;
-  {
-    const std::scoped_lock lock(returns_->mutex);
-    auto& [own, callers] = returns_->blocks;
-    callers_too = !callers.empty() && (callers_too || returns_->bytes > kBytesInBatch);
-    if (callers_too) taken.swap(callers);
-    taken.insert(taken.end(), own.begin(), own.end());
-    own.clear();
-    for (const MemoryBlock block : taken) returns_->bytes -= block.capacity;
-  }
+void Pool::take_own_returns() {
+  std::unique_lock lock(returns_->mutex);
+  const auto taken = std::exchange(returns_->own, {});
+  for (const MemoryBlock block : taken) returns_->bytes -= block.capacity;
+  lock.unlock();
   for (const MemoryBlock block : taken) {
     held_ += block.capacity;
     release(block);
   }
-  if (callers_too) driver().wait_for_context();
+}
+
+void Pool::take_callers_returns() {
+  std::unique_lock lock(returns_->mutex);
+  const auto taken = std::exchange(returns_->callers, {});
+  for (const auto& [block, users] : taken) returns_->bytes -= block.capacity;
+  lock.unlock();
+  if (taken.empty()) return;
+  Fence unnamed_users;
+  const bool is_reusable = unnamed_users.add(context_, nullptr);
+  unnamed_users.wait();
+  for (const auto& [block, users] : taken) {
+    users.wait();
+    held_ += block.capacity;
+    is_reusable ? release(block) : retired_.push_back(block);
+  }
 }
 
 void Pool::begin_run(std::optional<int64_t> limit, int64_t taken) {
@@ -149,7 +165,12 @@ void Pool::begin_run(std::optional<int64_t> limit, int64_t taken) {
   limit_ = limit;
   taken_ = taken;
   handed_over_in_run_ = 0;
-  take_returns(++run_ % kRunsInBatch == 0);
+  take_own_returns();
+  std::unique_lock lock(returns_->mutex);
+  const bool is_due = ++run_ % kRunsInBatch == 0 || returns_->bytes > kBytesInBatch;
+  if (!is_due || returns_->callers.empty()) return;
+  lock.unlock();
+  if (!is_captured(nullptr)) take_callers_returns();
 }
 
 void Pool::stream_is_idle() {
@@ -164,10 +185,12 @@ void Pool::trim() {
     const std::scoped_lock lock(returns_->mutex);
     returns_->allowed = 0;
   }
-  take_returns(true);
+  take_own_returns();
+  take_callers_returns();
   for (const auto& [capacity, data] : std::exchange(cached_, {}))
     retired_.push_back({data, capacity});
-  if (!retired_.empty()) driver().wait_for_stream(stream_);
+  // No run uses a stream that is being captured.
+  if (!retired_.empty() && !is_captured(stream_)) driver().wait_for_stream(stream_);
   stream_is_idle();
 }
 

@@ -30,8 +30,8 @@ class Pool {
   void release(MemoryBlock block);
 
   /// Gives away a block. Any thread may drop the result, at any time. One that `is_callers` may
-  /// then still be read by any stream, so it is not used again until the whole device has been
-  /// idle.
+  /// then still be read by other streams, so it is not used again before the default stream, the
+  /// blocking ones and those that it was kept for have done what they had been given by then.
   std::shared_ptr<std::byte> hand_over(MemoryBlock block, bool is_callers);
 
   /// `limit` is on the bytes that it holds; `taken` of them are in use elsewhere.
@@ -49,7 +49,8 @@ class Pool {
 
   MemoryBlock take_cached(int64_t bytes, const AllocationHint& hint);
   MemoryBlock allocate_from_driver(int64_t bytes);
-  void take_returns(bool callers_too);
+  void take_own_returns();
+  void take_callers_returns();
 
   const Context& context_;
   CUstream_st* stream_;

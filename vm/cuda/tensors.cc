@@ -1,8 +1,8 @@
-// Copies of the caller's tensors and values between the host and a device.
+// What the caller's tensors and values can do with a device.
 
 #include "supple/error.h"
 #include "supple/value.h"
-#include "vm/cuda/context.h"
+#include "vm/cuda/loans.h"
 #include "vm/host/boundary.h"
 
 namespace supple {
@@ -37,10 +37,13 @@ Tensor Tensor::to_host() const {
   if (!device_) return *this;
   Tensor result = empty(dtype_, shape_);
   if (bytes_ == 0) return result;
-  const Current current(Context::of(*device_));
-  driver().wait_for_context();
-  driver().copy_out(result.data(), address_of(data()), bytes_, nullptr);
-  driver().wait_for_stream(nullptr);
+  const Context& context = Context::of(*device_);
+  const Current current(context);
+  context.wait_for_known_streams();
+  // It follows the default stream, also while a capture makes that unusable.
+  const auto stream = context.make_stream(vm::cuda::kBlockingStream);
+  driver().copy_out(result.data(), address_of(data()), bytes_, stream.get());
+  driver().wait_for_stream(stream.get());
   return result;
 }
 
@@ -50,11 +53,16 @@ Tensor Tensor::to_device(int number) const {
   const Tensor source = to_host();
   const Context& context = Context::of(number);
   const Current current(context);
-  Tensor result(dtype_, shape_, context.allocate(bytes_), number);
+  Tensor result(dtype_, shape_, vm::cuda::lend(context, context.allocate(bytes_)), number);
   if (bytes_ == 0) return result;
-  driver().copy_in(address_of(result.data()), source.data(), bytes_, nullptr);
-  driver().wait_for_stream(nullptr);
+  const auto stream = context.make_stream(vm::cuda::kBlockingStream);
+  driver().copy_in(address_of(result.data()), source.data(), bytes_, stream.get());
+  driver().wait_for_stream(stream.get());
   return result;
+}
+
+void Tensor::keep_for_stream(void* stream) const {
+  vm::cuda::keep_for_stream(memory_, static_cast<CUstream_st*>(stream));
 }
 
 Value vm::copy_to_host(const Value& value) {

@@ -31,6 +31,8 @@ bool may_fit(const ValueType& first, const ValueType& second) {
 Tensor resized(const Tensor& tensor, int64_t axis, int64_t length) {
   std::vector<int64_t> shape = tensor.shape();
   shape[axis] = length;
+  if (const std::optional<int> device = tensor.device())
+    return {tensor.dtype(), std::move(shape), tensor.memory(), *device};
   return {tensor.dtype(), std::move(shape), tensor.memory()};
 }
 
@@ -103,7 +105,7 @@ Value CarriedState::dense(size_t input) const {
   if (found->cache == nullptr) return copy_to_host(found->value);
   const Tensor& cache = found->value.tensor();
   const int64_t axis = found->cache->axis;
-  return prefix(resized(cache, axis, found->layout.room), axis, cache.shape()[axis]);
+  return prefix(resized(cache, axis, found->layout.room).to_host(), axis, cache.shape()[axis]);
 }
 
 int64_t CarriedState::bytes(bool on_device) const {

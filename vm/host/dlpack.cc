@@ -89,6 +89,67 @@ Tensor fetch(const Tensor& source, const int64_t* strides) {
   return {source.dtype(), source.shape(), {span.memory(), span.data<std::byte>() + before}};
 }
 
+template <typename Managed>
+struct Exported {
+  static void release(Managed* self) { delete static_cast<Exported*>(self->manager_ctx); }
+
+  Tensor tensor;
+  std::vector<int64_t> strides;
+  Managed managed = {};
+};
+
+template <typename Managed>
+std::shared_ptr<Managed> take_over(Managed* managed) {
+  if (managed == nullptr) throw Error("the DLPack tensor is null");
+  return {managed, [](Managed* self) {
+            if (self->deleter != nullptr) self->deleter(self);
+          }};
+}
+
+/// What keeps the elements of `managed` alive. Supple's own go back to their first owner, which is
+/// what `keep_for_stream` acts on.
+template <typename Managed>
+std::shared_ptr<void> owner_of(const std::shared_ptr<Managed>& managed) {
+  if (managed->deleter != Exported<Managed>::release) return managed;
+  return static_cast<Exported<Managed>*>(managed->manager_ctx)->tensor.memory();
+}
+
+/// The elements of `source`, which `owner` keeps alive.
+Tensor share(const DLTensor& source, const std::shared_ptr<void>& owner) {
+  const bool on_device = source.device.device_type == kDLCUDA;
+  if (!on_device && source.device.device_type != kDLCPU &&
+      source.device.device_type != kDLCUDAHost) {
+    throw Error(str("the DLPack tensor is on device type ", source.device.device_type,
+                    ", not in host memory or on a CUDA device"));
+  }
+  if (source.ndim < 0 || (source.ndim > 0 && source.shape == nullptr)) {
+    throw Error(str("the DLPack tensor has rank ", source.ndim, " and no such shape"));
+  }
+  Tensor tensor(element_type(source.dtype), {source.shape, source.shape + source.ndim},
+                {owner, static_cast<std::byte*>(source.data) + source.byte_offset});
+  if (on_device)
+    tensor = {tensor.dtype(), tensor.shape(), tensor.memory(), source.device.device_id};
+  if (tensor.bytes() == 0 || is_dense(source)) return tensor;
+  if (source.data == nullptr) throw Error("the DLPack tensor has no data");
+  return compact(on_device ? fetch(tensor, source.strides) : tensor, source.strides);
+}
+
+template <typename Managed>
+Managed* export_as(const Tensor& tensor) {
+  const std::vector<int64_t>& shape = tensor.shape();
+  auto exported = std::make_unique<Exported<Managed>>(
+      Exported<Managed>{tensor, std::vector<int64_t>(shape.size(), 1)});
+  // The axes of an empty tensor may be too long to multiply.
+  for (size_t axis = shape.size(); tensor.bytes() > 0 && axis-- > 1;)
+    exported->strides[axis - 1] = exported->strides[axis] * shape[axis];
+  Managed& managed = exported->managed;
+  managed.dl_tensor = vm::dlpack_view(exported->tensor);
+  managed.dl_tensor.strides = exported->strides.data();
+  managed.deleter = Exported<Managed>::release;
+  managed.manager_ctx = exported.release();
+  return &managed;
+}
+
 }  // namespace
 
 std::optional<DLDataType> vm::dlpack_type(DType type) {
@@ -108,41 +169,32 @@ DLTensor vm::dlpack_view(const Tensor& tensor) {
 }
 
 Tensor Tensor::from_dlpack(DLManagedTensor* managed) {
-  if (managed == nullptr) throw Error("the DLPack tensor is null");
-  const std::shared_ptr<DLManagedTensor> owner(managed, [](DLManagedTensor* self) {
-    if (self->deleter != nullptr) self->deleter(self);
-  });
-  const DLTensor& source = managed->dl_tensor;
-  const bool on_device = source.device.device_type == kDLCUDA;
-  if (!on_device && source.device.device_type != kDLCPU &&
-      source.device.device_type != kDLCUDAHost) {
-    throw Error(str("the DLPack tensor is on device type ", source.device.device_type,
-                    ", not in host memory or on a CUDA device"));
+  const auto owner = take_over(managed);
+  return share(owner->dl_tensor, owner_of(owner));
+}
+
+Tensor Tensor::from_dlpack_versioned(DLManagedTensorVersioned* managed) {
+  const auto owner = take_over(VersionedTensor::of(managed));
+  if (!owner->is_known()) {
+    throw Error(
+        str("the DLPack tensor has version ", owner->major, ".", owner->minor, ", and not 1"));
   }
-  if (source.ndim < 0 || (source.ndim > 0 && source.shape == nullptr)) {
-    throw Error(str("the DLPack tensor has rank ", source.ndim, " and no such shape"));
-  }
-  Tensor tensor(element_type(source.dtype), {source.shape, source.shape + source.ndim},
-                {owner, static_cast<std::byte*>(source.data) + source.byte_offset});
-  if (on_device) tensor.device_ = source.device.device_id;
-  if (tensor.bytes() == 0 || is_dense(source)) return tensor;
-  if (source.data == nullptr) throw Error("the DLPack tensor has no data");
-  return compact(on_device ? fetch(tensor, source.strides) : tensor, source.strides);
+  Tensor tensor = share(owner->dl_tensor, owner_of(owner));
+  tensor.is_read_only_ = (owner->flags & VersionedTensor::kReadOnly) != 0;
+  return tensor;
 }
 
 DLManagedTensor* Tensor::to_dlpack() const {
-  struct Exported {
-    Tensor tensor;
-    DLManagedTensor managed;
-  };
-  const DLManagedTensor managed = {
-      .dl_tensor = vm::dlpack_view(*this),
-      .deleter = [](DLManagedTensor* self) { delete static_cast<Exported*>(self->manager_ctx); },
-  };
-  auto* exported = new Exported{*this, managed};
-  exported->managed.dl_tensor.shape = exported->tensor.shape_.data();
-  exported->managed.manager_ctx = exported;
-  return &exported->managed;
+  if (is_read_only_) throw Error("a read-only tensor needs DLPack's versioned form");
+  return export_as<DLManagedTensor>(*this);
+}
+
+DLManagedTensorVersioned* Tensor::to_dlpack_versioned() const {
+  auto* managed = export_as<VersionedTensor>(*this);
+  // The codes of 8-bit floats came with version 1.1.
+  managed->minor = is_float(dtype_) && size_of(dtype_) == 1 ? 1 : 0;
+  managed->flags = is_read_only_ ? VersionedTensor::kReadOnly : 0;
+  return managed->handle();
 }
 
 }  // namespace supple

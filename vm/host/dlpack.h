@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "supple/value.h"
+#include "supple/versioned_tensor.h"
 
 namespace supple::vm {
 

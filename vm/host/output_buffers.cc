@@ -25,6 +25,7 @@ void check_buffer(const Port& port, const Tensor& buffer) {
   if (buffer.dtype() != port.type.dtype) {
     refuse("expected a buffer of ", port.type.dtype, ", got one of ", buffer.dtype());
   }
+  if (buffer.is_read_only()) refuse("its buffer is read-only");
   if (buffer.data() == nullptr && buffer.bytes() > 0) refuse("its buffer has no data");
   if (reinterpret_cast<uintptr_t>(buffer.data()) % size_of(buffer.dtype()) != 0) {
     refuse("its buffer is not aligned to its elements");
@@ -67,7 +68,7 @@ void OutputBuffers::learn_shape(size_t output, std::span<const int64_t> shape) {
 /// The past of `output`, if that is a cache whose past starts `buffer`.
 const Tensor* OutputBuffers::past_in(size_t output, const Tensor& buffer) const {
   const auto cache = cache_of(program_, output);
-  if (cache == program_.caches.end() || buffer.device()) return nullptr;
+  if (cache == program_.caches.end()) return nullptr;
   const auto past = inputs_.find(program_.signature.inputs[cache->input].name);
   if (past == inputs_.end() || past->second.kind() != Value::Kind::Tensor) return nullptr;
   const Tensor& given = past->second.tensor();
@@ -96,9 +97,10 @@ std::string OutputBuffers::overlapped(size_t output, const Tensor& buffer) const
 void OutputBuffers::use(size_t output, const Tensor& buffer) {
   matched_[output] = &buffer;
   const auto cache = cache_of(program_, output);
-  if (cache == program_.caches.end() || buffer.device()) return;
+  if (cache == program_.caches.end()) return;
   CacheUse& use = caches_[cache - program_.caches.begin()];
   use.buffer = {buffer.data<std::byte>(), static_cast<size_t>(buffer.bytes())};
+  use.buffer_device = buffer.device();
   use.shares_buffer = past_in(output, buffer) != nullptr;
   if (use.shares_buffer) use.undo = &undo_;
 }

@@ -162,6 +162,7 @@ class Exporter {
     if (parent.kind == Kind::Data) {
       done_.push_back(Value::data(*parent.constructor, std::move(children)));
     } else if (parent.kind == Kind::Map) {
+      if (device_) heap_.device()->wait();
       done_.push_back(Value::map(children[0].tensor().to_host(), children[1].tensor().to_host()));
     } else if (parent.kind == Kind::Tuple) {
       done_.push_back(Value::tuple(std::move(children)));

@@ -111,10 +111,17 @@ std::vector<Value> VM::State::run(vm::Machine& machine, const std::map<std::stri
     held.push(interpreter.run(held.values(), buffers, caches, stop));
     outputs = vm::export_outputs(signature, held.values().back(), buffers.all(), carried, heap);
   };
-  try {
-    device ? device->run(carried.bytes(true), work) : work();
-    if (profiler) profiler->end_run();
+  const auto conclude = [&] {
+    if (machine.profiler) machine.profiler->end_run();
     carried.advance(outputs, caches);
+  };
+  try {
+    if (device) {
+      device->run(carried.bytes(true), work, conclude);
+    } else {
+      work();
+      conclude();
+    }
   } catch (...) {
     buffers.roll_back();
     throw;

@@ -3,6 +3,9 @@
 // A cache is a number of *lines*, one for each index before its axis, and each line has room for
 // some positions. The present is written over the past where the VM may change that and it has the
 // room. Otherwise the past is copied, into memory with room to spare if the present stays as state.
+//
+// On a device, the host still decides what goes where. All the samples' new positions are one
+// launch there, and so are the zeros and the copy of the past, if there are any.
 
 #include "vm/interpreter/caches.h"
 
@@ -10,6 +13,7 @@
 #include <cstring>
 
 #include "format/shapes.h"
+#include "vm/cuda/device.h"
 
 namespace supple::vm {
 namespace {
@@ -27,13 +31,15 @@ class CacheWriter {
         past_(operands[0]),
         fresh_(operands[1]),
         starts_(operands[2]),
+        device_(is_on_device(fresh_) ? heap.device() : nullptr),
         type_(as<TensorObject>(past_).type),
         shape_(as<TensorObject>(past_).shape().begin(), as<TensorObject>(past_).shape().end()),
         length_(length),
         clears_(cache.clears != 0 && !use.shares_buffer) {
     const std::span<const int64_t> fresh = as<TensorObject>(fresh_).shape();
     const std::span<const int64_t> samples = as<TensorObject>(starts_).shape();
-    if (cache.axis >= std::ssize(shape_) || fresh.size() != shape_.size() || samples.size() != 1)
+    if (cache.axis >= std::ssize(shape_) || fresh.size() != shape_.size() || samples.size() != 1 ||
+        is_on_device(starts_))
       fail_internally("the operands of a cache do not fit each other");
     held_ = std::exchange(shape_[cache.axis], length);
     count_ = fresh[cache.axis];
@@ -47,14 +53,19 @@ class CacheWriter {
   Register write() {
     const CacheLayout old = use_.is_state ? use_.layout : CacheLayout{held_, held_};
     const Held memory(heap_, place(old.room));
+    const Held past(heap_, reachable_past(old.room));
     CacheLayout& now = use_.layout;
     now.filled = clears_ ? 0 : length_;
-    for (int64_t sample = 0; sample < samples_ && bytes_ > 0; ++sample) {
-      const int64_t lines = lines_ / samples_;
-      const Lines own{memory.get().data + sample * lines * now.room * step_, sample * lines, lines};
-      int64_t start = 0;
-      std::memcpy(&start, starts_.data + sample * sizeof start, sizeof start);
-      now.filled = std::max(now.filled, write_sample(own, start, old));
+    for (int64_t first = 0, end = 0; first < samples_ && bytes_ > 0; first = end) {
+      while (end < samples_ && start_of(end) == start_of(first)) ++end;
+      const int64_t each = lines_ / samples_;
+      const Lines own{memory.get().data + first * each * now.room * step_, first * each,
+                      (end - first) * each};
+      now.filled = std::max(now.filled, write_samples(own, start_of(first), past.get().data, old));
+    }
+    if (device_ != nullptr) {
+      for (const auto* copies : {&of_past_, &of_zeros_, &of_fresh_})
+        device_->row_copier().copy(*copies);
     }
 
     const Held present(heap_, heap_.make_tensor(memory.get(), type_, shape_));
@@ -64,86 +75,120 @@ class CacheWriter {
   }
 
  private:
-  /// Those of one sample.
+  /// Those of neighbouring samples with one start.
   struct Lines {
     std::byte* data;
     int64_t first, count;
   };
 
+  int64_t start_of(int64_t sample) const {
+    int64_t start = 0;
+    std::memcpy(&start, starts_.data + sample * sizeof start, sizeof start);
+    return start;
+  }
+
+  bool is_past_here() const { return is_on_device(past_) == (device_ != nullptr); }
+
+  /// The past in the memory that is written.
+  Register reachable_past(int64_t room) {
+    if (is_past_here()) return retain(past_);
+    const int64_t bytes = lines_ * room * step_;
+    return device_ != nullptr ? device_->to_device(past_, bytes)
+                              : heap_.device()->to_host(past_, bytes);
+  }
+
   /// The memory for the present. It sets that one's room.
   Register place(int64_t old_room) {
     int64_t& room = use_.layout.room;
-    const bool fits_buffer = bytes_ > 0 && bytes_ <= std::ssize(use_.buffer);
+    const bool is_buffer_here =
+        device_ != nullptr ? use_.buffer_device == device_->number() : !use_.buffer_device;
+    const bool fits_buffer = is_buffer_here && bytes_ > 0 && bytes_ <= std::ssize(use_.buffer);
     // In a caller's buffer the lines must lie end to end, before the run and after it.
-    is_in_place_ = use_.is_state ? held_ > 0 && length_ <= old_room
+    is_in_place_ = use_.is_state ? is_past_here() && held_ > 0 && length_ <= old_room
                                  : fits_buffer && past_.data == use_.buffer.data() &&
                                        (length_ == held_ || lines_ == 1);
     room = use_.is_state && is_in_place_ ? old_room : length_;
     if (is_in_place_) return retain(buffer_of(past_));
+    std::byte* buffer = use_.buffer.data();
     if (use_.shares_buffer) {
       // The present is copied there when the run ends, which may still fail.
-      use_.undo->save(use_.buffer.data(), 1, std::min(lines_ * held_ * step_, bytes_), 0);
+      save_buffer(std::min(lines_ * held_ * step_, bytes_));
     } else if (fits_buffer) {
-      return {nullptr, use_.buffer.data()};
+      return device_ != nullptr ? heap_.make_device_storage({}, buffer) : Register{nullptr, buffer};
     }
-    if (!use_.stays || length_ == held_ || bytes_ == 0) return heap_.make_storage(bytes_);
+    if (!use_.stays || length_ == held_ || bytes_ == 0) return make_storage(bytes_);
 
     // Under a memory limit, the room is only what the pool's block has to spare anyway.
     if (!heap_.memory().limit()) room += std::max(length_ / 2, kLeastSpare);
-    const Register storage =
-        heap_.make_storage(byte_size(DType::U8, std::array{lines_, room, step_}));
-    room =
-        std::max(room, (as<StorageObject>(storage).block.capacity - kPadding) / (lines_ * step_));
+    const Register storage = make_storage(byte_size(DType::U8, std::array{lines_, room, step_}));
+    const int64_t capacity = as<StorageObject>(storage).block.capacity;
+    room = std::max(room, (capacity - kPadding) / (lines_ * step_));
     return storage;
   }
 
+  Register make_storage(int64_t bytes) {
+    return device_ != nullptr ? device_->make_storage(bytes) : heap_.make_storage(bytes);
+  }
+
+  void save_buffer(int64_t bytes) {
+    std::byte* buffer = use_.buffer.data();
+    if (!use_.buffer_device) return use_.undo->save(buffer, 1, bytes, 0);
+    if (bytes > 0)
+      heap_.device()->row_copier().copy(std::array{RowCopy{buffer, buffer, 1, bytes, 0, 0, true}});
+  }
+
   /// Gives the end of the new positions.
-  int64_t write_sample(const Lines& lines, int64_t start, const CacheLayout& old) {
+  int64_t write_samples(const Lines& lines, int64_t start, const std::byte* past,
+                        const CacheLayout& old) {
     if (cache_.wraps != 0) start = (start % length_ + length_) % length_;
     start = std::clamp(start, -count_, length_);
     const int64_t begin = std::max<int64_t>(start, 0);
     const int64_t end = std::min(start + count_, length_);
     const int64_t kept = clears_ ? std::min(begin, held_) : held_;
-    if (!is_in_place_) copy(lines, 0, kept, past_.data, old.room);
+    if (!is_in_place_) copy(of_past_, lines, 0, kept, past, old.room);
     clear(lines, kept, begin);
     if (is_in_place_ && clears_) clear(lines, end, std::min(old.filled, held_));
     clear(lines, std::max(end, is_in_place_ ? held_ : kept), length_);
 
-    copy(lines, begin, end, fresh_.data + (begin - start) * step_, count_);
+    copy(of_fresh_, lines, begin, end, fresh_.data + (begin - start) * step_, count_);
     if (cache_.wraps != 0) {
-      copy(lines, 0, std::min(start + count_ - length_, start),
+      copy(of_fresh_, lines, 0, std::min(start + count_ - length_, start),
            fresh_.data + (length_ - start) * step_, count_);
     }
     return end;
   }
 
-  /// Calls `write` with each line's number and the place of its positions from `begin` to `end`.
-  void change(const Lines& lines, int64_t begin, int64_t end, const auto& write) {
-    if (begin >= end) return;
-    const int64_t stride = use_.layout.room * step_;
-    std::byte* first = lines.data + begin * step_;
-    if (is_in_place_ && begin < held_)
-      use_.undo->save(first, lines.count, (std::min(end, held_) - begin) * step_, stride);
-    for (int64_t line = 0; line < lines.count; ++line)
-      write(lines.first + line, first + line * stride, (end - begin) * step_);
-  }
-
   void clear(const Lines& lines, int64_t begin, int64_t end) {
-    change(lines, begin, end,
-           [](int64_t, std::byte* to, int64_t size) { std::memset(to, 0, size); });
+    copy(of_zeros_, lines, begin, end, nullptr, 0);
   }
 
-  /// From lines of `room` positions.
-  void copy(const Lines& lines, int64_t begin, int64_t end, const std::byte* from, int64_t room) {
-    change(lines, begin, end, [&](int64_t line, std::byte* to, int64_t size) {
-      std::memcpy(to, from + line * room * step_, size);
-    });
+  /// Fills the positions from `begin` to `end`, from lines of `room` positions or with zeros. For a
+  /// device it adds to `queue`.
+  void copy(std::vector<RowCopy>& queue, const Lines& lines, int64_t begin, int64_t end,
+            const std::byte* from, int64_t room) {
+    if (begin >= end) return;
+    const RowCopy rows = {.to = lines.data + begin * step_,
+                          .from = from != nullptr ? from + lines.first * room * step_ : nullptr,
+                          .rows = lines.count,
+                          .width = (end - begin) * step_,
+                          .to_pitch = use_.layout.room * step_,
+                          .from_pitch = room * step_,
+                          .is_undone_on_failure = is_in_place_ && begin < held_};
+    if (device_ != nullptr) return queue.push_back(rows);
+    if (rows.is_undone_on_failure)
+      use_.undo->save(rows.to, rows.rows, (std::min(end, held_) - begin) * step_, rows.to_pitch);
+    for (int64_t row = 0; row < rows.rows; ++row) {
+      std::byte* to = rows.to + row * rows.to_pitch;
+      from != nullptr ? std::memcpy(to, rows.from + row * rows.from_pitch, rows.width)
+                      : std::memset(to, 0, rows.width);
+    }
   }
 
   Heap& heap_;
   const Cache& cache_;
   CacheUse& use_;
   Register past_, fresh_, starts_;
+  cuda::Device* device_;  ///< Null if the host writes.
   DType type_;
   std::vector<int64_t> shape_;
   int64_t length_;
@@ -153,6 +198,8 @@ class CacheWriter {
   int64_t lines_ = 0;
   int64_t step_ = 0;  ///< The bytes of a position.
   bool is_in_place_ = false;
+  /// What the device is to copy, in this order.
+  std::vector<RowCopy> of_past_, of_zeros_, of_fresh_;
 };
 
 }  // namespace

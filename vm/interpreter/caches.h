@@ -1,6 +1,7 @@
 #pragma once
 
 #include <forward_list>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -43,12 +44,13 @@ struct CacheUse {
   /// The caller's memory for the present, if any, and whether the past starts there too.
   std::span<std::byte> buffer = {};
   bool shares_buffer = false;
-  UndoLog* undo = nullptr;
+  std::optional<int> buffer_device = {};
+  UndoLog* undo = nullptr;  ///< For the host's memory. A device keeps a log of its own.
   /// Afterwards, that of the present.
   CacheLayout layout = {};
 };
 
-/// Carries out `Builtin::WriteCache`.
+/// Carries out `Builtin::WriteCache`, in the memory that has the new positions.
 Register write_cache(Heap& heap, const Cache& cache, CacheUse& use,
                      std::span<const Register> operands, int64_t length);
 

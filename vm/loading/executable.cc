@@ -85,6 +85,8 @@ const std::vector<std::string>& Executable::levels() const { return image_->leve
 
 const std::string& Executable::level() const { return levels()[image_->chosen()]; }
 
+bool Executable::uses_cuda() const { return !image_->program().ptx.empty(); }
+
 const std::string& Executable::report() const { return image_->program().report; }
 
 std::string Executable::disassemble() const { return vm::disassemble(image_->program()); }

@@ -43,7 +43,7 @@ class Image {
   const cuda::Module* module(int device) const {
     if (program_.ptx.empty()) return nullptr;
     const cuda::Context& context = cuda::Context::of(device);
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(modules_mutex_);
     return &modules_.try_emplace(device, context, program_).first->second;
   }
 
@@ -52,7 +52,7 @@ class Image {
   std::vector<std::string> names_;
   size_t chosen_;
   const Program& program_;
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_, modules_mutex_;
   mutable std::unique_ptr<const Code> code_;
   mutable std::map<int, cuda::Module> modules_;
 };

@@ -25,7 +25,8 @@ class LanguageModel:
         folder: As onnxruntime-genai's model builder or Hugging Face's optimum wrote it.
         threads: As for a `VM`.
         file: The ONNX file within the folder, if it is not the usual one.
-        options: Those of `compile`.
+        device: The number of the CUDA device, with a `target` that has one.
+        options: Those of `compile`. With `target="cuda"` the cache stays on the device.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class LanguageModel:
         threads: int | None = None,
         *,
         file: StrPath | None = None,
+        device: int = 0,
         **options: Any,
     ) -> None:
         self._folder = read_folder(
@@ -41,7 +43,8 @@ class LanguageModel:
             None if file is None else _arguments.path("file", file),
         )
         options["last_position"] = [self._folder.names.get("logits", "logits")]
-        self._decoder = Decoder(compile(self._folder.model, **options), self._folder, threads)
+        exe = compile(self._folder.model, **options)
+        self._decoder = Decoder(exe, self._folder, threads, device)
 
     def generate(
         self,

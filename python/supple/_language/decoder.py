@@ -19,7 +19,7 @@ _ROLES = ("input_ids", "attention_mask", "position_ids", "use_cache_branch", "nu
 
 
 class Decoder:
-    def __init__(self, exe: Executable, folder: Folder, threads: int | None) -> None:
+    def __init__(self, exe: Executable, folder: Folder, threads: int | None, device: int) -> None:
         outputs = {port.name: port for port in exe.outputs}
         state = {port.name: _PAST.sub("present", port.name) for port in exe.inputs}
         state = {past: new for past, new in state.items() if past != new and new in outputs}
@@ -38,7 +38,7 @@ class Decoder:
         # A state that does not start empty, such as a recurrence's, has no prefix to go back to.
         self._growing = {name: _empty_axis(first) for name, first in self._first.items()}
         self._branches = _LengthBranches(inspect(exe).to_dict(), self._ports.get("attention_mask"))
-        self._vm = VM(exe, threads, state=state)
+        self._vm = VM(exe, threads, state=state, device=device)
         self._seen: list[int] = []
         self._taken: list[int] = []
         self._lock = threading.Lock()

@@ -13,7 +13,7 @@ def add_to(command: ArgumentParser, *, takes_record: bool = True) -> None:
         group.add_argument(
             "--target",
             help="cpu (this processor, the default), a level such as cpu:x86-64-v3, "
-            "or cpu:x86-64-any for the best level on each processor",
+            "cpu:x86-64-any for the best level on each processor, or cuda",
         ),
         group.add_argument(
             "--weights",

@@ -92,6 +92,10 @@ class Placer {
     } else if (is_custom_call(var)) {
       for (Var& operand : std::get<ir::Builtin>(expr).operands)
         operand = placed(operand, false, old->origins);
+    } else if (is_cache_write(var)) {
+      std::vector<Var>& operands = std::get<ir::Builtin>(expr).operands;
+      operands[1] = placed(operands[1], placement_.on_device.contains(old.get()), old->origins);
+      operands[2] = placed(operands[2], false, old->origins);
     } else if (auto empty = ops::kEmpty.match(var); empty && is_wanted_on_device(old)) {
       empty->on_device = true;
       std::get<ir::Apply>(expr).attributes = ops::kEmpty.encode(*empty);

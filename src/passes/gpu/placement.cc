@@ -27,14 +27,14 @@ namespace {
 
 constexpr int64_t kFewElements = 256;
 
-/// A few elements, or a few integers for each item of a list.
-bool is_small(const ir::Type& type) {
+/// A few elements, or a few integers for each place along at most `lists` axes.
+bool is_small(const ir::Type& type, int lists = 1) {
   if (!is_known_tensor(type)) return true;
   const ir::TensorType& tensor = *type.as<ir::TensorType>();
   Dim fixed = 1;
   for (const Dim& dim : tensor.shape) fixed = fixed * dim.constant().value_or(1);
   const auto open = std::ranges::count_if(tensor.shape, [](const Dim& d) { return !d.constant(); });
-  return fixed.range().max <= kFewElements && open <= (is_float(tensor.dtype) ? 0 : 1);
+  return fixed.range().max <= kFewElements && open <= (is_float(tensor.dtype) ? 0 : lists);
 }
 
 bool is_counter(const ir::Type& type) {
@@ -117,11 +117,13 @@ class Graph {
     return found ? found : found = make(var->type);
   }
 
+  static void link(Cell* from, Cell* to) {
+    from->users.push_back(to);
+    to->sources.push_back(from);
+  }
+
   static void flow(Cell* from, Cell* to) {
-    if (from->fields.empty() && to->fields.empty()) {
-      from->users.push_back(to);
-      to->sources.push_back(from);
-    }
+    if (from->fields.empty() && to->fields.empty()) link(from, to);
     for (size_t i = 0; i < std::max(from->fields.size(), to->fields.size()); ++i)
       flow(field(from, i), field(to, i));
   }
@@ -135,6 +137,7 @@ class Graph {
     const std::vector<Var> used = operands(var->expr);
     for (const ir::Block* arm : blocks(var->expr)) flow(cell(arm->result), result);
     if (const auto* call = var->as<ir::Call>()) return add_call(var, *call);
+    if (is_cache_write(var)) return add_cache_write(var, used[1], used[2]);
     if (const auto* closure = var->as<ir::Closure>()) {
       enter(module_.functions.at(closure->function), used, result);
     } else if (const auto* match = var->as<ir::Match>()) {
@@ -174,12 +177,23 @@ class Graph {
     bool is_light = is_small(var->type);
     for (const Var& argument : call.arguments) {
       flow(cell(argument), cell(var));
-      is_light = is_light && is_small(argument->type);
+      // A mask has two such axes, and attention needs the lengths in it on the host.
+      is_light = is_light && is_small(argument->type, 2);
     }
     if (is_counter(var->type)) read_on_host_.push_back(cell(var));
     cell(var)->maker = !scheduled_.contains(call.function) ? Cell::Maker::Host
                        : is_light                          ? Cell::Maker::Either
                                                            : Cell::Maker::Device;
+  }
+
+  /// It is placed as a kernel is that makes the cache from the new positions.
+  void add_cache_write(const Var& var, const Var& fresh, const Var& starts) {
+    Cell* const write = cell(var);
+    link(cell(fresh), write);
+    for (Cell* result : write->fields) link(write, result);
+    read_on_host_.push_back(cell(starts));
+    const bool is_light = is_small(var->type.as<ir::TupleType>()->fields.back());
+    write->maker = is_light ? Cell::Maker::Either : Cell::Maker::Device;
   }
 
   const ir::Module& module_;
@@ -195,6 +209,11 @@ class Graph {
 bool is_custom_call(const Var& var) {
   const auto* builtin = var->as<ir::Builtin>();
   return builtin && builtin->primitive == ir::Primitive::Custom;
+}
+
+bool is_cache_write(const Var& var) {
+  const auto* builtin = var->as<ir::Builtin>();
+  return builtin && builtin->primitive == ir::Primitive::WriteCache;
 }
 
 Placement choose_places(const ir::Module& module,

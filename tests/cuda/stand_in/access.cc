@@ -115,6 +115,7 @@ Action move(Statement& s) {
     }
     for_lanes(mask, [&](int lane) {
       std::memcpy(memory.at<kBytes>(lane, Use::Write), &stored[lane], kBytes);
+      if (memory.address(lane) >= kLocalWindow + kSharedWindow) warp.launch.memory.stored += kBytes;
     });
   };
 }

@@ -2,7 +2,8 @@
 //
 // Where the real driver leaves a choice, this one takes the worst: a stream does nothing until
 // something waits for it, not even read the host's memory, and cuMemFree waits for nothing. Unlike
-// a GPU, it goes on working after a kernel has faulted. The environment describes the machine:
+// a GPU, it goes on working after a kernel has faulted. It knows enough about the capture of a
+// graph to tell whether one was spoiled, but makes none. The environment describes the machine:
 //
 //   SUPPLE_STAND_IN_DEVICES   the compute capability of each device, as "90 86"; by default "90"
 //   SUPPLE_STAND_IN_VERSION   the CUDA version of the driver; by default 12000
@@ -14,6 +15,7 @@
 #include <list>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "warp.h"
@@ -22,6 +24,16 @@ namespace stand_in {
 namespace {
 
 constexpr uint64_t kPlainSharedBytes = uint64_t{48} * 1024;
+
+/// `CUstreamCaptureMode`.
+enum CaptureMode : int { kGlobal, kThreadLocal, kRelaxed };  // NOLINT(performance-enum-size)
+
+struct Capture {
+  CaptureMode mode;
+  std::thread::id thread = std::this_thread::get_id();
+  size_t steps = 0;
+  std::string spoiled_by = {};
+};
 
 struct Stream {
   void add(std::function<void()> step) { work.push_back(std::move(step)); }
@@ -46,12 +58,14 @@ struct Stream {
   bool is_destroyed = false;
   std::deque<std::function<void()>> work = {};
   uint64_t done = 0;
+  std::optional<Capture> capture = {};
 };
 
 /// A place in a stream.
 struct Event {
   Stream* stream = nullptr;
   uint64_t count = 0;
+  bool is_captured = false;
 };
 
 /// A device and its primary context.
@@ -76,12 +90,15 @@ struct Driver {
   std::deque<Context> contexts;
   std::map<std::string, int64_t> counts;
   size_t longest_queue = 0;
+  std::map<const std::byte*, size_t> pinned;
+  int (*compile_probe)() = nullptr;
 };
 
 /// It is never destroyed, since VMs may outlive the static objects of this library.
 Driver& driver = *new Driver;  // NOLINT(bugprone-throwing-static-initialization)
 thread_local std::vector<Context*> current_contexts;
 thread_local std::string last_message;
+thread_local CaptureMode capture_mode = kGlobal;
 
 const char* setting(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);
@@ -123,10 +140,43 @@ typename std::list<T>::iterator find_in(std::list<T>& list, const void* handle) 
   return found;
 }
 
+/// Spoils the captures in the streams that `conflicts`, and fails if there are any.
+void refuse_during_capture(Status status, const char* what,
+                           const std::function<bool(const Stream&, const Capture&)>& conflicts) {
+  bool is_refused = false;
+  for (Stream& stream : current().streams) {
+    if (!stream.capture || !conflicts(stream, *stream.capture)) continue;
+    stream.capture->spoiled_by = what;
+    is_refused = true;
+  }
+  if (is_refused) fault(status, what, " during a capture");
+}
+
+/// For what cuda.h calls a potentially unsafe call. It names only allocation, so here all are that
+/// allocate, free, load or wait.
+void begin_unsafe(const char* what) {
+  refuse_during_capture(kCaptureUnsupported, what, [](const Stream&, const Capture& capture) {
+    if (capture_mode == kRelaxed || capture.mode == kRelaxed) return false;
+    return capture.thread == std::this_thread::get_id() ||
+           (capture_mode == kGlobal && capture.mode == kGlobal);
+  });
+}
+
+bool is_pinned(const void* data, size_t bytes) {
+  const auto* first = static_cast<const std::byte*>(data);
+  const auto next = driver.pinned.upper_bound(first);
+  return next != driver.pinned.begin() &&
+         first + bytes <= std::prev(next)->first + std::prev(next)->second;
+}
+
+bool is_default(void* stream) { return reinterpret_cast<uintptr_t>(stream) <= 2; }
+
 /// The stream of a handle, ready for more work. 0, 1 and 2 name default streams.
 Stream& stream_of(void* handle) {
   std::list<Stream>& all = current().streams;
-  if (reinterpret_cast<uintptr_t>(handle) <= 2) {
+  if (is_default(handle)) {
+    refuse_during_capture(kCaptureImplicit, "a use of the default stream",
+                          [](const Stream& stream, const Capture&) { return stream.is_blocking; });
     for (Stream& other : all) {
       if (other.is_blocking && &other != &all.front()) all.front().follow(other);
     }
@@ -140,6 +190,10 @@ Stream& stream_of(void* handle) {
 
 void enqueue(void* handle, std::function<void(Memory&)> step) {
   Stream& stream = stream_of(handle);
+  if (stream.capture) {
+    ++stream.capture->steps;
+    return;
+  }
   driver.longest_queue = std::max(driver.longest_queue, stream.work.size() + 1);
   stream.add([&context = current(), step = std::move(step)] {
     try {
@@ -156,12 +210,14 @@ void finish_wait() {
     throw Fault(*failure);
 }
 
-int copy(const std::string& direction, size_t bytes, void* stream,
+/// `host` is the end in the host's memory, if there is one.
+int copy(const std::string& direction, const void* host, size_t bytes, void* stream,
          const std::function<std::pair<void*, const void*>(Memory&)>& ends) {
   return guarded([&] {
     ends(current().memory);
     ++driver.counts["copies " + direction];
     driver.counts["bytes " + direction] += static_cast<int64_t>(bytes);
+    if (host && !is_pinned(host, bytes)) ++driver.counts["pageable copies"];
     enqueue(stream, [=](Memory& memory) {
       const auto [to, from] = ends(memory);
       std::memcpy(to, from, bytes);
@@ -264,6 +320,8 @@ int cuCtxPopCurrent_v2(Context** context) {
 
 int cuCtxSynchronize() {
   return guarded([] {
+    refuse_during_capture(kCaptureUnsupported, "a wait for the context",
+                          [](const Stream&, const Capture&) { return true; });
     for (Stream& stream : current().streams) stream.run_until(stream.added());
     finish_wait();
   });
@@ -280,8 +338,48 @@ int cuStreamDestroy_v2(void* stream) {
 int cuStreamSynchronize(void* handle) {
   return guarded([&] {
     Stream& stream = stream_of(handle);
+    begin_unsafe("a wait for a stream");
+    refuse_during_capture(kCaptureUnsupported, "a wait for the captured stream",
+                          [&](const Stream& other, const Capture&) { return &other == &stream; });
     stream.run_until(stream.added());
     finish_wait();
+  });
+}
+
+int cuThreadExchangeStreamCaptureMode(CaptureMode* mode) {
+  return guarded([&] { std::swap(*mode, capture_mode); });
+}
+
+int cuStreamBeginCapture_v2(void* stream, CaptureMode mode) {
+  return guarded([&] {
+    if (is_default(stream)) fault(kCaptureUnsupported, "the default stream cannot be captured");
+    stream_of(stream).capture = Capture{mode};
+  });
+}
+
+/// In place of a graph, it gives the number of its steps.
+int cuStreamEndCapture(void* stream, size_t* graph) {
+  return guarded([&] {
+    const std::optional<Capture> capture = std::exchange(stream_of(stream).capture, {});
+    if (!capture) fault(kInvalidValue, "the stream is not being captured");
+    if (!capture->spoiled_by.empty())
+      fault(kCaptureInvalidated, "the capture was spoiled by ", capture->spoiled_by);
+    *graph = capture->steps;
+  });
+}
+
+int cuStreamIsCapturing(void* handle, int* status) {
+  return guarded([&] {
+    *status = 0;
+    if (!is_default(handle)) {
+      if (const auto& capture = stream_of(handle).capture)
+        *status = capture->spoiled_by.empty() ? 1 : 2;
+      return;
+    }
+    for (const Stream& stream : current().streams) {
+      if (stream.is_blocking && stream.capture)
+        fault(kCaptureImplicit, "a blocking stream is being captured");
+    }
   });
 }
 
@@ -296,19 +394,27 @@ int cuEventDestroy_v2(Event* event) {
 int cuEventRecord(Event* event, void* handle) {
   return guarded([&] {
     Stream& stream = stream_of(handle);
-    *find_in(current().events, event) = {&stream, stream.added()};
+    *find_in(current().events, event) = {&stream, stream.added(), stream.capture.has_value()};
   });
 }
 
 /// Later work stays queued, so this counts as no wait.
 int cuEventSynchronize(Event* event) {
   return guarded([&] {
-    if (find_in(current().events, event)->stream) event->stream->run_until(event->count);
+    find_in(current().events, event);
+    begin_unsafe("a wait for an event");
+    refuse_during_capture(kCapturedEvent, "a wait for a captured event",
+                          [&](const Stream& stream, const Capture&) {
+                            return event->is_captured && &stream == event->stream;
+                          });
+    if (event->stream) event->stream->run_until(event->count);
   });
 }
 
 int cuModuleLoadDataEx(Module** result, const char* text, unsigned, int*, void**) {
   return guarded([&] {
+    begin_unsafe("loading a module");
+    if (driver.compile_probe) driver.counts["probe"] += driver.compile_probe();
     std::list<Module> made(1);
     made.back().text = text;
     parse(made.back(), current().memory);
@@ -321,6 +427,7 @@ int cuModuleLoadDataEx(Module** result, const char* text, unsigned, int*, void**
 
 int cuModuleUnload(Module* module) {
   return guarded([&] {
+    begin_unsafe("unloading a module");
     const auto found = find_in(current().modules, module);
     for (const uint64_t address : module->variables) current().memory.free(address);
     current().modules.erase(found);
@@ -353,46 +460,66 @@ int cuLaunchKernel(Entry* entry, unsigned gx, unsigned gy, unsigned gz, unsigned
       std::memcpy(&launch.parameters.emplace_back(), *parameters++, bytes);
     ++driver.counts["launches"];
     ++driver.counts["of " + entry->name];
-    enqueue(stream, [launch](Memory&) { run(launch); });
+    enqueue(stream, [launch](Memory& memory) {
+      run(launch);
+      driver.counts["bytes stored"] += std::exchange(memory.stored, 0);
+    });
   });
 }
 
 int cuMemAlloc_v2(uint64_t* address, size_t bytes) {
   return guarded([&] {
+    begin_unsafe("an allocation");
     *address = current().memory.allocate(bytes);
     ++driver.counts["allocations"];
   });
 }
 
 int cuMemFree_v2(uint64_t address) {
-  return guarded([&] { current().memory.free(address); });
+  return guarded([&] {
+    begin_unsafe("freeing memory");
+    current().memory.free(address);
+  });
 }
 
 int cuMemAllocHost_v2(void** data, size_t bytes) {
   return guarded([&] {
-    current();
+    begin_unsafe("an allocation of pinned memory");
     *data = std::memset(operator new(bytes), static_cast<int>(kPoison), bytes);
+    driver.pinned[static_cast<std::byte*>(*data)] = bytes;
+    ++driver.counts["allocations"];
+    driver.counts["pinned bytes"] += static_cast<int64_t>(bytes);
   });
 }
 
 int cuMemFreeHost(void* data) {
   return guarded([&] {
-    current();
+    begin_unsafe("freeing pinned memory");
+    if (driver.pinned.erase(static_cast<std::byte*>(data)) == 0)
+      fault(kInvalidValue, "no pinned memory starts at this address");
     operator delete(data);
   });
 }
 
+int cuPointerGetAttributes(unsigned count, const int* attributes, void** answers, void* pointer) {
+  return guarded([&] {
+    if (count != 1 || *attributes != 2) fault(kInvalidValue, "an unknown attribute");
+    *static_cast<unsigned*>(*answers) = is_pinned(pointer, 1) ? 1 : 0;
+  });
+}
+
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, void* stream) {
-  return copy("in", bytes, stream, [=](Memory& all) { return std::pair(all.at(to, bytes), from); });
+  return copy("in", from, bytes, stream,
+              [=](Memory& all) { return std::pair(all.at(to, bytes), from); });
 }
 
 int cuMemcpyDtoHAsync_v2(void* to, uint64_t from, size_t bytes, void* stream) {
-  return copy("out", bytes, stream,
+  return copy("out", to, bytes, stream,
               [=](Memory& all) { return std::pair(to, all.at(from, bytes)); });
 }
 
 int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t bytes, void* stream) {
-  return copy("within", bytes, stream,
+  return copy("within", nullptr, bytes, stream,
               [=](Memory& all) { return std::pair(all.at(to, bytes), all.at(from, bytes)); });
 }
 
@@ -403,11 +530,16 @@ int cuMemsetD8Async(uint64_t to, unsigned char value, size_t bytes, void* stream
 }
 
 /// How often something has happened: "waits", "launches", "allocations", "modules", or "copies" or
-/// "bytes" and then "in", "out" or "within". "of NAME" counts the launches of one entry.
+/// "bytes" and then "in", "out" or "within". "of NAME" counts the launches of one entry, "bytes
+/// stored" what kernels have written, "pinned bytes" those allocated, and "pageable copies" those
+/// whose end on the host is not pinned.
 int64_t stand_in_count(const char* name) {
   const std::scoped_lock lock(driver.mutex);
   return driver.counts[name];
 }
+
+/// Has each compilation of PTX add what `probe` gives to the count "probe". It may be null.
+void stand_in_probe_compiling(int (*probe)()) { driver.compile_probe = probe; }
 
 /// The most steps that a stream has held since the last call.
 size_t stand_in_longest_queue() { return std::exchange(driver.longest_queue, 0); }

@@ -31,6 +31,7 @@ class Memory {
   std::byte* at(uint64_t address, uint64_t bytes);
 
   uint64_t used = 0;
+  int64_t stored = 0;  ///< The bytes that the running kernel has written.
   uint64_t capacity = uint64_t{16} << 30;
 
  private:

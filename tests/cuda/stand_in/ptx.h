@@ -29,6 +29,10 @@ enum Status : int {  // NOLINT(performance-enum-size): the driver's own type
   kIllegalAddress = 700,
   kMisalignedAddress = 716,
   kLaunchFailed = 719,
+  kCaptureUnsupported = 900,
+  kCaptureInvalidated = 901,
+  kCaptureImplicit = 906,
+  kCapturedEvent = 907,
 };
 
 struct Fault : std::runtime_error {
