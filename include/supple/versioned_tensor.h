@@ -22,7 +22,7 @@ struct VersionedTensor {
   void* manager_ctx = nullptr;
   void (*deleter)(VersionedTensor* self) = nullptr;
   uint64_t flags = 0;
-  DLTensor dl_tensor = {};
+  DLTensor dl_tensor = {.device = {kDLCPU, 0}};
 };
 
 }  // namespace supple

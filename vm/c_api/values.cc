@@ -53,8 +53,9 @@ supple_error* supple_value_from_dlpack_versioned(DLManagedTensorVersioned* tenso
   VersionedTensor* managed = VersionedTensor::of(tensor);
   release_unless_wanted(managed, value);
   return produce(value, [&] {
-    const DLTensor source =
-        required(managed, "the tensor")->is_known() ? managed->dl_tensor : DLTensor{};
+    const DLTensor source = required(managed, "the tensor")->is_known()
+                                ? managed->dl_tensor
+                                : VersionedTensor().dl_tensor;
     return adopt(source, Tensor::from_dlpack_versioned(tensor));
   });
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "supple/error.h"
 
@@ -89,13 +90,23 @@ Tensor fetch(const Tensor& source, const int64_t* strides) {
   return {source.dtype(), source.shape(), {span.memory(), span.data<std::byte>() + before}};
 }
 
+/// A tensor that a consumer holds, and releases through `managed`.
 template <typename Managed>
 struct Exported {
+  explicit Exported(Tensor shared) : tensor(std::move(shared)), strides(tensor.shape().size(), 1) {
+    // The axes of an empty tensor may be too long to multiply.
+    for (size_t axis = strides.size(); tensor.bytes() > 0 && axis-- > 1;)
+      strides[axis - 1] = strides[axis] * tensor.shape()[axis];
+    managed.dl_tensor.strides = strides.data();
+    managed.manager_ctx = this;
+    managed.deleter = release;
+  }
+
   static void release(Managed* self) { delete static_cast<Exported*>(self->manager_ctx); }
 
   Tensor tensor;
   std::vector<int64_t> strides;
-  Managed managed = {};
+  Managed managed = {.dl_tensor = vm::dlpack_view(tensor)};
 };
 
 template <typename Managed>
@@ -134,22 +145,6 @@ Tensor share(const DLTensor& source, const std::shared_ptr<void>& owner) {
   return compact(on_device ? fetch(tensor, source.strides) : tensor, source.strides);
 }
 
-template <typename Managed>
-Managed* export_as(const Tensor& tensor) {
-  const std::vector<int64_t>& shape = tensor.shape();
-  auto exported = std::make_unique<Exported<Managed>>(
-      Exported<Managed>{tensor, std::vector<int64_t>(shape.size(), 1)});
-  // The axes of an empty tensor may be too long to multiply.
-  for (size_t axis = shape.size(); tensor.bytes() > 0 && axis-- > 1;)
-    exported->strides[axis - 1] = exported->strides[axis] * shape[axis];
-  Managed& managed = exported->managed;
-  managed.dl_tensor = vm::dlpack_view(exported->tensor);
-  managed.dl_tensor.strides = exported->strides.data();
-  managed.deleter = Exported<Managed>::release;
-  managed.manager_ctx = exported.release();
-  return &managed;
-}
-
 }  // namespace
 
 std::optional<DLDataType> vm::dlpack_type(DType type) {
@@ -186,11 +181,11 @@ Tensor Tensor::from_dlpack_versioned(DLManagedTensorVersioned* managed) {
 
 DLManagedTensor* Tensor::to_dlpack() const {
   if (is_read_only_) throw Error("a read-only tensor needs DLPack's versioned form");
-  return export_as<DLManagedTensor>(*this);
+  return &(new Exported<DLManagedTensor>(*this))->managed;
 }
 
 DLManagedTensorVersioned* Tensor::to_dlpack_versioned() const {
-  auto* managed = export_as<VersionedTensor>(*this);
+  auto* managed = &(new Exported<VersionedTensor>(*this))->managed;
   // The codes of 8-bit floats came with version 1.1.
   managed->minor = is_float(dtype_) && size_of(dtype_) == 1 ? 1 : 0;
   managed->flags = is_read_only_ ? VersionedTensor::kReadOnly : 0;
