@@ -20,7 +20,8 @@ TARGET = os.environ.get("SUPPLE_TEST_GPU", "cuda:sm_90")
 library = ctypes.CDLL("libcuda.so.1" if IS_REAL else str(FOLDER / "libcuda.so.1"))
 
 EVENTS = [
-    *("waits", "launches", "allocations", "modules", "probe", "of supple_copy_rows"),
+    *("waits", "launches", "matrix products", "allocations", "modules", "probe"),
+    *("of supple_copy_rows", "bytes stored by supple_copy_rows"),
     *("bytes stored", "pinned bytes", "pageable copies"),
     *(f"{what} {way}" for what in ("copies", "bytes") for way in ("in", "out", "within")),
 ]

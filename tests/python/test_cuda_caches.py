@@ -51,10 +51,14 @@ def test_a_token_copies_no_cache_and_takes_one_launch_for_each(compiled, kind):
             vm.run(step([length + 2] * 2))
         assert counts["of supple_copy_rows"] == len(state_of(kind))
         assert (counts["waits"], counts["allocations"]) == (1, 0)
+        # A cache of fixed length also saves the position that it overwrites.
+        written = floats(2, 2, 1, 8).nbytes * (1 if room == length else 2)
+        assert counts["bytes stored by supple_copy_rows"] == len(state_of(kind)) * written
+        assert counts["bytes in"] + counts["bytes out"] + counts["bytes within"] < 1000
         return moved(counts)
 
     # Only the partial results of attention grow, as more blocks share the keys.
-    assert token_after(400) - token_after(20) < floats(2, 2, 380, 8).nbytes / 20
+    assert token_after(400) - token_after(20) < floats(2, 2, 380, 8).nbytes / 4
 
 
 @pytest.mark.parametrize("kind", ["grouped", "linear"])

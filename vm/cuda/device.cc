@@ -18,6 +18,7 @@ constexpr size_t kMostSources = 256;
 /// Queued work cannot be cancelled, so the host stays at most two batches of kernel calls ahead.
 /// The device still has a whole batch to do when the host goes on.
 constexpr int64_t kCallsInBatch = 32;
+constexpr size_t kZeroedBytes = sizeof(DeviceFailure) + kDeviceCounters * sizeof(uint32_t);
 
 std::shared_ptr<CUstream_st> stream_for(const Context& context, const VMOptions& options) {
   if (options.stream) return context.borrow_stream(static_cast<CUstream_st*>(options.stream));
@@ -44,7 +45,7 @@ Device::Device(const Module& module, const Program& program, Heap& heap, const V
       stream_(stream_for(module.context(), options)),
       batch_end_(module.context().make_event()),
       staging_(module.context(), stream_.get()),
-      failure_(module.context().allocate_owned(sizeof(DeviceFailure))),
+      failure_(module.context().allocate_owned(kZeroedBytes)),
       fetched_failure_(module.context().allocate_pinned(sizeof(DeviceFailure))),
       pool_(module.context(), stream_.get(), options.checked),
       row_copier_(*this, heap),
@@ -63,7 +64,7 @@ void Device::refuse_capture() const {
 
 /// It waits, because the handle of a per-thread stream means another stream to the next caller.
 void Device::clear_failure() {
-  driver().fill(address_of(failure_.get()), 0, sizeof(DeviceFailure), stream_.get());
+  driver().fill(address_of(failure_.get()), 0, kZeroedBytes, stream_.get());
   driver().wait_for_stream(stream_.get());
 }
 

@@ -65,6 +65,7 @@ class Device {
   void launch(const char* name, std::span<const int64_t, 3> grid, int64_t threads,
               int64_t shared_bytes, std::span<const int64_t> arguments);
   std::byte* scratch(int64_t bytes);
+  std::byte* counters() const { return failure_.get() + sizeof(DeviceFailure); }
 
  private:
   struct Entry {
@@ -90,7 +91,8 @@ class Device {
   std::shared_ptr<CUstream_st> stream_;
   std::shared_ptr<CUevent_st> batch_end_;
   Staging staging_;
-  std::shared_ptr<std::byte> failure_, fetched_failure_;
+  std::shared_ptr<std::byte> failure_;  ///< The counters follow it.
+  std::shared_ptr<std::byte> fetched_failure_;
   Pool pool_;
   RowCopier row_copier_;
   std::unordered_map<const char*, Entry> entries_;

@@ -456,12 +456,14 @@ int cuLaunchKernel(Entry* entry, unsigned gx, unsigned gy, unsigned gz, unsigned
   return guarded([&] {
     Launch launch{*entry, current().memory, {gx, gy, gz}, {bx, by, bz}, shared_bytes, {}};
     check_limits(launch);
+    driver.counts["blocks of " + entry->name] += int64_t{gx} * gy * gz;
     for (const size_t bytes : entry->parameter_bytes)
       std::memcpy(&launch.parameters.emplace_back(), *parameters++, bytes);
     ++driver.counts["launches"];
     ++driver.counts["of " + entry->name];
     enqueue(stream, [launch](Memory& memory) {
       run(launch);
+      driver.counts["bytes stored by " + launch.entry.name] += memory.stored;
       driver.counts["bytes stored"] += std::exchange(memory.stored, 0);
     });
   });
@@ -531,11 +533,11 @@ int cuMemsetD8Async(uint64_t to, unsigned char value, size_t bytes, void* stream
 
 /// How often something has happened: "waits", "launches", "allocations", "modules", or "copies" or
 /// "bytes" and then "in", "out" or "within". "of NAME" counts the launches of one entry, "bytes
-/// stored" what kernels have written, "pinned bytes" those allocated, and "pageable copies" those
-/// whose end on the host is not pinned.
+/// stored" and "bytes stored by NAME" what kernels have written, "pinned bytes" those allocated,
+/// and "pageable copies" those whose end on the host is not pinned.
 int64_t stand_in_count(const char* name) {
   const std::scoped_lock lock(driver.mutex);
-  return driver.counts[name];
+  return name == std::string_view("matrix products") ? matrix_products.load() : driver.counts[name];
 }
 
 /// Has each compilation of PTX add what `probe` gives to the count "probe". It may be null.
