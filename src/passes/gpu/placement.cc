@@ -144,11 +144,13 @@ class Graph {
     return found ? found : found = make(var->type);
   }
 
+  static void link(Cell* from, Cell* to) {
+    from->users.push_back(to);
+    to->sources.push_back(from);
+  }
+
   static void flow(Cell* from, Cell* to) {
-    if (from->fields.empty() && to->fields.empty()) {
-      from->users.push_back(to);
-      to->sources.push_back(from);
-    }
+    if (from->fields.empty() && to->fields.empty()) link(from, to);
     for (size_t i = 0; i < std::max(from->fields.size(), to->fields.size()); ++i)
       flow(field(from, i), field(to, i));
   }
@@ -163,6 +165,7 @@ class Graph {
     for (const ir::Block* arm : blocks(var->expr)) flow(cell(arm->result), result);
     if (var->as<ir::MatchShape>() && is_data(var->type)) data_.push_back(result);
     if (const auto* call = var->as<ir::Call>()) return add_call(var, *call);
+    if (is_cache_write(var)) return add_cache_write(var, used[1], used[2]);
     if (const auto* closure = var->as<ir::Closure>()) {
       enter(module_.functions.at(closure->function), used, result);
     } else if (const auto* match = var->as<ir::Match>()) {
@@ -213,6 +216,17 @@ class Graph {
                                                            : Cell::Maker::Device;
   }
 
+  /// It is placed as a kernel is that makes the cache from the new positions.
+  void add_cache_write(const Var& var, const Var& fresh, const Var& starts) {
+    Cell* const write = cell(var);
+    link(cell(fresh), write);
+    for (Cell* result : write->fields) link(write, result);
+    read_on_host_.push_back(cell(starts));
+    const ir::Type& present = var->type.as<ir::TupleType>()->fields.back();
+    write->maker =
+        is_small(present) && !is_data(present) ? Cell::Maker::Either : Cell::Maker::Device;
+  }
+
   const ir::Module& module_;
   std::unordered_set<std::string> scheduled_;
   std::deque<Cell> cells_;
@@ -226,6 +240,11 @@ class Graph {
 bool is_custom_call(const Var& var) {
   const auto* builtin = var->as<ir::Builtin>();
   return builtin && builtin->primitive == ir::Primitive::Custom;
+}
+
+bool is_cache_write(const Var& var) {
+  const auto* builtin = var->as<ir::Builtin>();
+  return builtin && builtin->primitive == ir::Primitive::WriteCache;
 }
 
 Placement choose_places(const ir::Module& module,
