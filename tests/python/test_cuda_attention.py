@@ -47,7 +47,8 @@ def test_a_window_reads_no_tile_outside_it():
         inputs = operands(rows, 1100, heads=6)
         seen = {name: value[:, :, :filled] for name, value in inputs.items()}
         want = attention(**seen, bias=penalized(band(rows, filled, 70), -np.inf))
-        inputs["v"][:, :, filled + 63 :] = inputs["v"][:, :, : max(filled - rows - 133, 0)] = np.nan
+        inputs["k"][:, :, filled:] = np.nan
+        inputs["v"][:, :, filled:] = inputs["v"][:, :, : max(filled - rows - 133, 0)] = np.nan
         np.testing.assert_allclose(run(**inputs, filled=np.int64([filled])), want, atol=2e-5)
 
 
@@ -126,6 +127,14 @@ def test_beams_that_share_their_keys_have_their_own_masks(shared):
         np.testing.assert_allclose(
             run(**inputs, bias=bias), attention(**inputs, bias=bias), atol=2e-5
         )
+
+
+def test_the_one_query_may_be_gathered():
+    text = f"g ({HEADS}, int64[1] i) => (y) {{ a = Gather<axis=2>(q, i) y = Attention(a, k, v) }}"
+    inputs = operands(9, 70, heads=6)
+    want = attention(inputs["q"][:, :, -1:] / 24**0.5, inputs["k"], inputs["v"], 0)
+    run = on_gpu(parse(text, {"": 23}))
+    np.testing.assert_allclose(run(**inputs, i=np.int64([-1])), want, atol=2e-5)
 
 
 DECODERS = {

@@ -1,7 +1,9 @@
 """The GPU's kernels on the stand-in driver, at ragged sizes that reach each of their variants."""
 
+import platform
 import re
 import shutil
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -94,6 +96,14 @@ def test_a_deep_product_is_split_among_blocks(precision):
     gpu.check(x=whole(1, 21, 1064))
     assert gpu.launches() - before[0] == {"medium": 1}
     assert (gpu.blocks() - before[1])["medium"] == 2 * 4
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the file holds x86-64 code")
+def test_a_released_executable_splits_its_product():
+    vm = supple.VM(supple.load(Path(__file__).parents[1] / "data/released/services.supple"))
+    for depth in (30, 1100, 700):
+        a, b = whole(5, depth), whole(depth, 16)
+        np.testing.assert_array_equal(vm.run({"a": a, "b": b})["y"], a @ b)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)

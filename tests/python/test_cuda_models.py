@@ -172,6 +172,11 @@ def test_an_operator_without_a_schedule_runs_on_the_host_between_two_that_have_o
     assert counts["bytes in"] == x.nbytes + 8 * (x > 0).sum()
 
 
+def test_a_product_of_what_the_host_has_computed_runs_on_the_device():
+    model = parsed("net (float[N,M,2,2] x) => (y) { d = Det(x) t = Transpose(d) y = MatMul(d, t) }")
+    assert counted(model, {"x": floats(20, 30, 2, 2)})["launches"] == 1
+
+
 def test_the_report_says_what_runs_on_the_host():
     model, _ = small_models.detection()
     report = supple.inspect(supple.compile(model, target=stand_in.TARGET))

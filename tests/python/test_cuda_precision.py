@@ -149,3 +149,17 @@ def test_the_command_line_takes_a_precision(tmp_path):
     flags = ["--target", "cuda", "--precision", "float16", "--dump", str(tmp_path)]
     assert cli.main(["compile", str(path), "-o", str(tmp_path / "model.supple"), *flags]) == 0
     assert "f32.f16.f16.f32" in next(tmp_path.glob("*.ptx")).read_text()
+
+
+@pytest.mark.parametrize(("scale", "tensor_cores"), [(0.5, {"f16"}), (600, {"tf32"})])
+def test_quantized_weights_are_rounded_only_if_they_fit(scale, tensor_cores):
+    made = model(
+        """g (float[m, 32] x) => (float[m, 24] y) {
+          a = Bounded(x)  w = DequantizeLinear(q, scale)  y = MatMul(a, w) }""",
+        q=(whole(32, 24) * 31).astype(np.int8),
+        scale=np.float32(scale),
+    )
+    gpu, x = Compiled(made, precision="float16"), whole(20, 32)
+    assert gpu.tensor_cores == tensor_cores
+    want = x @ (whole(32, 24) * 31 * scale)
+    np.testing.assert_allclose(gpu.vm.run({"x": x})["y"], want, atol=1e-3 * abs(want).max())

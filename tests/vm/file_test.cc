@@ -120,6 +120,8 @@ TEST_F(File, RefusalsGiveTheCause) {
   EXPECT_EQ(cause_for("#!/bin/sh"), "it is not a Supple executable");
   EXPECT_EQ(cause_for(bytes_ + "x"), "the file is damaged: it goes on past its end");
   EXPECT_EQ(cause_for(Section{99}, ""), "it needs a newer Supple: section 99 is unknown");
+  EXPECT_EQ(cause_for(Section::Services, std::string(7, '\x7f') + '\0'),
+            "it needs a newer Supple: its kernels use services that this one lacks");
   EXPECT_EQ(cause_for(Section::Weights, ""),
             "the file is damaged: a constant lies outside the weights");
   bytes_[8] = 2;

@@ -49,6 +49,10 @@ bool is_data(const ir::Type& type) {
   return open_dims(type) > 0 && is_float(type.as<ir::TensorType>()->dtype);
 }
 
+bool is_contraction(const ir::Stage& stage) {
+  return ops::op_of(stage.anchor).fusion == ops::Fusion::Contraction;
+}
+
 bool is_counter(const ir::Type& type) {
   const auto* tensor = type.as<ir::TensorType>();
   return tensor && !is_float(tensor->dtype) && tensor->shape.empty();
@@ -209,6 +213,8 @@ class Graph {
       is_light = is_light && is_small(argument->type);
       most_open = std::max(most_open, open_dims(argument->type));
     }
+    // A product's work grows faster than its tensors do.
+    if (most_open > 0 && std::ranges::any_of(callee.stages, is_contraction)) is_light = false;
     cell(var)->expands = open_dims(var->type) > std::max<int64_t>(most_open, 1);
     if (is_counter(var->type)) read_on_host_.push_back(cell(var));
     cell(var)->maker = !scheduled_.contains(call.function) ? Cell::Maker::Host

@@ -10,6 +10,7 @@
 // as float32 anyway, as a cache does. What overflows all the same fails a check at run time.
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <ranges>
 #include <span>
@@ -18,6 +19,7 @@
 #include <vector>
 
 #include "ir/traverse.h"
+#include "kernel/scalar.h"
 #include "passes/gpu/magnitudes.h"
 #include "passes/gpu/widening.h"
 #include "passes/passes.h"
@@ -51,6 +53,22 @@ bool takes_all(const Var& var) {
 /// The operands that a product rounds. Quantized weights are rounded as the kernel widens them.
 std::span<const Var> factors_of(const Var& product) {
   return std::span(product->as<ir::Apply>()->operands).first(ops::packing_of(product) ? 1 : 2);
+}
+
+/// The most that a weight of the packed product `var` can be, with its zero point and its scale.
+double largest_quantized(const Var& var) {
+  using enum ops::Packing::Extra;
+  const ops::Packing packing = ops::kPackedMatmul.of(var).packing;
+  const auto largest = [&](ops::Packing::Extra extra) {
+    const auto at = packing.position(extra);
+    const auto values = at ? ops::constant_values(ops::operand(var, *at)) : std::nullopt;
+    if (!values) return at ? HUGE_VAL : 0;
+    double most = 0;
+    for (const ops::Scalar& value : *values)
+      most = std::max(most, std::abs(std::get<double>(kernel::convert(value, DType::F64))));
+    return most;
+  };
+  return ((1 << packing.format().bits) + largest(Zeros)) * largest(Scales);
 }
 
 Tensor halved(const Tensor& x) {
@@ -103,8 +121,8 @@ class Rounder {
            (!var->as<ir::Apply>() || kept_.contains(var) || picked_from_kept_.contains(var));
   }
 
-  bool fits(const Var& var) {
-    const Magnitude magnitude = magnitudes_.of(var);
+  bool fits(const Var& var) { return fits(magnitudes_.of(var)); }
+  static bool fits(const Magnitude& magnitude) {
     return !magnitude.is_raw && magnitude.size >= kLeastSize && magnitude.size <= kMostSize;
   }
 
@@ -114,9 +132,9 @@ class Rounder {
     const std::vector<Var>& x = var->as<ir::Apply>()->operands;
     if (x[0]->tensor().dtype != DType::F32) return false;
     const bool is_shallow = is_matmul && prove(le(x[0]->tensor().shape.back(), kShallow));
-    // Quantized weights are in the scale of their scales.
-    const Var& weights = x[ops::packing_of(var) ? 2 : 1];
-    return !is_shallow && fits(x[0]) && fits(weights) && !lies_in_float32(x[1]);
+    if (is_shallow || !fits(x[0])) return false;
+    return ops::packing_of(var) ? fits(Magnitude{largest_quantized(var)})
+                                : fits(x[1]) && !lies_in_float32(x[1]);
   }
 
   /// A tensor is rounded if one user would round all of it, or all users a part.

@@ -104,6 +104,8 @@ class Attention {
   void walk(const ir::Var& var, const Walk& tiles, bool with_values,
             const std::function<void(const Dim& first_key)>& body) const {
     const Operand keys = keys_of(var->tensor().shape.back());
+    Operand values = values_;
+    values.depth = tiles.end_key.value_or(values.depth);
     const auto first_key_at = [&](const Dim& step) {
       return let_size(builder_, "tile", tiles.tile(step)) * plan_.keys;
     };
@@ -119,7 +121,7 @@ class Attention {
     builder_.loop("keys", tiles.count, [&](const Dim& step) {
       const Dim first_key = first_key_at(step);
       block_.await_copies();
-      if (with_values) fetch(block_, value_tile_, values_, at_.first_column, first_key);
+      if (with_values) fetch(block_, value_tile_, values, at_.first_column, first_key);
       block_.commit_copies();
       if (has_scores) compute_scores(keys, first_key);
       fetch_keys_ahead(step + 1);

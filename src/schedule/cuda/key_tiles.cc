@@ -57,7 +57,7 @@ Dim KeyTiles::across_block(BinaryOp by, const Expr& tiles) const {
   return builder_.let("tiles", cast(all, DType::I64), {0, INT32_MAX});
 }
 
-KeyTiles::Range KeyTiles::within_limits(const Range& range, const MaskedScore& score) const {
+KeyTiles::Range KeyTiles::within_limits(const Range& range, const MaskedScore& score) {
   if (!score.has_limits()) return range;
   const auto [first_key, end_key] = limits_of(score, plan_.all.keys());
   const Dim own_first = builder_.let("first", first_key, {0, shape::kMaxExtent});
@@ -69,9 +69,11 @@ KeyTiles::Range KeyTiles::within_limits(const Range& range, const MaskedScore& s
     const Dim own = select(sees, clamp(own_first / plan_.keys, range.first, end), end);
     first = across_block(BinaryOp::Min, kernel::index(own));
   }
-  const Dim own = select(sees, min(ceil_div(own_end, plan_.keys), end), 0);
-  return {first, let_size(builder_, "count",
-                          max(across_block(BinaryOp::Max, kernel::index(own)) - first, 0))};
+  const Expr furthest = block_.combine(BinaryOp::Max, kernel::index(select(sees, own_end, 0)));
+  const Dim end_of_keys = builder_.let("end", furthest, {0, shape::kMaxExtent});
+  if (!spreads_nan(*plan_.softmax)) end_key_ = end_of_keys;
+  return {first,
+          let_size(builder_, "count", max(min(ceil_div(end_of_keys, plan_.keys), end) - first, 0))};
 }
 
 KeyTiles::Range KeyTiles::own_part(const Range& range) const {
@@ -193,7 +195,7 @@ Expr KeyTiles::skipped_tiles_matter(const Expr& largest) const {
 
 void KeyTiles::walk(const Expr& largest, const std::function<void(const Walk&)>& take) const {
   const auto seen = [this](const Dim& step) { return seen_.first + step; };
-  if (!needs_check_) return take({seen_.count, seen});
+  if (!needs_check_) return take({seen_.count, seen, end_key_});
   const Walk others = skipped();
   builder_.loop("round", select(gt(others.count, 0), 2, 1), [&](const Dim& round) {
     const Dim is_late = eq(round, 1);
@@ -203,7 +205,8 @@ void KeyTiles::walk(const Expr& largest, const std::function<void(const Walk&)>&
                                    kernel::index(0)));
     });
     take({builder_.let("count", read(count), {0, shape::kMaxExtent}),
-          [&](const Dim& step) { return select(is_late, others.tile(step), seen(step)); }});
+          [&](const Dim& step) { return select(is_late, others.tile(step), seen(step)); },
+          end_key_});
   });
 }
 

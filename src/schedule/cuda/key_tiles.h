@@ -12,6 +12,8 @@ namespace supple::schedule::cuda::attention {
 struct Walk {
   Dim count;
   std::function<Dim(const Dim& step)> tile;
+  /// No value is read from this key on, if it is given. A cache may hold anything there, even NaN.
+  std::optional<Dim> end_key = {};
 };
 
 /// A block's part of the tiles of keys, without those that masks hide from all its rows.
@@ -32,7 +34,7 @@ class KeyTiles {
     Dim first, count;
   };
 
-  Range within_limits(const Range& range, const MaskedScore& score) const;
+  Range within_limits(const Range& range, const MaskedScore& score);
   Range own_part(const Range& range) const;
   Range without_hidden_ends(const Range& range, const MaskedScore& score);
   Walk skipped() const;
@@ -48,6 +50,7 @@ class KeyTiles {
   Team block_;
   Dim key_;
   Range part_, seen_;
+  std::optional<Dim> end_key_;
   bool needs_check_ = false;
   /// The most that this thread's skipped scores can be, if the raw ones are modest, and at all.
   kernel::Variable if_modest_, at_all_;

@@ -32,7 +32,8 @@ void Split::join(ThreadBlock& block, const Dim& tile, const Builder::Scope& leav
   const kernel::Variable is_last = builder.declare("is_last", kernel::condition(1));
   builder.when(gt(parts_, 1), [&] {
     leave();
-    block.barrier();
+    // The other blocks end here, and must leave no copy to their shared memory under way.
+    block.await_copies();
     const kernel::Buffer place = block.shared("place", DType::U32, 1);
     builder.when(eq(block.thread, 0), [&] {
       const kernel::Variable earlier = builder.declare("earlier", kernel::constant(DType::U32, 0));

@@ -154,11 +154,9 @@ void Sums::store(const Results& results) const {
   }
 }
 
-/// Each thread has whole vectors, and neighbouring threads have neighbouring ones.
+/// Neighbouring threads have neighbouring elements.
 Dim Sums::left_at(const Dim& slot, size_t number) const {
-  const auto vector = static_cast<int64_t>(number / kLanes);
-  const auto lane = static_cast<int64_t>(number % kLanes);
-  return slot * height_ * width_ + (vector * block_.threads + block_.thread) * kLanes + lane;
+  return slot * height_ * width_ + static_cast<int64_t>(number) * block_.threads + block_.thread;
 }
 
 void Sums::leave(const kernel::Buffer& memory, const Dim& slot, const Dim& rows) const {

@@ -40,9 +40,11 @@ std::optional<PlainCopy> as_copy(const Expr& element, const Dim& lane, DType typ
   const Expr stored = stored_as(element, type);
   if (const auto* bind = (element.as<kernel::Bind>() ? element : stored).as<kernel::Bind>()) {
     if (kernel::FreeSymbols().uses(bind->value, lane)) return std::nullopt;
-    std::optional<PlainCopy> found = as_copy(bind->body, lane, type, is_real);
+    // Two vectors may share the node, but each has a position of its own.
+    const Dim own = Dim::symbol("at", bind->symbol.range());
+    auto found = as_copy(substitute(bind->body, {{bind->symbol, own}}), lane, type, is_real);
     const Expr position = select(kernel::condition(is_real), bind->value, kernel::index(0));
-    if (found) found->lookups.insert(found->lookups.begin(), {bind->symbol, position});
+    if (found) found->lookups.insert(found->lookups.begin(), {own, position});
     return found;
   }
   const auto* load = stored.as<kernel::Load>();
