@@ -67,8 +67,16 @@ def test_samples_at_different_places_share_a_launch(compiled, kind):
     vm.run(step(at) | pasts(kind, floats(6, 2, 12, 8)))
     with stand_in.counting() as counts:
         vm.run(step(at + 1))
-    # GroupQueryAttention also clears what follows a sample that is shorter than the longest.
-    assert counts["of supple_copy_rows"] == {"grouped": 4, "linear": 1}[kind]
+    assert counts["of supple_copy_rows"] == len(state_of(kind))
+
+
+def test_a_past_that_is_no_state_is_copied_in_the_same_launch(compiled):
+    vm = supple.VM(compiled["concat"])
+    inputs = step([20] * 2) | pasts("concat", floats(2, 2, 20, 8))
+    with stand_in.counting() as counts:
+        vm.run(inputs)
+    assert counts["of supple_copy_rows"] == 1
+    assert counts["copies in"] <= len(inputs)
 
 
 def test_growth_is_amortized():

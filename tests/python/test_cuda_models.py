@@ -15,6 +15,7 @@ from apps.benchmark import minilm, workloads
 from apps.benchmark.agreement import require_agreement
 from apps.benchmark.engines import open_onnxruntime
 from apps.demo import small_transformer
+from gpu_kernels import Compiled
 from single_node import floats
 from small_models import parsed
 
@@ -173,8 +174,11 @@ def test_an_operator_without_a_schedule_runs_on_the_host_between_two_that_have_o
 
 
 def test_a_product_of_what_the_host_has_computed_runs_on_the_device():
-    model = parsed("net (float[N,M,2,2] x) => (y) { d = Det(x) t = Transpose(d) y = MatMul(d, t) }")
-    assert counted(model, {"x": floats(20, 30, 2, 2)})["launches"] == 1
+    model = onnx_text.parse(
+        """net (int64[N,M] x, int64[1] k) => (y) {
+          most, where = TopK(x, k)  t = Transpose(most)  y = MatMul(most, t) }"""
+    )
+    Compiled(model).check(x=np.arange(600).reshape(20, 30), k=np.int64([25]), runs="medium")
 
 
 def test_the_report_says_what_runs_on_the_host():

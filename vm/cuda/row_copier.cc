@@ -13,6 +13,8 @@ constexpr const char* kEntry = "supple_copy_rows";
 constexpr int64_t kThreads = 256, kMostBlocks = 4096;
 constexpr size_t kMostPieces = UINT16_MAX;
 constexpr int64_t kWideUnit = 16;
+/// So many pieces need no table, which would be a copy of its own: a past and what follows it.
+constexpr size_t kPiecesAsParameters = 2;
 
 int64_t number_of(const std::byte* address) { return reinterpret_cast<int64_t>(address); }
 
@@ -25,12 +27,15 @@ struct RowCopier::Piece {
   int64_t unit;  ///< The bytes that a thread moves at once: 1 or `kWideUnit`.
 };
 
-// It takes one piece, or if `table` is not 0 the one there that each row of the grid stands for.
+// Each row of the grid takes a piece: one of the two among the parameters, or from `table` if that
+// is not 0.
 const char* const RowCopier::kPtx = R"(
 .visible .entry supple_copy_rows(.param .u64 to, .param .u64 from, .param .u64 saved,
     .param .u64 bytes, .param .u64 width, .param .u64 to_pitch, .param .u64 from_pitch,
-    .param .u64 unit, .param .u64 table, .param .u64 failure, .param .u64 tag) {
-  .reg .pred %has_table, %is_done, %is_wide, %reads, %saves;
+    .param .u64 unit, .param .u64 to_2, .param .u64 from_2, .param .u64 saved_2,
+    .param .u64 bytes_2, .param .u64 width_2, .param .u64 to_pitch_2, .param .u64 from_pitch_2,
+    .param .u64 unit_2, .param .u64 table, .param .u64 failure, .param .u64 tag) {
+  .reg .pred %is_second, %has_table, %is_done, %is_wide, %reads, %saves;
   .reg .b32 %thread, %block, %threads, %blocks, %piece, %byte, %old_byte;
   .reg .b64 %to, %from, %saved, %bytes, %width, %to_pitch, %from_pitch, %unit, %table;
   .reg .b64 %at, %step, %row, %column, %source, %target, %copy, %low, %high, %old_low, %old_high;
@@ -45,6 +50,15 @@ const char* const RowCopier::kPtx = R"(
   ld.param.u64 %table, [table];
   setp.ne.u64 %has_table, %table, 0;
   mov.u32 %piece, %ctaid.y;
+  setp.ne.u32 %is_second, %piece, 0;
+  @%is_second ld.param.u64 %to, [to_2];
+  @%is_second ld.param.u64 %from, [from_2];
+  @%is_second ld.param.u64 %saved, [saved_2];
+  @%is_second ld.param.u64 %bytes, [bytes_2];
+  @%is_second ld.param.u64 %width, [width_2];
+  @%is_second ld.param.u64 %to_pitch, [to_pitch_2];
+  @%is_second ld.param.u64 %from_pitch, [from_pitch_2];
+  @%is_second ld.param.u64 %unit, [unit_2];
   mad.wide.u32 %table, %piece, 64, %table;
   @%has_table ld.v2.u64 {%to, %from}, [%table];
   @%has_table ld.v2.u64 {%saved, %bytes}, [%table+16];
@@ -125,11 +139,15 @@ RowCopier::Piece RowCopier::prepare(const RowCopy& copy) {
 }
 
 void RowCopier::launch(std::span<const Piece> pieces) {
-  std::array<int64_t, sizeof(Piece) / sizeof(int64_t) + 1> arguments = {};
-  std::memcpy(arguments.data(), pieces.data(), sizeof(Piece));
+  std::array<int64_t, kPiecesAsParameters * sizeof(Piece) / sizeof(int64_t) + 1> arguments = {};
   const auto bytes = std::as_bytes(pieces);
-  const Held table(heap_, pieces.size() > 1 ? device_.make_storage(std::ssize(bytes)) : Register{});
-  if (pieces.size() > 1) device_.copy_in(table.get().data, bytes);
+  const bool has_table = pieces.size() > kPiecesAsParameters;
+  const Held table(heap_, has_table ? device_.make_storage(std::ssize(bytes)) : Register{});
+  if (has_table) {
+    device_.copy_in(table.get().data, bytes);
+  } else {
+    std::memcpy(arguments.data(), bytes.data(), bytes.size());
+  }
   arguments.back() = number_of(table.get().data);
   int64_t most_units = 1;
   for (const Piece& piece : pieces) most_units = std::max(most_units, piece.bytes / piece.unit);

@@ -4,8 +4,8 @@
 // some positions. The present is written over the past where the VM may change that and it has the
 // room. Otherwise the past is copied, into memory with room to spare if the present stays as state.
 //
-// On a device, the host still decides what goes where. All the samples' new positions are one
-// launch there, and so are the zeros and the copy of the past, if there are any.
+// On a device, the host still decides what goes where. The past, the zeros and all the samples' new
+// positions are one launch there. Only what wraps around, and may overlap those, is a second.
 
 #include "vm/interpreter/caches.h"
 
@@ -64,8 +64,7 @@ class CacheWriter {
       now.filled = std::max(now.filled, write_samples(own, start_of(first), past.get().data, old));
     }
     if (device_ != nullptr) {
-      for (const auto* copies : {&of_past_, &of_zeros_, &of_fresh_})
-        device_->row_copier().copy(*copies);
+      for (const auto* copies : {&queued_, &wrapped_}) device_->row_copier().copy(*copies);
     }
 
     const Held present(heap_, heap_.make_tensor(memory.get(), type_, shape_));
@@ -145,21 +144,24 @@ class CacheWriter {
     const int64_t begin = std::max<int64_t>(start, 0);
     const int64_t end = std::min(start + count_, length_);
     const int64_t kept = clears_ ? std::min(begin, held_) : held_;
-    if (!is_in_place_) copy(of_past_, lines, 0, kept, past, old.room);
+    if (!is_in_place_) {
+      copy(queued_, lines, 0, std::min(kept, begin), past, old.room);
+      if (end < kept) copy(queued_, lines, end, kept, past + end * step_, old.room);
+    }
     clear(lines, kept, begin);
     if (is_in_place_ && clears_) clear(lines, end, std::min(old.filled, held_));
     clear(lines, std::max(end, is_in_place_ ? held_ : kept), length_);
 
-    copy(of_fresh_, lines, begin, end, fresh_.data + (begin - start) * step_, count_);
+    copy(queued_, lines, begin, end, fresh_.data + (begin - start) * step_, count_);
     if (cache_.wraps != 0) {
-      copy(of_fresh_, lines, 0, std::min(start + count_ - length_, start),
+      copy(wrapped_, lines, 0, std::min(start + count_ - length_, start),
            fresh_.data + (length_ - start) * step_, count_);
     }
     return end;
   }
 
   void clear(const Lines& lines, int64_t begin, int64_t end) {
-    copy(of_zeros_, lines, begin, end, nullptr, 0);
+    copy(queued_, lines, begin, end, nullptr, 0);
   }
 
   /// Fills the positions from `begin` to `end`, from lines of `room` positions or with zeros. For a
@@ -199,7 +201,7 @@ class CacheWriter {
   int64_t step_ = 0;  ///< The bytes of a position.
   bool is_in_place_ = false;
   /// What the device is to copy, in this order.
-  std::vector<RowCopy> of_past_, of_zeros_, of_fresh_;
+  std::vector<RowCopy> queued_, wrapped_;
 };
 
 }  // namespace

@@ -44,7 +44,8 @@ bool is_small(const ir::Type& type) {
   return fixed.range().max <= kFewElements && open_dims(type) <= 2;
 }
 
-/// Whether an input is the model's data, however small, and not its ids, masks or lengths.
+/// Whether a tensor from the caller or the host is the model's data, however small, and not its
+/// ids, masks or lengths.
 bool is_data(const ir::Type& type) {
   return open_dims(type) > 0 && is_float(type.as<ir::TensorType>()->dtype);
 }
@@ -63,6 +64,7 @@ struct Cell {
 
   std::vector<Cell*> fields, sources, users;
   Maker maker = Maker::None;  ///< Where the kernel that computes it can run.
+  bool is_data = false;       ///< By its type.
   bool expands = false;       ///< Whether that kernel may give far more than it reads.
   bool follows_device = false, follows_host = false, host_reads = false, device_reads = false;
 
@@ -103,7 +105,9 @@ class Graph {
     std::vector<Cell*> large = data_, read_on_device;
     for (Cell& cell : cells_) {
       if (cell.maker == Maker::Device) large.push_back(&cell);
-      if (cell.maker == Maker::Host) std::ranges::copy(cell.sources, back_inserter(read_on_host_));
+      if (cell.maker != Maker::Host) continue;
+      std::ranges::copy(cell.sources, back_inserter(read_on_host_));
+      if (cell.is_data) std::ranges::copy(cell.users, back_inserter(large));
     }
     spread(large, &Cell::follows_device, &Cell::users, stays_on_device);
     spread(read_on_host_, &Cell::host_reads, &Cell::sources,
@@ -215,6 +219,7 @@ class Graph {
     }
     // A product's work grows faster than its tensors do.
     if (most_open > 0 && std::ranges::any_of(callee.stages, is_contraction)) is_light = false;
+    cell(var)->is_data = is_data(var->type);
     cell(var)->expands = open_dims(var->type) > std::max<int64_t>(most_open, 1);
     if (is_counter(var->type)) read_on_host_.push_back(cell(var));
     cell(var)->maker = !scheduled_.contains(call.function) ? Cell::Maker::Host
