@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import onnx_text
 import small_models
@@ -102,24 +104,32 @@ def test_a_model_of_the_zoo_on_its_smallest_inputs(name):
 def launches_for_16_tokens(model, precision):
     ids = np.arange(16)[None]
     inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-    vm = supple.VM(supple.compile(model, target=stand_in.TARGET, precision=precision))
+    options = {"precision": precision}
+    compiled = model
+    if precision == "converted":
+        compiled, options = (
+            convert_float_to_float16(onnx.load_from_string(model), keep_io_types=True),
+            {},
+        )
+    vm = supple.VM(supple.compile(compiled, target=stand_in.TARGET, **options))
     with stand_in.counting() as counts:
         (got,) = vm.run(inputs).values()
     (want,) = open_onnxruntime(model, 1)(inputs).values()
-    np.testing.assert_allclose(got, want, atol=2e-2 if precision == "float16" else 1e-4)
+    np.testing.assert_allclose(got, want, atol=1e-4 if precision == "float32" else 2e-2)
     return counts["launches"]
 
 
-def test_an_encoder_of_minilm_s_sizes_takes_seven_launches_a_layer(monkeypatch):
+@pytest.mark.parametrize("precision", ["float16", "converted"])
+def test_an_encoder_of_minilm_s_sizes_takes_seven_launches_a_layer(monkeypatch, precision):
     for name, value in {"LAYERS": 6, "HEADS": 12, "WIDTH": 384}.items():
         monkeypatch.setattr(small_transformer, name, value)
-    assert launches_for_16_tokens(small_transformer.make_model(16), "float16") <= 6 * 7 + 3
+    assert launches_for_16_tokens(small_transformer.make_model(16), precision) <= 6 * 7 + 3
 
 
 @pytest.mark.deep
-@pytest.mark.parametrize("precision", ["float32", "float16"])
+@pytest.mark.parametrize("precision", ["float32", "float16", "converted"])
 def test_so_does_minilm(precision):
-    assert launches_for_16_tokens(minilm.fetch()[0], precision) <= 6 * 7 + 3
+    assert launches_for_16_tokens(minilm.fetch()[0].read_bytes(), precision) <= 6 * 7 + 3
 
 
 def test_a_counted_loop_neither_waits_nor_copies_in_its_trips():

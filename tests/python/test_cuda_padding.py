@@ -1,10 +1,14 @@
 """Padding is skipped on a GPU too, and its host finds the tokens that are kept."""
 
+import re
+
 import numpy as np
 import pytest
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import stand_in
 import supple
+from gpu_kernels import Compiled
 from test_padding import HEADS, MASKS, assert_same, batch, encoder, obstacle, rows
 
 # A mask as transformers exports it: with a row for each query, although they are all the same.
@@ -43,3 +47,12 @@ def test_the_padded_rows_of_float16_are_zeros():
     want = supple.VM(supple.compile(model)).run(inputs)["y"] * inputs["mask"][..., None]
     np.testing.assert_allclose(got, want, atol=3e-2)
     assert not got[inputs["mask"] == 0].any()
+
+
+def test_a_float16_model_keeps_its_tensor_cores():
+    model = convert_float_to_float16(encoder("infinite", "mean"), keep_io_types=True)
+    gpu, inputs = Compiled(model), batch([3, 70, 40], 70)
+    entries = [each for each in gpu.ptx.split(".entry ") if re.match(r"\w+_attend", each)]
+    assert entries and all("mma.sync" in entry for entry in entries)
+    want = supple.VM(supple.compile(model)).run(inputs)["y"]
+    np.testing.assert_allclose(gpu.vm.run(inputs)["y"], want, atol=5e-3 * abs(want).max())

@@ -9,6 +9,9 @@
 // compared, made whole or given out. Then the model has asked for the rounding, and all readers see
 // it. A cast of constants always rounds. Casts marked `implicit` are the importer's own, and ask
 // for nothing.
+//
+// A GPU's tensor cores take rounded operands. Where such a value has other readers too, it gets no
+// twin, which would be a second tensor in memory and a launch to round it.
 
 #include <algorithm>
 #include <ranges>
@@ -57,6 +60,7 @@ class Widener {
       });
     }
     has_work_ = !applications.empty();
+    if (has_work_ && rounds_products) find_shared_factors(applications, count_uses(module));
     for (const Var& var : applications | std::views::reverse) {
       const ir::Apply& apply = *var->as<ir::Apply>();
       const bool picks = only_picks(var);
@@ -87,11 +91,28 @@ class Widener {
     }
     Tensor result = wide.apply();
     if (!holds_halves(app.old)) return result;
-    twins_.emplace(app.old, result.var());
+    add_twin(app.old, result);
     return cast(result, app.old->tensor().dtype);
   }
 
  private:
+  void find_shared_factors(const std::vector<Var>& applications,
+                           const ir::ValueMap<const ir::Node*, int>& uses) {
+    for (const Var& var : applications) {
+      if (ops::op_of(var).fusion != ops::Fusion::Contraction) continue;
+      for (Var factor : operands(var->expr)) {
+        while (uses.at(factor.get()) == 1 &&
+               ops::is_any_of(factor, {ops::kReshape, ops::kTranspose}))
+          factor = ops::operand(factor, 0);
+        if (uses.at(factor.get()) > 1) shared_factors_.insert(factor);
+      }
+    }
+  }
+
+  void add_twin(const Var& old, const Tensor& twin) {
+    if (!shared_factors_.contains(old)) twins_.emplace(old, twin.var());
+  }
+
   /// Operand `i`, in float32 if it has 16 bits.
   Tensor read(const Application& app, size_t i) const {
     const Tensor& x = app.operands[i];
@@ -107,7 +128,7 @@ class Widener {
     const bool rounds =
         !is_implicit && (inspected_.contains(app.old) || given_out_.contains(app.old) ||
                          constants_.contains(app.old));
-    if (!rounds) twins_.emplace(app.old, cast(x, DType::F32).var());
+    if (!rounds) add_twin(app.old, cast(x, DType::F32));
     return cast(x, type);
   }
 
@@ -125,7 +146,8 @@ class Widener {
   bool has_work_ = false;
   /// Values whose elements, perhaps after some movement, leave their block or show their rounding.
   ir::ValueSet<Var> given_out_, inspected_;
-  ir::ValueMap<Var, Var> twins_;  ///< By the old values.
+  ir::ValueSet<Var> shared_factors_;  ///< What a product rounds, and something else reads too.
+  ir::ValueMap<Var, Var> twins_;      ///< By the old values.
   Constants constants_;
 };
 

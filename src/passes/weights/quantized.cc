@@ -157,9 +157,11 @@ Tensor find_narrow(const Tensor& x, int steps) {
   if (const auto cast = defined_by(x, ops::kCast)) {
     return is_half(cast->operands[0].dtype()) ? cast->operands[0] : x;
   }
-  auto moved = defined_by(x, {ops::kTranspose, ops::kReshape, ops::kSlice, ops::kConcat});
+  auto moved =
+      defined_by(x, {ops::kTranspose, ops::kReshape, ops::kSlice, ops::kConcat, ops::kGather});
   if (!moved) return x;
-  for (Tensor& operand : moved->operands) {
+  const size_t count = moved->is(ops::kGather) ? 1 : moved->operands.size();
+  for (Tensor& operand : std::span(moved->operands).first(count)) {
     operand = find_narrow(operand, steps - 1);
     if (operand.dtype() == DType::F32 || operand.dtype() != moved->operands[0].dtype()) return x;
   }
