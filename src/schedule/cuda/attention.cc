@@ -35,6 +35,18 @@ Dim most_parts(const ir::Attention& attention) {
   return clamp((attention.end_key - attention.first_key) / (2 * kManyKeys), 1, kManyKeys);
 }
 
+bool gathers_for_weights(const Kernel& kernel) {
+  const ir::Var& weights = operand(kernel.stage.anchor, 0);
+  Shape index;
+  for (const Dim& extent : weights->tensor().shape) index.push_back(Dim::index("i", extent));
+  const Elements elements =
+      kernel.elements.with(kernel.stage.attention->scores, [](const Shape&) { return number(1); });
+  bool found = false;
+  kernel::visit(elements.at(weights, index),
+                [&](const Expr& part) { found = found || part.as<kernel::Bind>(); });
+  return found;
+}
+
 void attend(Grid& grid, const AttentionRows& all, int rows) {
   Builder& builder = grid.builder;
   Plan plan(grid, all, rows);
@@ -75,7 +87,8 @@ Plan::Plan(const Grid& grid, const AttentionRows& all, int rows)
       columns(columns_for(all.columns(), rows)),
       is_resident(prove(le(all.depth(), kResidentDepth))),
       depth(is_resident ? static_cast<int>(max(round_up(all.depth(), 16), 16).range().max)
-                        : kChunk) {
+                        : kChunk),
+      looks_up(gathers_for_weights(grid.kernel)) {
   // Tiles of 32 bits would leave room for only one block on most multiprocessors.
   const bool is_wide = size_of(of_scores.tile_type) + size_of(of_values.tile_type) > 4;
   keys = is_wide && rows == kManyRows ? kManyKeys / 2 : kManyKeys;
@@ -89,7 +102,8 @@ OwnScores::OwnScores(ThreadBlock& block, const Plan& plan, const Position& posit
           let_size(block.builder, "own", min(position.first_row + row, plan.all.rows() - 1)))),
       builder_(block.builder),
       keys_(plan.keys),
-      members_(kThreads / plan.rows) {}
+      members_(kThreads / plan.rows),
+      unrolls_(!plan.looks_up) {}
 
 void OwnScores::for_vector(const Dim& number, const Builder::IndexScope& body) const {
   const Dim vector = number * members_ + team.member();
@@ -104,10 +118,11 @@ void OwnScores::for_each(const Builder::IndexScope& body) const {
 void OwnScores::for_each_key(
     const Dim& first, const Dim& length,
     const std::function<void(const Dim&, const Dim&, const Dim&)>& body) const {
-  // Unrolled, the loads of a mask are all under way at once.
+  const auto inside = [&](const Dim& j) { body(j, first + j, 1); };
+  // Unrolled, the loads of a mask are all under way at once. Those of a gather would spill.
   const auto whole = [&] {
-    for (int number = 0; number < keys_ / members_ / kLanes; ++number)
-      for_vector(number, [&](const Dim& j) { body(j, first + j, 1); });
+    if (!unrolls_) return for_each(inside);
+    for (int number = 0; number < keys_ / members_ / kLanes; ++number) for_vector(number, inside);
   };
   const auto last = [&] {
     for_each([&](const Dim& j) { body(j, min(first + j, length - 1), lt(first + j, length)); });

@@ -24,6 +24,7 @@ struct Plan {
   int rows, columns;  ///< Of a block's results.
   bool is_resident;   ///< Whether its queries stay in shared memory.
   int depth, keys;    ///< Of a tile of keys.
+  bool looks_up;      ///< Whether a gather lies between the scores and the weights.
   Split split;
   /// What the parts of a split leave: a tile of sums, and two numbers for each of its rows.
   kernel::Buffer sums, largest, totals;
@@ -58,6 +59,7 @@ class OwnScores {
 
   Builder& builder_;
   int keys_, members_;
+  bool unrolls_;
 };
 
 inline Expr number(double value) { return kernel::constant(DType::F32, value); }

@@ -1,5 +1,7 @@
 #include "schedule/cuda/tile.h"
 
+#include <dmlc/logging.h>
+
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -91,33 +93,23 @@ class Fetch {
                   kernel::constant(type, 0));
   }
 
-  /// Each of this thread's vectors, if all of it is a plain copy.
-  std::optional<std::vector<PlainCopy>> as_copies() const {
+  /// The copy of a vector, if it is a plain one.
+  std::optional<PlainCopy> copy_of(const Dim& vector) const {
     if (!is_whole_) return std::nullopt;
-    std::vector<PlainCopy> copies;
     const Dim lane = Dim::symbol("lane", {0, width - 1});
-    for (const Dim& vector : own()) {
-      auto plain = as_copy(element(vector, lane), lane, tile_.buffer->type, is_real(vector, 0));
-      if (!plain) return std::nullopt;
-      plain->copy.to = {tile_.buffer, address(vector, 0)};
-      copies.push_back(*plain);
-    }
-    return copies;
+    auto plain = as_copy(element(vector, lane), lane, tile_.buffer->type, is_real(vector, 0));
+    if (plain) plain->copy.to = {tile_.buffer, address(vector, 0)};
+    return plain;
   }
 
-  /// Starts all of it in the background, if it can.
+  /// Starts all of it in the background, if it is a plain copy.
   bool try_copies() const {
-    const auto copies = as_copies();
-    if (!copies) return false;
-    Builder& builder = block_.builder;
-    // All the lookups are under way before the first copy waits for its own.
-    for (const PlainCopy& plain : *copies) {
-      for (const kernel::Let& lookup : plain.lookups) builder.add({lookup});
-    }
-    for (size_t i = 0; const Dim& vector : own()) {
-      builder.when(lt(vector, vectors), [&] { builder.add(gpu::stmt((*copies)[i].copy)); });
-      ++i;
-    }
+    if (block_.threads % per_line() == 0) return try_copies_of(own());
+    // A thread's vectors then have no common place in their lines, and an address for each would
+    // take too many registers.
+    if (!copy_of(Dim::index("vector", vectors))) return false;
+    for_each_strided(block_.builder, block_.thread, block_.threads, vectors,
+                     [&](const Dim& vector) { CHECK(try_copies_of({vector})); });
     return true;
   }
 
@@ -125,10 +117,28 @@ class Fetch {
   const int vectors;
 
  private:
+  bool try_copies_of(const Shape& numbers) const {
+    std::vector<PlainCopy> copies;
+    for (const Dim& vector : numbers) {
+      const auto plain = copy_of(vector);
+      if (!plain) return false;
+      copies.push_back(*plain);
+    }
+    Builder& builder = block_.builder;
+    // All the lookups are under way before the first copy waits for its own.
+    for (const PlainCopy& plain : copies) {
+      for (const kernel::Let& lookup : plain.lookups) builder.add({lookup});
+    }
+    for (size_t i = 0; i < numbers.size(); ++i)
+      builder.when(lt(numbers[i], vectors), [&] { builder.add(gpu::stmt(copies[i].copy)); });
+    return true;
+  }
+
+  int per_line() const { return (tile_.along_depth ? tile_.depth : tile_.outer) / width; }
+
   std::pair<Dim, Dim> place(const Dim& vector, const Dim& lane) const {
-    const int per_line = (tile_.along_depth ? tile_.depth : tile_.outer) / width;
-    const Dim line = vector / per_line;
-    const Dim within = vector % per_line * width + lane;
+    const Dim line = vector / per_line();
+    const Dim within = vector % per_line() * width + lane;
     return tile_.along_depth ? std::pair(line, within) : std::pair(within, line);
   }
 
@@ -192,10 +202,10 @@ bool lies_along_depth(const Operand& operand, DType type) {
 }
 
 bool is_direct_copy(ThreadBlock& block, const Tile& tile, const Operand& operand) {
-  const auto copies =
-      Fetch(block, tile, operand, Dim::symbol("i") * tile.outer, Dim::symbol("k") * tile.depth, 1)
-          .as_copies();
-  return copies && copies->front().lookups.empty();
+  const Fetch part(block, tile, operand, Dim::symbol("i") * tile.outer,
+                   Dim::symbol("k") * tile.depth, 1);
+  const auto copy = part.copy_of(block.thread);
+  return copy && copy->lookups.empty();
 }
 
 void fetch(ThreadBlock& block, const Tile& tile, const Operand& operand, const Dim& first,
