@@ -10,10 +10,10 @@
 #include <utility>
 #include <variant>
 
+#include "format/abi.h"
 #include "format/instruction_set.h"
 #include "supple/error.h"
 #include "vm/loading/weights.h"
-#include "format/abi.h"
 
 namespace supple::vm {
 namespace {
