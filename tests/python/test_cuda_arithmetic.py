@@ -32,7 +32,7 @@ def test_attention_in_float16_stays_one_kernel_on_tensor_cores():
     )
     gpu = Compiled(made)
     assert gpu.tensor_cores == {"f16"}
-    gpu.check(3e-3, "attend", x=normal(2, 40, 32).astype(np.float16))
+    gpu.check(3e-3, "attend", x=normal(8, 40, 32).astype(np.float16))
 
 
 def test_a_norm_of_scores():
@@ -43,7 +43,7 @@ def test_a_norm_of_scores():
         ones=np.ones(24, np.float32),
     )
     Compiled(made).check(
-        1e-5, "attend", q=normal(2, 40, 16), k=normal(2, 16, 24), v=normal(2, 24, 16)
+        1e-5, "attend", q=normal(8, 40, 16), k=normal(8, 16, 24), v=normal(8, 24, 16)
     )
 
 
