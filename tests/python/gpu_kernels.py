@@ -42,6 +42,10 @@ class Compiled:
         self.vm = supple.VM(exe, checked=True)
         self.made = made
 
+    def entries(self, role):
+        """The PTX of each entry whose role matches that pattern."""
+        return [each for each in self.ptx.split(".entry ") if re.match(rf"\w+_{role}\d", each)]
+
     def by_role(self, event):
         counts = Counter()
         for name, role in re.findall(r"\.entry (\w*\d_([a-z_]+)\d+)\(", self.ptx):

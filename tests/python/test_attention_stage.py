@@ -183,7 +183,7 @@ def test_both_targets_agree_with_onnx_runtime(form):
 @pytest.mark.parametrize("form", [form for form in FORMS if form != "FlexAttention"])
 def test_a_gpu_attends_in_float16_on_tensor_cores(form):
     gpu, cpu = Compiled(model_of(form, "float16")), supple.compile(model_of(form, "float16"))
-    entries = [each for each in gpu.ptx.split(".entry ") if re.match(r"\w+_attend", each)]
+    entries = gpu.entries("attend(_few)?")
     assert len(entries) == 2 and all("mma.sync" in entry for entry in entries)
     for rows, keys in [(2, 300), (3, 9), (200, 205)]:
         inputs = {name: halved(x) for name, x in inputs_of(form, rows, keys).items()}

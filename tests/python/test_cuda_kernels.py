@@ -138,7 +138,7 @@ def test_gathered_rows_are_copied_in_the_background_and_checked():
         w=whole(40, 72),
     )
     gpu, table = Compiled(made), whole(9, 40)
-    (medium,) = [each for each in gpu.ptx.split(".entry ") if re.match(r"\w+_medium\d", each)]
+    (medium,) = gpu.entries("medium")
     assert not re.search(r"ld\.global\S*\.[bf]32", medium)
     for rows, role in [(5, "few_rows"), (70, "medium")]:
         gpu.check(table=table, picks=whole(rows).astype(np.int64), runs=role)
@@ -453,8 +453,7 @@ def test_a_product_on_the_host_takes_the_same_quantized_weights():
 
 def test_two_large_tiles_fit_a_multiprocessor():
     text = "g (float16[m, 72] x) => (float16[m, 248] y) { y = MatMul(x, w) }"
-    entries = Compiled(model(text, w=np.float16(whole(72, 248)))).ptx.split(".entry ")
-    (large,) = [entry for entry in entries if re.match(r"\w+_large\d", entry)]
+    (large,) = Compiled(model(text, w=np.float16(whole(72, 248)))).entries("large")
     assert ".minnctapersm 2" in large
 
 

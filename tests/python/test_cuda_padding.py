@@ -1,7 +1,5 @@
 """Padding is skipped on a GPU too, and its host finds the tokens that are kept."""
 
-import re
-
 import numpy as np
 import pytest
 from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -52,7 +50,7 @@ def test_the_padded_rows_of_float16_are_zeros():
 def test_a_float16_model_keeps_its_tensor_cores():
     model = convert_float_to_float16(encoder("infinite", "mean"), keep_io_types=True)
     gpu, inputs = Compiled(model), batch([3, 70, 40], 70)
-    entries = [each for each in gpu.ptx.split(".entry ") if re.match(r"\w+_attend", each)]
+    entries = gpu.entries("attend(_few)?")
     assert entries and all("mma.sync" in entry for entry in entries)
     want = supple.VM(supple.compile(model)).run(inputs)["y"]
     np.testing.assert_allclose(gpu.vm.run(inputs)["y"], want, atol=5e-3 * abs(want).max())
