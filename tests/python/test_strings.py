@@ -122,7 +122,10 @@ def test_strings_move_as_their_ranks_would(operator):
 
     def ranked(x):
         if isinstance(x, onnx.TensorProto):
-            return fixed(ranked(onnx.numpy_helper.to_array(x)))
+            array = onnx.numpy_helper.to_array(x)
+            if x.string_data:  # to_array drops a NUL at the end of a string.
+                array = texts(*map(bytes.decode, x.string_data)).reshape(array.shape)
+            return fixed(ranked(array))
         return np.vectorize(order.index, [INDEX])(x) if x.dtype == object else x
 
     got = open_supple(operator, inputs, **options)(inputs)
