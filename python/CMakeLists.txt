@@ -8,7 +8,7 @@ execute_process(
   OUTPUT_VARIABLE pybind11_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(pybind11 REQUIRED CONFIG)
 
-file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS bindings/*.cc)
 if(sources)
   pybind11_add_module(_core NO_EXTRAS ${sources})
   target_link_libraries(_core PRIVATE supple_compiler supple_headers supple_compiler_headers)

@@ -9,6 +9,7 @@
 #include "python/bindings/custom_operators.h"
 #include "python/bindings/flag.h"
 #include "python/bindings/gil.h"
+#include "python/bindings/ir/handles.h"
 #include "python/bindings/runner.h"
 #include "python/bindings/values.h"
 #include "supple/compiler.h"
@@ -142,19 +143,6 @@ void bind_compiler(py::module_& module) {
            })
       .def("stop_at", [](CompileOptions& self, const Flag& flag) { self.should_stop = flag; });
 
-  const auto bind = [&]<typename Model>(const char* name,
-                                        std::shared_ptr<const Executable> (*function)(
-                                            Model, const CompileOptions&)) {
-    module.def(
-        name,
-        [function](Model model, const CompileOptions& options) {
-          return SharedExecutable{function(model, options)};
-        },
-        py::call_guard<Unlocked>());
-  };
-  bind("compile_file", compile);
-  bind("compile_onnx", compile_onnx);
-  bind("compile_text", compile_text);
   module.def("parse_options", parse_options);
   module.def("compile_cached", compile_through_cache);
   module.def("supported_operators", supported_operators);
@@ -238,6 +226,10 @@ PYBIND11_MODULE(_core, module) {
   bind_custom_operators(module);
   bind_executable(module);
   bind_compiler(module);
+  bind_dims_and_types(module);
+  bind_values(module);
+  bind_models(module);
+  bind_author(module);
   bind_tools(module);
   bind_vm(module);
 }

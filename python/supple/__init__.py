@@ -1,5 +1,6 @@
 """Compiles an ONNX model once, and runs it at every input shape."""
 
+from supple import ir
 from supple._compile import compile
 from supple._core import Cancelled, DeadlineExceeded, DeviceArray, Error, InternalError, OutOfMemory
 from supple._custom import CustomOperator
@@ -34,6 +35,7 @@ __all__ = [
     "Verification",
     "compile",
     "inspect",
+    "ir",
     "load",
     "prefix",
     "tune",

@@ -4,15 +4,19 @@ import inspect
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from supple import _arguments, _core, _custom, _hints
 from supple._arguments import StrPath
 from supple._custom import CustomOperator
 from supple._executable import Executable
 from supple._interrupt import interruptibly
+from supple._ir import passes
+from supple._ir.module import Module
 
 
 @runtime_checkable
@@ -22,8 +26,13 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
+Model: TypeAlias = StrPath | bytes | ModelProto | Module
+Source: TypeAlias = Path | bytes | str | _core.IrModule
+"""A file, ONNX's bytes, the text form, or a module."""
+
+
 def compile(
-    model: StrPath | bytes | ModelProto,
+    model: Model,
     *,
     target: str = "cpu",
     dims: Mapping[str, int] | None = None,
@@ -44,12 +53,14 @@ def compile(
     residue_variants: int | None = None,
     custom_operators: Iterable[CustomOperator] = (),
     initializers: Mapping[str, Any] | None = None,
+    rewrites: Iterable[passes.Pass] = (),
 ) -> Executable:
     """Compiles a model for every shape of its inputs. Other threads run, and Ctrl-C stops it.
 
     Args:
-        model: The path of an ONNX file, its bytes, or an `onnx.ModelProto`. Or a module in the
-            IR's text form: a path that ends in ".sir", or a string that contains "def @".
+        model: The path of an ONNX file, its bytes, or an `onnx.ModelProto`. Or a
+            `supple.ir.Module`, or the ".sirb" file that one was saved to. Or the IR's text form: a
+            path that ends in ".sir", or a string that contains "def @".
         target: "cpu" is this processor; "cpu:NAME" is a level such as x86-64-v3 or aarch64.
             "cpu:x86-64-any" has kernels for several levels, and a VM takes the best that it can.
         dims: Fixes dynamic dims to numbers. A key is a dim's name, or "INPUT:AXIS".
@@ -79,9 +90,29 @@ def compile(
         custom_operators: Those that functions of yours compute. The result passes them to its VMs.
         initializers: Arrays that replace an ONNX model's initializers of these names, with the same
             types and shapes. Names that the model lacks are ignored.
+        rewrites: Passes from `supple.ir.rewrite`, which join the pipeline.
     """
     options = {name: value for name, value in locals().items() if name != "model"}
-    return compile_with(partial(_compilation, model), options)
+    inserted = passes.to_core(passes.checked(options.pop("rewrites")))
+    with opened(model, options) as (source, options):
+        return compile_with(
+            lambda native: partial(_core.compile, source, native, inserted), options
+        )
+
+
+@contextmanager
+def opened(model: object, options: dict[str, Any]) -> Iterator[tuple[Source, dict[str, Any]]]:
+    """`model` as the compiler takes it, and `options` with those that the model brings."""
+    if isinstance(model, Module):
+        given = _custom.checked(options["custom_operators"])
+        operators = {each.name: each for each in (*model._custom_operators, *given)}
+        yield model._core, options | {"custom_operators": operators.values()}
+    elif isinstance(model, str) and "def @" in model:
+        yield _arguments.text("model", model), options
+    elif isinstance(model, str | os.PathLike):
+        yield _arguments.path("model", model), options
+    else:
+        yield serialized(model), options
 
 
 def compile_with(
@@ -104,6 +135,8 @@ def core_options(**keywords: Any) -> _core.CompileOptions:
     bound = inspect.signature(compile).bind(None, **keywords)
     bound.apply_defaults()
     given = bound.kwargs
+    if given["rewrites"]:
+        raise _core.Error("rewrites cannot be given here: only `supple.compile` runs them")
     options = _core.CompileOptions()
     options.custom_operators = _custom.borrowed(_custom.checked(given["custom_operators"]))
     for name in ("optimize", "share_storage", "winograd", "skip_padding", "skip_unsupported"):
@@ -140,14 +173,6 @@ def _replace_initializers(options: _core.CompileOptions, arrays: object) -> None
             options.replace_initializer(name, array)
         except _core.Error as error:
             raise _core.Error(f"initializer {name!r}: expected an array, got {error}") from None
-
-
-def _compilation(model: object, options: _core.CompileOptions) -> Callable[[], _core.Executable]:
-    if isinstance(model, str) and "def @" in model:
-        return partial(_core.compile_text, _arguments.text("model", model), options)
-    if isinstance(model, str | os.PathLike):
-        return partial(_core.compile_file, _arguments.path("model", model), options)
-    return partial(_core.compile_onnx, serialized(model), options)
 
 
 def _warn_of_unproved_axes(report: str) -> None:

@@ -6,8 +6,7 @@ import re
 from typing import Any
 
 from supple import _arguments
-from supple._arguments import StrPath
-from supple._compile import ModelProto, compile
+from supple._compile import Model, compile
 from supple._core import Error
 from supple._executable import Executable, Port, load
 from supple._model_files import is_executable_file
@@ -16,7 +15,7 @@ from supple._report import Report
 _KERNEL_CALL = re.compile(r"\bcall_(?:kernel|routine) ([^\s,]+).*?; site \d+(?:, (.*))?$", re.M)
 
 
-def inspect(model: StrPath | bytes | ModelProto | Executable, **options: Any) -> Report:
+def inspect(model: Model | Executable, **options: Any) -> Report:
     """Says what is dynamic in a model and why, which sizes it takes, and what it compiles to.
 
     Args:

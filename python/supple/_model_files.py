@@ -1,9 +1,10 @@
-"""Telling an executable's file from a model's."""
+"""Telling the kinds of files apart."""
 
 from pathlib import Path
 
 from supple._core import Error
 
+MODULE_SUFFIX = ".sirb"
 _MAGIC = b"\x89SUPPLE\n"
 
 
@@ -13,3 +14,7 @@ def is_executable_file(path: Path) -> bool:
             return path.suffix == ".supple" or file.read(len(_MAGIC)) == _MAGIC
     except OSError as error:
         raise Error(f"cannot read '{path}': {error.strerror}") from error
+
+
+def is_onnx_file(path: Path) -> bool:
+    return not is_executable_file(path) and path.suffix.lower() not in (".sir", MODULE_SUFFIX)

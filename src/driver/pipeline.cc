@@ -1,4 +1,4 @@
-// The compiler, from top to bottom.
+// The compiler, from top to bottom. pass_list.cc says which passes there are.
 
 #include "driver/pipeline.h"
 
@@ -11,16 +11,14 @@
 #include "codegen/codegen.h"
 #include "driver/dump.h"
 #include "driver/levels.h"
+#include "driver/pass_list.h"
 #include "driver/report/report.h"
 #include "emit/emit.h"
 #include "format/processor.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "ops/definition.h"
-#include "passes/hints/hints.h"
-#include "passes/hints/rules.h"
 #include "passes/passes.h"
-#include "passes/rows/skip_padding.h"
 #include "schedule/schedule.h"
 #include "schedule/work.h"
 #include "shape/interruption.h"
@@ -28,8 +26,6 @@
 
 namespace supple::driver {
 namespace {
-
-std::vector<ir::Var> evaluate_on_host(const ir::Module& module);
 
 emit::KernelInfo describe(const ir::Function& kernel) {
   const schedule::Work work = schedule::work_of(kernel);
@@ -71,97 +67,28 @@ bool serves(const vm::Program& program, const target::Target& level) {
   return std::ranges::all_of(program.features, std::bind_front(&target::Target::has, level));
 }
 
-using NamedFunction = std::pair<const std::string, ir::Function>;
-
-/// Values are immutable, so a function that has the very same ones need not be verified again.
-bool is_untouched(const NamedFunction& before, const NamedFunction& after) {
-  const auto parts = [](const NamedFunction& each) {
-    const auto& [name, f] = each;
-    return std::tie(name, f.dims, f.parameters, f.result, f.body, f.is_kernel);
-  };
-  return parts(before) == parts(after);
-}
-
-/// What becomes of the dead code that earlier passes have left, before a pass runs.
-enum class DeadCode : uint8_t { Remove, Keep };
-
 class Pipeline {
  public:
   Pipeline(ir::Module module, const Settings& settings, target::Target target,
            importer::Remarks remarks = {}, std::filesystem::path dump_folder = {})
       : module_(std::move(module)),
         findings_{.remarks = std::move(remarks)},
+        settings_(settings),
         options_(settings.options),
         target_(std::move(target)),
-        tuning_(settings.tuning),
-        weights_(settings.weights),
-        rounds_activations_(settings.rounds_activations),
         dump_(std::move(dump_folder)) {
     dump("input");
-    verify("input");
-    // The dims of an input that nothing reads are dead code, but still have bounds and names.
-    if (!settings.ranges.empty()) {
-      run<DeadCode::Keep>("fix-dims", passes::fix_dims, settings.ranges);
-      run<DeadCode::Keep>("bound-dims", passes::bound_dims, settings.ranges);
-    }
+    verify_after("input", module_);
     findings_.dims = passes::find_input_dims(module_);
   }
 
-  void optimize() {
-    run("explain-checks", passes::explain_checks, findings_.dims);
-    run("widen-halves", passes::widen_halves, target_.gpu.has_value());
-    run("center-exactly", passes::center_exactly);
-    if (!options_.last_position.empty())
-      run("last-position", passes::keep_last_position, options_.last_position);
-    if (!options_.optimize) {
-      compute_what_is_read();
-      return narrow_operands();
-    }
-    run("common-subexpressions", passes::eliminate_common_subexpressions);
-    tidy();
-    run("layout", passes::propagate_layout);
-    if (!target_.gpu) run("filter-banks", passes::multiply_filter_banks);
-    tidy();
-    compute_what_is_read();
-    run("reserve-sequences", passes::reserve_sequences);
-    run("batch-projections", passes::batch_projections);
-    run("merge-products", passes::merge_sibling_products);
-    narrow_operands();
-    if (target_.gpu) {
-      run("pack-quantized", passes::pack_quantized, target_);
-    } else {
-      run("pack-integers", passes::pack_integers, target_);
-      run("tabulate", passes::tabulate);
-      run("narrow-exactly", passes::narrow_exactly, target_);
-      run("pack-weights", passes::pack_weights, target_, rounds_activations_,
-          options_.precision == "bfloat16");
-    }
-    fold_constants();
-    tidy();
-    if (options_.winograd && !target_.gpu) run("winograd", passes::add_winograd_weights);
-    if (target_.gpu) prepare_products_for_gpu();
-    if (!options_.preferred.empty()) specialize_sizes();
-    if (!target_.gpu) run("share-tables", passes::share_tables, evaluate_on_host);
-    run("hoist-invariants", passes::hoist_invariants);
-    run("concatenate-in-place", passes::concatenate_in_place, target_.gpu.has_value());
-  }
-
-  void lower() {
-    run("fuse", passes::fuse, options_.optimize, target_.gpu ? nullptr : &target_);
-    is_fused_ = true;
-    if (target_.gpu) run("place", passes::place_on_device, schedule::has_gpu_schedule);
-    findings_.fused = module_;
-    run("check-bounds", passes::check_bounds, findings_.dims);
-    run("allocate", passes::make_allocation_explicit);
-    if (options_.share_storage) run("plan-memory", passes::plan_memory);
-    run("shape-functions", passes::gather_shape_functions);
-    run("kills", passes::insert_kills);
-  }
+  void optimize() { run(optimizing_passes(settings_, target_)); }
+  void lower() { run(lowering_passes(settings_, target_)); }
 
   emit::Emitted assemble() {
     drop_unused_features(target_, module_);
     const schedule::Options scheduling{target_, options_.optimize, options_.residue_variants,
-                                       tuning_};
+                                       settings_.tuning};
     std::map<std::string, emit::KernelInfo> descriptions;
     std::vector<kernel::Function> kernels;
     for (const auto& [name, function] : module_.functions) {
@@ -210,95 +137,56 @@ class Pipeline {
   }
 
  private:
-  /// Every pass runs through here. A graph pass starts from a module without dead code, so no pass
-  /// has to remove what it leaves unused. Lowering leaves nothing unused.
-  template <DeadCode dead_code = DeadCode::Remove, typename Pass, typename... Arguments>
-  void run(const std::string& name, Pass pass, const Arguments&... arguments) {
-    if constexpr (dead_code == DeadCode::Remove) {
-      if (may_have_dead_code_ && !is_fused_)
-        run<DeadCode::Keep>("dead-code", passes::eliminate_dead_code);
-      may_have_dead_code_ = false;
+  void run(const Passes& all) {
+    for (const Pass& pass : all) {
+      if (!pass.sees_dead_code && pass.earliest < Form::Fused) {
+        if (may_have_dead_code_) step("dead-code", passes::eliminate_dead_code(module_));
+        may_have_dead_code_ = false;
+      }
+      interruption_point();
+      step(pass.name, pass.run(module_, findings_));
     }
-    interruption_point();
-    const ir::Module before = std::exchange(module_, pass(module_, arguments...));
+  }
+
+  /// Every pass's result comes through here.
+  void step(const std::string& name, ir::Module result) {
+    const ir::Module before = std::exchange(module_, std::move(result));
     dump(name);
-    if (std::ranges::equal(before.functions, module_.functions, is_untouched)) return;
-    verify(name);
+    if (is_untouched(before, module_)) return;
+    verify_after(name, module_);
     may_have_dead_code_ = true;
-  }
-
-  void fold_constants() { run("fold-constants", passes::fold_constants, evaluate_on_host); }
-
-  /// Skipping padding on request changes outputs, and a caller may rely on a cache being written in
-  /// place, so neither waits for `optimize`.
-  void compute_what_is_read() {
-    if (options_.optimize) run("sink-slices", passes::sink_slices);
-    using enum passes::Skipping;
-    const passes::Skipping usual = options_.optimize ? WhereUnread : Never;
-    const ir::Module padded = module_;
-    run("skip-padding", passes::skip_padding, options_.skip_padding ? Always : usual,
-        options_.preferred.empty(), &findings_.padding);
-    findings_.batching = passes::find_batching(passes::eliminate_dead_code(padded), findings_.dims,
-                                               findings_.padding);
-    if (findings_.padding.has_copy) findings_.entry = passes::kGeneralFunction;
-    if (options_.optimize) tidy();
-    run("caches", passes::write_caches_in_place);
-  }
-
-  void narrow_operands() {
-    if (target_.gpu) run("narrow-products", passes::narrow_products);
-    if (weights_) run("narrow-weights", passes::narrow_weights, *weights_);
-  }
-
-  /// The weights are packed by now, so the copies share them in their final form.
-  void specialize_sizes() {
-    run("specialize", passes::specialize, findings_.dims, options_.preferred);
-    findings_.entry = passes::kGeneralFunction;
-    tidy();
-    fold_constants();
-    tidy();
-  }
-
-  /// Constants have been folded once, so their sizes show.
-  void prepare_products_for_gpu() {
-    run("lift-scales", passes::lift_scales);
-    if (options_.precision == "float16") run("float16", passes::round_operands_to_float16);
-    run("align-operands", passes::align_operands);
-    tidy();
-    fold_constants();
-    tidy();
-  }
-
-  /// Both passes see what the pass before has left unused. They depend on it: the simplifier counts
-  /// uses, and of two equal bindings the earlier stays.
-  void tidy() {
-    run<DeadCode::Keep>("simplify", passes::simplify);
-    run<DeadCode::Keep>("common-subexpressions", passes::eliminate_common_subexpressions);
   }
 
   void dump(const std::string& name) {
     dump_.write(name + ".sir", [&] { return ir::print(module_, {.origins = true}); });
   }
 
-  void verify(const std::string& name) const {
-    try {
-      ir::verify(module_);
-    } catch (const Error& error) {
-      LOG(FATAL) << "after the pass " << name << ": " << error.what();
-    }
-  }
-
   ir::Module module_;
   report::Findings findings_;
+  const Settings& settings_;
   const CompileOptions& options_;
   target::Target target_;
-  schedule::Tuning tuning_;
-  std::optional<DType> weights_;
-  std::optional<bool> rounds_activations_;
   Dump dump_;
   bool may_have_dead_code_ = true;
-  bool is_fused_ = false;
 };
+
+}  // namespace
+
+bool is_untouched(const ir::Module& before, const ir::Module& after) {
+  const auto parts = [](const std::pair<const std::string, ir::Function>& each) {
+    const auto& [name, f] = each;
+    return std::tie(name, f.dims, f.parameters, f.result, f.body, f.is_kernel);
+  };
+  return std::ranges::equal(before.functions, after.functions, {}, parts, parts);
+}
+
+void verify_after(const std::string& pass, const ir::Module& module) {
+  try {
+    ir::verify(module);
+  } catch (const Error& error) {
+    LOG(FATAL) << "after the pass " << pass << ": " << error.what();
+  }
+}
 
 std::vector<ir::Var> evaluate_on_host(const ir::Module& module) try {
   const CompileOptions options;
@@ -317,8 +205,6 @@ std::vector<ir::Var> evaluate_on_host(const ir::Module& module) try {
   LOG(FATAL) << "while folding constants: " << error.what();
   throw;
 }
-
-}  // namespace
 
 std::shared_ptr<const Executable> build(ir::Module module, const Settings& settings,
                                         const importer::Remarks& remarks) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/facts.h"
+#include "ir/text/spelling.h"
 #include "ir/traverse.h"
 #include "shape/interruption.h"
 
@@ -60,7 +61,7 @@ Var Builder::apply(const Operator& op, std::vector<Var> operands, Attributes att
   InferredShape inferred = op.shape_function(types, attributes);
   for (Check& check : inferred.checks) require(check.condition, std::move(check.message));
   inferred.result.shape = simplify(inferred.result.shape);
-  return bind(result_type(inferred), Apply{&op, std::move(operands), std::move(attributes)});
+  return bind(result_type(op, inferred), Apply{&op, std::move(operands), std::move(attributes)});
 }
 
 void Builder::require(const Dim& condition, Message message) {
@@ -206,12 +207,7 @@ Shape Builder::match_values(const Var& value) {
   if (!count || is_float(type.dtype) || type.dtype == DType::String) {
     throw Error(str("expected a fixed number of integers, but got ", value->type));
   }
-  shape::Range range;
-  if (const int bits = info(type.dtype).bits; type.dtype == DType::Bool) {
-    range = {0, 1};
-  } else if (bits < 64) {
-    range = {is_signed(type.dtype) ? -(int64_t{1} << bits) : 0, int64_t{1} << bits};
-  }
+  const shape::Range range = text::element_range(type.dtype);
   Shape made;
   for (int64_t i = 0; i < *count; ++i) made.push_back(Dim::symbol("v", range));
   bind(TupleType{}, MatchValues{value, made});

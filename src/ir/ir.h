@@ -136,6 +136,9 @@ struct MatchShape {
 struct MatchValues {
   Var value;
   Shape symbols;
+  /// That of the shape function which reads the symbols. Lowering reads the true length of a result
+  /// in this way too, under the kind that its operator declares.
+  ShapeKind kind = ShapeKind::DataDependent;
   bool operator==(const MatchValues&) const = default;
 };
 struct Require {

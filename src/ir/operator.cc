@@ -58,9 +58,9 @@ std::string Message::to_string() const {
   return result + text.substr(start);
 }
 
-TensorType result_type(const InferredShape& inferred) {
+TensorType result_type(const Operator& op, const InferredShape& inferred) {
   TensorType type = inferred.result;
-  if (inferred.kind == ShapeKind::UpperBound) type.shape.at(0) = unknown_dim();
+  if (op.shape_kind == ShapeKind::UpperBound) type.shape.at(0) = unknown_dim();
   return type;
 }
 

@@ -63,7 +63,6 @@ enum class ShapeKind : uint8_t {
 struct InferredShape {
   TensorType result;
   std::vector<Check> checks = {};
-  ShapeKind kind = ShapeKind::DataIndependent;
 };
 
 /// What the IR knows of an operator. src/ops adds the computation.
@@ -71,6 +70,9 @@ struct Operator {
   std::string name;
   /// Throws `Error` for operands or attributes that no values of the symbols could make right.
   std::function<InferredShape(std::span<const TensorType>, const Attributes&)> shape_function;
+  /// No operator reads values for its shape: a `match_values` before it does, and hands them to its
+  /// attributes.
+  ShapeKind shape_kind = ShapeKind::DataIndependent;
   /// Whether it only gives a value, and the same one for the same operands. No other is folded,
   /// merged with an equal one, repeated, or moved out of a loop.
   bool is_pure = true;
@@ -79,6 +81,6 @@ struct Operator {
 };
 
 /// The type rule: the shape function's result, with `?` where that is only a bound.
-TensorType result_type(const InferredShape& inferred);
+TensorType result_type(const Operator& op, const InferredShape& inferred);
 
 }  // namespace supple::ir

@@ -168,7 +168,7 @@ class Verifier {
       types.push_back(operand->tensor());
       for (Dim& dim : types.back().shape) dim = facts_.simplify(dim);
     }
-    return result_type(apply.op->shape_function(types, apply.attributes));
+    return result_type(*apply.op, apply.op->shape_function(types, apply.attributes));
   }
 
   /// The type of a function, as a caller that supplies `dims` sees it.

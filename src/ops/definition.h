@@ -60,6 +60,8 @@ struct Definition : ir::Operator {
   std::string failure;
   /// Roughly the vector instructions that one element takes, operands aside.
   int cost = 1;
+  /// Which of these attributes are one integer. The IR holds such a one as a list of one.
+  std::vector<std::string_view> (*singles)(const Attributes&) = nullptr;
 };
 
 /// For the text form: the operator with this name, or null.

@@ -27,6 +27,7 @@ Definition define(Op<A> op, Fusion fusion, ShapeFunction shape_function) {
   made.shape_function = [shape_function](Types operands, const Attributes& attributes) {
     return shape_function(operands, Op<A>::decode(attributes));
   };
+  made.singles = Op<A>::singles;
   return made;
 }
 

@@ -158,9 +158,9 @@ ir::Var apply(ir::Builder& builder, const Definition& op, std::vector<ir::Var> o
   for (ir::Check& check : inferred.checks)
     builder.require(check.condition, std::move(check.message));
   inferred.result.shape = builder.simplify(inferred.result.shape);
-  use.result = result_type(inferred);
+  use.result = result_type(op, inferred);
 
-  if (op.is_pure && inferred.kind != ir::ShapeKind::UpperBound) {
+  if (op.is_pure && op.shape_kind != ir::ShapeKind::UpperBound) {
     if (ir::Var folded = fold(builder, op, use, operands)) return folded;
   }
   return builder.bind(use.result, ir::Apply{&op, std::move(operands), std::move(attributes)});

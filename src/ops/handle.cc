@@ -36,6 +36,7 @@ void Fields::operator()(const char* name, Dim& value) {
   (*this)(name, all);
   if (all.size() != 1) throw Error(str("attribute '", name, "' must be one integer"));
   value = all[0];
+  if (source_) singles_.emplace_back(name);
 }
 
 void Fields::operator()(const char* name, Axes& value) {

@@ -38,11 +38,13 @@ class Fields {
 
   /// Ends reading: an attribute that the struct does not have is an error.
   void finish() const;
+  /// The attributes read so far that are one integer, and no list.
+  const std::vector<std::string_view>& singles() const { return singles_; }
 
  private:
   const ir::Attributes* source_ = nullptr;
   ir::Attributes* target_ = nullptr;
-  std::vector<std::string_view> read_;
+  std::vector<std::string_view> read_, singles_;
 };
 
 struct NoAttributes {
@@ -79,6 +81,12 @@ struct Op : AnyOp {
     result.fields(reader);
     reader.finish();
     return result;
+  }
+
+  static std::vector<std::string_view> singles(const ir::Attributes& attributes) {
+    Fields reader(attributes);
+    A{}.fields(reader);
+    return reader.singles();
   }
 
   static ir::Attributes encode(A attributes) {

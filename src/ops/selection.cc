@@ -53,8 +53,9 @@ Definition define_nonzero() {
     expect_operands(operands, 1);
     expect(operands[0].dtype == DType::Bool && operands[0].shape.size() == 1,
            message("the mask must be a bool vector"));
-    return InferredShape{{DType::I64, operands[0].shape}, {}, ir::ShapeKind::UpperBound};
+    return InferredShape{{DType::I64, operands[0].shape}};
   });
+  op.shape_kind = ir::ShapeKind::UpperBound;
   op.routine = [](const Use& use) { return RoutineCall{vm::Routine::NonZero, use.shape(0)}; };
   return op;
 }
@@ -76,9 +77,9 @@ Definition define_non_max_suppression() {
         return InferredShape{{DType::I64, {scores[0] * scores[1] * kept, 3}},
                              {{eq(boxes[0], scores[0]), otherwise},
                               {eq(boxes[1], scores[2]), otherwise},
-                              {eq(boxes[2], 4), otherwise}},
-                             ir::ShapeKind::UpperBound};
+                              {eq(boxes[2], 4), otherwise}}};
       });
+  op.shape_kind = ir::ShapeKind::UpperBound;
   op.routine = [](const Use& use) {
     const Dim limit =
         shape::clamp(kNonMaxSuppression.decode(use.attributes).limit, 0, use.shape(1)[2]);

@@ -95,10 +95,11 @@ TEST(Hints, ThatATextModelRefusesAreErrors) {
   EXPECT_EQ(refusal({.dims = {{"n", 3}}, .bounds = {{"x:0", {1, 2}}}}),
             "the hints for the dim 'x:0' contradict each other");
   EXPECT_EQ(refusal({.dims = {{"n", 3}, {"y:0", 4}}}), "line 2: cannot broadcast [3] with [4]");
-  EXPECT_EQ(refusal({.dynamic = {{"x:0", "n"}}}), "dims can be made dynamic only in an ONNX model");
+  EXPECT_EQ(refusal({.dynamic = {{"x:1", "n"}}}),
+            "cannot make 'x:1' dynamic: no input has such an axis. Name it as INPUT:AXIS");
   const char* recursive = "def @main(%x: f32[n]) -> (y: f32[?]) { @main(concat(%x, %x, axis=0)) }";
   EXPECT_EQ(error_of([&] { compile_text(recursive, {.dims = {{"n", 3}}}); }),
-            "dims cannot be fixed or bounded in a model that calls @main");
+            "dims cannot be fixed, bounded or freed in a model that calls @main");
 }
 
 TEST(Pipeline, DumpsEachPassAndRemovesDeadCodeOnlyAfterAChange) {

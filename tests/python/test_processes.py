@@ -139,11 +139,11 @@ def endless_constant():
 )
 def test_ctrl_c_stops_a_compilation_and_its_work(make, last_dump, never, monkeypatch):
     model, ended, outcomes = make(), threading.Event(), []
-    compile_onnx = _core.compile_onnx
+    original = _core.compile
 
     def watched(*arguments):
         try:
-            outcomes.append(compile_onnx(*arguments))
+            outcomes.append(original(*arguments))
         except supple.Error as error:
             outcomes.append(error)
         finally:
@@ -154,14 +154,14 @@ def test_ctrl_c_stops_a_compilation_and_its_work(make, last_dump, never, monkeyp
             pass
         os.kill(os.getpid(), signal.SIGINT)
 
-    monkeypatch.setattr(_core, "compile_onnx", watched)
+    monkeypatch.setattr(_core, "compile", watched)
     with pytest.raises(KeyboardInterrupt):
         threading.Thread(target=press).start()
         supple.compile(model, dump="dump")
     ended.wait()
     assert isinstance(outcomes[0], supple.Cancelled)
     assert not any(Path("dump").glob(f"*{never}"))
-    monkeypatch.setattr(_core, "compile_onnx", compile_onnx)
+    monkeypatch.setattr(_core, "compile", original)
     assert supple.compile(product(1)).outputs[0].name == "y"
 
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 import supple
-from supple._model_files import is_executable_file
+from supple._model_files import is_executable_file, is_onnx_file
 from supple.cli import compile_options
 from supple.cli.terminal import status
 
@@ -20,9 +20,9 @@ def spare_the_model(args: Namespace, output: Path) -> None:
 
 
 def onnx_file(args: Namespace) -> Path | None:
-    """None for an executable or the IR's text."""
+    """None for an executable or a module of the IR."""
     path: Path = args.model
-    return None if is_executable_file(path) or path.suffix.lower() == ".sir" else path
+    return path if is_onnx_file(path) else None
 
 
 def open_model(args: Namespace) -> supple.Executable:

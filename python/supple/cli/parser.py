@@ -16,7 +16,7 @@ from supple._text import printable
 from supple.cli import bench, chat, commands, compile_options, numbers, serve, shape_hints
 from supple.cli.terminal import ExitCode
 
-_SOURCE = "an ONNX file, or IR text in a .sir file"
+_SOURCE = "an ONNX file, IR text in a .sir file, or a saved module in a .sirb file"
 _ANY_MODEL = "an executable, or a model to compile first"
 _INPUT_SETS = "an .npz or .json file for each size; NAME=FILE.npy adds an input to all of them"
 _INPUT_SETS_OR_NONE = f"{_INPUT_SETS}; by default they are made up"

@@ -62,7 +62,7 @@ BodyReader::BodyReader(Source& source, Function& function)
       dims_(source.dims),
       function_(function),
       builder_(source.module),
-      is_checked_elsewhere_(function.is_kernel) {
+      is_checked_elsewhere_(function.is_kernel || source.options.is_saved) {
   builder_.origins = {"the signature of @" + function.name};
   dims_.on_premise = [this](Check check) {
     if (!is_checked_elsewhere_) builder_.require(check.condition, std::move(check.message));
@@ -98,7 +98,8 @@ Var BodyReader::statements(const Expected* expected) {
     skip_statement(cursor_);
     const size_t origins_start = cursor_.position();
     builder_.origins = origins();
-    if (builder_.origins.empty()) builder_.origins = {str("line ", first.line)};
+    if (builder_.origins.empty() && !source_.options.is_saved)
+      builder_.origins = {str("line ", first.line)};
     const size_t end = cursor_.position();
     const bool is_last = cursor_.at("}");
     if (!is_last && !cursor_.peek().starts_line) cursor_.expected("the end of the line");

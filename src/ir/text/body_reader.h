@@ -16,7 +16,9 @@ namespace supple::ir::text {
 /// What the readers of one text share.
 struct Source {
   Source(std::string_view text, const OperatorTable& table, const ParseOptions& chosen)
-      : cursor(tokenize(text)), operators(table), options(chosen) {}
+      : cursor(tokenize(text)), operators(table), options(chosen) {
+    if (chosen.strings) module.strings = chosen.strings;
+  }
 
   /// Moves past `word` if it comes next, where it starts a form that only passes make.
   bool accept_lowered(std::string_view word) {
@@ -134,11 +136,11 @@ class BodyReader {
   Var match_values();
   /// Runs `read`, and gives the premises of its dims, for checking once their symbols are bound.
   std::vector<Check> premises_of(const std::function<void()>& read);
-  void require_in_range(const Callee& callee);
-  void require_size(const Dim& dim);
+  Dim declare_matched(shape::Range usual);
 
   // lowered.cc
   std::optional<Var> lowered_form(Context context);
+  ShapeKind shape_kind();
   Var shape_function();
   Stage stage();
 

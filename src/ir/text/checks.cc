@@ -15,28 +15,6 @@ size_t count_places(const std::string& text) {
   return count;
 }
 
-/// The dims that `value` has as a tensor like `pattern`, with `?` for those that are open.
-Shape dims_as(const Token& name, const Var& value, const TensorType& pattern) {
-  const auto* any = value->type.as<AnyRankType>();
-  const auto* tensor = value->type.as<TensorType>();
-  const size_t rank = pattern.shape.size();
-  if (tensor && tensor->dtype == pattern.dtype && tensor->shape.size() == rank) {
-    return tensor->shape;
-  }
-  if (any && any->dtype == pattern.dtype && std::ranges::count(any->ranks, rank) > 0) {
-    return Shape(rank, unknown_dim());
-  }
-  fail_at(name, "a value of type ", value->type, " cannot match ", Type(pattern));
-}
-
-/// Whether `dim` depends on a number from a tensor, which unlike a size can be huge.
-bool may_be_huge(const Dim& dim) {
-  const auto is_wide = [](const Dim& part) {
-    return part.range().min < -shape::kMaxExtent || part.range().max > shape::kMaxExtent;
-  };
-  return dim.constant() ? is_wide(dim) : std::ranges::any_of(symbols(dim), is_wide);
-}
-
 }  // namespace
 
 Message BodyReader::message() {
@@ -65,28 +43,6 @@ Var BodyReader::require() {
   return var;
 }
 
-void BodyReader::require_in_range(const Callee& callee) {
-  for (size_t i = 0; i < callee.dims.size(); ++i) {
-    const Dim &parameter = callee.function->dims[i], &dim = callee.dims[i];
-    const auto bound = [&](const Dim& holds, const char* side, int64_t limit) {
-      builder_.require(holds, ir::message("dim ", parameter.name(), " of @", callee.function->name,
-                                          " must be at ", side, Dim(limit), ", but is ", dim));
-    };
-    const auto [low, high] = parameter.range();
-    bound(ge(dim, low), "least ", low);
-    // A formula of sizes that is too large fails where it is allocated.
-    if (high < shape::kMaxExtent || (high == shape::kMaxExtent && may_be_huge(dim))) {
-      bound(le(dim, high), "most ", high);
-    }
-  }
-}
-
-void BodyReader::require_size(const Dim& dim) {
-  const Message otherwise = ir::message("no axis can have the size ", dim);
-  builder_.require(ge(dim, 0), otherwise);
-  if (may_be_huge(dim)) builder_.require(le(dim, shape::kMaxExtent), otherwise);
-}
-
 std::vector<Check> BodyReader::premises_of(const std::function<void()>& read) {
   std::vector<Check> premises;
   auto outer =
@@ -112,10 +68,9 @@ Var BodyReader::match_input(const Token& name, const Var& parameter) {
 
 Var BodyReader::match_pattern(const Token& name, const Var& value, const std::string& hint) {
   const auto* before = value->type.as<TensorType>();
-  TensorType pattern{source_.types.open_tensor(), {}};
-  std::vector<bool> binds;
+  Pattern pattern{{source_.types.open_tensor(), {}}};
   const auto read_axis = [&] {
-    const size_t axis = pattern.shape.size();
+    const size_t axis = pattern.type.shape.size();
     const bool is_known =
         before && axis < before->shape.size() && before->shape[axis] != unknown_dim();
     const bool is_new = dims_.at_new_name();
@@ -123,32 +78,26 @@ Var BodyReader::match_pattern(const Token& name, const Var& value, const std::st
       fail_at(cursor_.peek(), "this axis is known to be ", before->shape[axis],
               "; use require to limit it");
     }
-    binds.push_back(is_new && !is_known);
-    Dim dim = is_new ? dims_.declare_matched(kSizeRange) : source_.types.axis();
+    pattern.binds.push_back(is_new && !is_known);
+    Dim dim = is_new ? declare_matched(kSizeRange) : source_.types.axis();
     if (is_new && is_known) dim = dims_.scope[dim.name()] = before->shape[axis];
-    pattern.shape.push_back(dim);
+    pattern.type.shape.push_back(dim);
   };
-  std::vector<Check> checks = premises_of([&] { cursor_.items_until("]", read_axis); });
+  pattern.premises = premises_of([&] { cursor_.items_until("]", read_axis); });
+  const std::string what = name.kind == Token::Kind::Value ? name.describe() : "the value";
+  return located_at(name, [&] {
+    return ir::match_pattern(builder_, value, std::move(pattern), what, hint,
+                             is_checked_elsewhere_);
+  });
+}
 
-  TensorType type{pattern.dtype, dims_as(name, value, pattern)};
-  for (size_t axis = 0; axis < binds.size(); ++axis) {
-    const Dim& wanted = pattern.shape[axis];
-    Dim& dim = type.shape[axis];
-    const bool is_open = dim == unknown_dim();
-    if (is_open) dim = binds[axis] ? wanted : Dim::symbol("d");
-    if (wanted == unknown_dim()) continue;
-    if (!is_open && (is_checked_elsewhere_ || builder_.knows(eq(dim, wanted)))) dim = wanted;
-    const std::string what = name.kind == Token::Kind::Value ? name.describe() : "the value";
-    checks.push_back({eq(dim, wanted), ir::message("axis ", std::to_string(axis), " of ", what,
-                                                   " must be ", wanted, ", but is ", dim)});
-  }
-  // It is named here, since its checks come after it.
-  Var matched = builder_.relabel(builder_.bind(type, MatchShape{value}), type, hint);
-  for (Check& check : checks) builder_.require(check.condition, std::move(check.message));
-  return matched;
+Dim BodyReader::declare_matched(shape::Range usual) {
+  return source_.options.is_saved ? dims_.declare(usual) : dims_.declare_matched(usual);
 }
 
 Var BodyReader::match_values() {
+  const ShapeKind kind =
+      source_.options.allows_lowered && cursor_.at("<") ? shape_kind() : ShapeKind::DataDependent;
   cursor_.expect("(");
   const Var value = expression();
   cursor_.expect(")");
@@ -162,12 +111,12 @@ Var BodyReader::match_values() {
   Shape symbols;
   cursor_.expect(":");
   cursor_.expect("[");
-  const auto read = [&] { symbols.push_back(dims_.declare_matched(element_range(type->dtype))); };
+  const auto read = [&] { symbols.push_back(declare_matched(element_range(type->dtype))); };
   std::vector<Check> checks = premises_of([&] { cursor_.items_until("]", read); });
   if (count && std::ssize(symbols) != *count) {
     throw Error(str(value->type, " has ", *count, " elements, not ", symbols.size()));
   }
-  Var matched = builder_.bind(TupleType{}, MatchValues{value, std::move(symbols)});
+  Var matched = builder_.bind(TupleType{}, MatchValues{value, std::move(symbols), kind});
   for (Check& check : checks) builder_.require(check.condition, std::move(check.message));
   return matched;
 }

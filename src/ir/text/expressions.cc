@@ -19,8 +19,15 @@ Var read_constant(Source& source) {
   if (!tensor || !std::ranges::all_of(tensor->shape, is_number)) {
     fail_at(first, "the dims of a constant must be numbers, but its type is ", type);
   }
-  return located_at(first,
-                    [&] { return read_elements(source.cursor, *tensor, *source.module.strings); });
+  return located_at(first, [&] {
+    if (!source.options.stored || !source.cursor.at("stored", 1))
+      return read_elements(source.cursor, *tensor, *source.module.strings);
+    source.cursor.expect("{");
+    source.cursor.next();
+    const int64_t number = source.dims.integer();
+    source.cursor.expect("}");
+    return source.options.stored(number, *tensor);
+  });
 }
 
 Var BodyReader::expression(Context context) {
@@ -175,7 +182,8 @@ Var BodyReader::call(bool makes_closure, Context context) {
                                                ? Expr(Closure{name, called.dims, called.arguments})
                                                : Expr(Call{name, called.dims, called.arguments}));
   }
-  if (!is_checked_elsewhere_ && !called.function->is_kernel) require_in_range(called);
+  if (!is_checked_elsewhere_ && !called.function->is_kernel)
+    require_in_range(builder_, *called.function, called.dims);
   return makes_closure ? builder_.closure(name, called.dims, called.arguments)
                        : builder_.call(name, called.dims, called.arguments);
 }
@@ -196,44 +204,20 @@ Var BodyReader::apply(const Operator& op, Context context) {
   if (believes(context)) {
     return builder_.bind(*context.written, Apply{&op, std::move(operands), std::move(attributes)});
   }
-  if (!function_.is_kernel) {
-    for (Var& operand : operands) operand = with_known_shape(operand);
-  }
-  std::vector<TensorType> types;
-  for (const Var& operand : operands) {
-    types.push_back({operand->tensor().dtype, builder_.simplify(operand->tensor().shape)});
-  }
-  InferredShape inferred = op.shape_function(types, attributes);
   if (function_.is_kernel) {
-    return builder_.bind(result_type(inferred),
-                         Apply{&op, std::move(operands), std::move(attributes)});
+    std::vector<TensorType> types;
+    for (const Var& operand : operands) types.push_back(operand->tensor());
+    Type type = result_type(op, op.shape_function(types, attributes));
+    return builder_.bind(std::move(type), Apply{&op, std::move(operands), std::move(attributes)});
   }
-  // An operator takes the sizes in its attributes on trust.
-  for (const Dim& dim : inferred.result.shape) {
-    const auto holds_it = [&](const auto& attribute) {
-      const auto* dims = std::get_if<Shape>(&attribute.second);
-      return dims && std::ranges::count(*dims, dim) > 0;
-    };
-    if (std::ranges::any_of(attributes, holds_it)) require_size(dim);
-  }
-  if (source_.options.promises) {
-    for (Check& check : source_.options.promises(op, types, attributes)) {
-      builder_.require(check.condition, std::move(check.message));
-    }
-  }
+  for (Var& operand : operands) operand = with_known_shape(operand);
+  require_promises(builder_, op, operands, attributes, source_.options.promises);
   return builder_.apply(op, std::move(operands), std::move(attributes));
 }
 
 Var BodyReader::primitive(Primitive primitive, Context context) {
   auto [operands, attributes] = arguments();
-  Shape dims = attributes.contains("dims") ? attributes.dims("dims") : Shape();
-  attributes.erase("dims");
-  if (!attributes.empty()) {
-    throw Error(str("there is no attribute '", attributes.begin()->first, "'"));
-  }
-  if (primitive == Primitive::SequenceConcat && dims.size() == 2 && !dims[1].constant()) {
-    throw Error(str("whether the axis is new must be 0 or 1, not ", dims[1]));
-  }
+  Shape dims = primitive_dims(primitive, std::move(attributes));
   if (believes(context)) {
     return builder_.bind(*context.written,
                          Builtin{primitive, std::move(operands), std::move(dims)});

@@ -51,7 +51,7 @@ std::optional<Var> BodyReader::lowered_form(Context context) {
   return std::nullopt;
 }
 
-Var BodyReader::shape_function() {
+ShapeKind BodyReader::shape_kind() {
   cursor_.expect("<");
   const auto* kind = std::ranges::find(kShapeKindNames, cursor_.peek().text);
   if (kind == kShapeKindNames.end()) {
@@ -59,8 +59,11 @@ Var BodyReader::shape_function() {
   }
   cursor_.next();
   cursor_.expect(">");
+  return static_cast<ShapeKind>(kind - kShapeKindNames.begin());
+}
 
-  ShapeFunction function{static_cast<ShapeKind>(kind - kShapeKindNames.begin())};
+Var BodyReader::shape_function() {
+  ShapeFunction function{shape_kind()};
   cursor_.expect("{");
   while (!cursor_.accept("}")) {
     const Token& first = cursor_.peek();

@@ -22,14 +22,8 @@ struct Header {
   size_t result_position;
 };
 
-/// `never` fits every type, so no value that comes from outside may claim it.
 void expect_values_exist(const Token& name, const Type& type) {
-  if (type.as<NeverType>()) fail_at(name, name.describe(), " cannot hold a value of type never");
-  if (const auto* sequence = type.as<SequenceType>()) {
-    expect_values_exist(name, sequence->element[0]);
-  } else if (const auto* tuple = type.as<TupleType>()) {
-    for (const Type& field : tuple->fields) expect_values_exist(name, field);
-  }
+  located_at(name, [&] { ir::expect_values_exist(name.describe(), type); });
 }
 
 void declare_data_types(Source& source) {
@@ -65,20 +59,6 @@ void read_data_type(Source& source, std::set<std::string>& constructor_names) {
   }
   if (definition.constructors.empty()) fail_at(type_name, "a type needs a constructor");
   source.module.data_types.push_back(std::move(definition));
-}
-
-/// `type` with `?` for each dim that is not a number.
-Type without_names(const Type& type) {
-  return map_dims(type, [](const Dim& dim) { return dim.constant() ? dim : unknown_dim(); });
-}
-
-std::vector<std::string> axis_names(const Type& type) {
-  std::vector<std::string> names;
-  if (!type.as<TensorType>() || without_names(type) == type) return names;
-  for (const Dim& dim : type.as<TensorType>()->shape) {
-    names.push_back(dim.constant() || dim == unknown_dim() ? "" : str(dim));
-  }
-  return names;
 }
 
 /// Reads the result of @main, a tuple whose fields may have labels.

@@ -68,6 +68,11 @@ class Printer {
       return;
     }
     type(var->type);
+    if (options_.store &&
+        product(var->tensor().shape).constant() > options_.max_constant_elements) {
+      out_ << " {stored " << options_.store(var) << '}';
+      return;
+    }
     print_elements(out_ << ' ', *var, *module_.strings, options_.max_constant_elements);
   }
 
@@ -168,6 +173,8 @@ class Printer {
     for (const Dim& dim : message.values) out_ << ", " << names_.of(dim);
     out_ << ')';
   }
+
+  void kind(ShapeKind kind) { out_ << '<' << kShapeKindNames[static_cast<size_t>(kind)] << '>'; }
 
   void check(const Check& check) {
     out_ << "require(" << names_.of(check.condition) << ", ";
@@ -278,6 +285,7 @@ class Printer {
 
   void print(const MatchValues& match, const Var&) {
     out_ << "match_values";
+    if (match.kind != ShapeKind::DataDependent) kind(match.kind);
     values({match.value}, ") : ");
     const auto* tensor = match.value->type.as<TensorType>();
     const shape::Range usual = tensor ? element_range(tensor->dtype) : kFullRange;
@@ -320,7 +328,9 @@ class Printer {
     const auto origin = [&](const std::string& text) {
       if (!text.empty()) origins({text});
     };
-    out_ << "shape_function<" << kShapeKindNames[static_cast<size_t>(function.kind)] << "> {";
+    out_ << "shape_function";
+    kind(function.kind);
+    out_ << " {";
     ++depth_;
     for (const ShapeFunction::Step& step : function.checks) {
       new_line();

@@ -22,6 +22,13 @@ class FreedDims {
   Dim add_axis(const std::string& key, const std::string& name, const AxisHint& hint);
   bool empty() const { return exported_.empty(); }
 
+  /// `dim` when each freed dim has its exported size.
+  Dim as_exported(const Dim& dim) const { return substitute(dim, exported_); }
+  bool varies(const Dim& dim) const { return as_exported(dim) != dim; }
+
+  /// `target` with the freed dims put back, for a reshape of `from`. Throws `Error` as `restore`.
+  Shape retarget(const Shape& from, Shape target);
+
   /// Puts the dims back into the target of a Reshape, the sizes of a Resize, or a constant that
   /// stands for a batch of one. Throws `Error` where that could be done in several ways.
   void restore(ir::Builder& builder, const NodeDefinition& node, const Attributes& attributes,
@@ -45,9 +52,6 @@ class FreedDims {
     AxisHint hint;
   };
 
-  /// `dim` when each freed dim has its exported size.
-  Dim as_exported(const Dim& dim) const { return substitute(dim, exported_); }
-  bool varies(const Dim& dim) const { return as_exported(dim) != dim; }
   /// "cannot make 'x:0' dynamic", for a freed dim in `dim`.
   std::string refusal(const Dim& dim) const;
   /// `shape` with the axes that were merged into each of its sizes.

@@ -231,6 +231,10 @@ void FreedDims::repeat_constants(ir::Builder& builder, const NodeDefinition& nod
   }
 }
 
+Shape FreedDims::retarget(const Shape& from, Shape target) {
+  return Retargeting(*this, from, std::move(target)).run();
+}
+
 void FreedDims::restore(ir::Builder& builder, const NodeDefinition& node,
                         const Attributes& attributes, Values& inputs) {
   const bool is_reshape = node.op_type == "Reshape";
@@ -250,7 +254,7 @@ void FreedDims::restore(ir::Builder& builder, const NodeDefinition& node,
     for (size_t axis = 0; axis < std::min(target.size(), from.size()); ++axis) {
       if (target[axis] == 0) target[axis] = from[axis];
     }
-    target = Retargeting(*this, from, target).run();
+    target = retarget(from, target);
   } else {
     target = resized(from, target, attributes);
   }

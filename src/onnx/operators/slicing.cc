@@ -2,20 +2,12 @@
 
 #include <limits>
 
+#include "nn/strided_slice.h"
 #include "onnx/operators/common.h"
 #include "ops/definition.h"
 
 namespace supple::importer {
 namespace {
-
-/// A bound of a slice as a position from `low` to `high`, on an axis of `length`.
-Dim position(const Dim& given, const Dim& length, const Dim& low, const Dim& high) {
-  const std::optional<int64_t> known = given.constant();
-  if (known && *known >= shape::kMaxExtent) return high;
-  if (known && *known < -shape::kMaxExtent) return min(low, high);
-  const Dim bound = bounded(given);
-  return clamp(select(lt(bound, 0), bound + length, bound), low, high);
-}
 
 Results import_slice(const Node& node) {
   ir::Builder& builder = node.builder();
@@ -34,27 +26,8 @@ Results import_slice(const Node& node) {
   const AxisSet axes(builder, list("axes", 3, axis_range(0, count)), x.rank());
   const Shape whole(x.rank(), std::numeric_limits<int64_t>::max());
   const Shape ends = axes.spread(list("ends", 2, Axes(count)), whole);
-  Shape starts = axes.spread(*given_starts, Shape(x.rank(), 0));
-  Shape steps = axes.spread(list("steps", 4, Axes(count, 1)), Shape(x.rank(), 1));
-
-  Shape shape;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Dim length = x.dim(axis);
-    // A step longer than any axis takes one element, as the longest axis does.
-    const Dim step = steps[axis] =
-        clamp(bounded(steps[axis]), -shape::kMaxExtent, shape::kMaxExtent);
-    builder.require(ne(step, 0), message("a step must not be 0"));
-    const Dim backward = lt(step, 0);
-    const Dim start = position(starts[axis], length, 0, length - backward);
-    const Dim end = position(ends[axis], length, -backward, length - backward);
-    const Dim span = select(backward, start - end, end - start);
-    shape.push_back(ceil_div(max(span, 0), max(max(step, -step), 1)));
-    // Where a constant start had to be lowered, nothing is read.
-    const bool is_plain = backward == 0 && starts[axis].constant().value_or(-1) >= 0 &&
-                          starts[axis].constant() < shape::kMaxExtent;
-    if (!is_plain) starts[axis] = start;
-  }
-  return slice(x, starts, steps, shape);
+  return nn::strided_slice(x, axes.spread(*given_starts, Shape(x.rank(), 0)), ends,
+                           axes.spread(list("steps", 4, Axes(count, 1)), Shape(x.rank(), 1)));
 }
 
 /// The lengths of the parts of an axis of `length`.

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ir/builder.h"
+#include "ir/checked.h"
 #include "ir/copy.h"
 #include "ir/traverse.h"
 #include "passes/passes.h"
@@ -58,31 +59,6 @@ void refuse_failure(const ir::Function& function) {
   throw Error((origin.empty() ? "" : origin + ": ") + fail->message.to_string());
 }
 
-/// `module` in which the inputs have the sizes of `axes`, ready to be inferred again. A value of
-/// the old type stands for each old parameter, so that the body's own matches still bind their
-/// symbols. It is a field of a tuple, which a rewrite sees through.
-ir::Module with_inputs(ir::Module module, const InputDims& axes) {
-  ir::Function& main = module.functions.at("main");
-  ir::Builder builder(module);
-  ir::Copier copier;
-  const ir::Block inputs = builder.block([&] {
-    for (size_t input = 0; input < main.parameters.size(); ++input) {
-      const Var old = main.parameters[input];
-      if (!has_dims(input, axes) || is_known_tensor(old->type)) continue;
-      const ir::Type type = matched_type(old, input, axes);
-      const auto outside = [](const Dim& dim) { return dim.constant() ? dim : ir::unknown_dim(); };
-      Var value = main.parameters[input] = ir::make_parameter(map_dims(type, outside), old->name);
-      builder.origins = {"input '" + module.inputs[input].name + "'"};
-      if (!is_known_tensor(value->type)) value = builder.bind(type, ir::MatchShape{value});
-      copier.values[old.get()] = builder.bind(old->type, ir::Field{builder.tuple({value}), 0});
-    }
-    return Var();
-  });
-  main.body = copier.copy(main.body);
-  prepend(inputs, main);
-  return module;
-}
-
 /// Narrows the axes whose ranges have one size if `fixes`, and else the others.
 ir::Module narrow_inputs(const ir::Module& module, const AxisRanges& ranges, bool fixes) {
   InputDims axes = input_axes(module, find_input_dims(module));
@@ -104,8 +80,6 @@ ir::Module narrow_inputs(const ir::Module& module, const AxisRanges& ranges, boo
     has_work = true;
   }
   if (!has_work) return module;
-  if (calls_main(module))
-    throw Error("dims cannot be fixed or bounded in a model that calls @main");
 
   ir::Module result =
       rewrite(with_inputs(module, axes), [](const Application&) { return std::nullopt; });
@@ -167,6 +141,32 @@ Var call_first(ir::Builder& builder, std::span<const Choice> choices,
 
 }  // namespace
 
+// A value of the old type stands for each old parameter, so that the body's own matches still bind
+// their symbols. It is a field of a tuple, which a rewrite sees through.
+ir::Module with_inputs(ir::Module module, const InputDims& axes) {
+  if (calls_main(module))
+    throw Error("dims cannot be fixed, bounded or freed in a model that calls @main");
+  ir::Function& main = module.functions.at("main");
+  ir::Builder builder(module);
+  ir::Copier copier;
+  const ir::Block inputs = builder.block([&] {
+    for (size_t input = 0; input < main.parameters.size(); ++input) {
+      const Var old = main.parameters[input];
+      if (!has_dims(input, axes)) continue;
+      const ir::Type type = matched_type(old, input, axes);
+      if (type == old->type) continue;
+      Var value = main.parameters[input] = ir::make_parameter(without_names(type), old->name);
+      builder.origins = {"input '" + module.inputs[input].name + "'"};
+      if (!is_known_tensor(value->type)) value = builder.bind(type, ir::MatchShape{value});
+      copier.values[old.get()] = builder.bind(old->type, ir::Field{builder.tuple({value}), 0});
+    }
+    return Var();
+  });
+  main.body = copier.copy(main.body);
+  prepend(inputs, main);
+  return module;
+}
+
 ir::Module fix_dims(const ir::Module& module, const AxisRanges& ranges) {
   return narrow_inputs(module, ranges, /*fixes=*/true);
 }
@@ -179,6 +179,8 @@ ir::Module specialize(const ir::Module& module, const InputDims& dims,
                       const std::vector<Sizes>& preferred) {
   ir::Module result = module;
   const auto add = [&](const std::string& name, ir::Function function) {
+    if (module.functions.contains(name))
+      throw Error("sizes cannot be preferred in a module that has a function @" + name);
     function.name = name;
     result.functions[name] = std::move(function);
   };

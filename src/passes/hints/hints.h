@@ -2,8 +2,12 @@
 
 #include "passes/hints/input_dims.h"
 
-/// The passes that apply shape hints. Only `dynamic` is the ONNX importer's.
+/// The passes that apply shape hints. The front ends apply `dynamic` themselves.
 namespace supple::passes {
+
+/// `module` in which the inputs have the sizes of `axes`. `rewrite` must then infer its types
+/// again.
+ir::Module with_inputs(ir::Module module, const InputDims& axes);
 
 /// `module` with a number for each dynamic axis whose range has one size. Throws `Error` if the
 /// model refuses those sizes.

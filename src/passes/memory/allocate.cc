@@ -89,7 +89,7 @@ class Allocator {
     bind(ir::TupleType{},
          ir::Invoke{call.function, call.dims, ops::joined(call.arguments, {bound, count})});
     type.shape[0] = Dim::symbol("count");
-    bind(ir::TupleType{}, ir::MatchValues{count, {type.shape[0]}});
+    bind(ir::TupleType{}, ir::MatchValues{count, {type.shape[0]}, op.shape_kind});
     return bind(type, ir::AllocTensor{bound, 0});
   }
 

@@ -22,11 +22,7 @@ constexpr size_t kMostSteps = 256;
 /// The kind of shape function that can follow `var`, the end of a region.
 ir::ShapeKind kind_after(const Var& var) {
   const auto* match = var->as<ir::MatchValues>();
-  if (!match) return ir::ShapeKind::DataIndependent;
-  // Only the count of a bounded result is read as a size at once.
-  const bool is_count =
-      match->symbols.size() == 1 && match->symbols[0].range().max == shape::kMaxExtent;
-  return is_count ? ir::ShapeKind::UpperBound : ir::ShapeKind::DataDependent;
+  return match ? match->kind : ir::ShapeKind::DataIndependent;
 }
 
 /// Whether the region's shape function takes the binding's place.

@@ -1,0 +1,169 @@
+"""A mistake in building a module is an error at the line that made it, and nothing crashes."""
+
+import random
+import re
+import traceback
+
+import numpy as np
+import pytest
+
+import supple
+from supple import ir
+from supple.ir import op
+
+n, k = ir.Dim("n"), ir.Dim("k")
+ROWS = ir.tensor("float32", [n, 4])
+Tree = ir.DataType("Tree")
+Leaf = Tree.constructor("Leaf", ir.tensor("float32", [2]))
+
+
+@ir.function(ROWS)
+def double(x):
+    return x + x
+
+
+@ir.function(ROWS)
+def endless(x):
+    return endless(x)
+
+
+def from_an_arm(x):
+    kept = []
+    ir.if_else(n > 1, lambda: kept.append(x + 1) or x, lambda: x)
+    return kept[0]
+
+
+def nested(x, depth):
+    for _ in range(depth):
+        x = (x,)
+    return x
+
+
+MISTAKES = {
+    "cannot multiply [n, 4] by [5, 3]": lambda x: x @ np.ones((5, 3), np.float32),
+    "cannot combine float32 with float64": lambda x: x + np.ones(4),
+    "cannot broadcast [n, 4] with [3]": lambda x: x * np.ones(3, np.float32),
+    "0.5 is not a value of type int32": lambda x: x.astype("int32") * 0.5,
+    "300 is not a value of type uint8": lambda x: x.astype("uint8") + 300,
+    "`/` takes floats": lambda x: x.astype("int32") / 2,
+    "expected an ir.Value, an array, a number or a dim, got [1, 2]": lambda x: x + [1, 2],
+    "cannot reshape [4] to [5]": lambda x: x[0].reshape(5),
+    "no axis can have the size -2": lambda x: x.reshape(-2, 2),
+    "axis: expected an integer from -2 to 1, got 2": lambda x: x.sum(2),
+    "reduce: attribute 'by' is missing": lambda x: op.reduce(x, axes=[0]),
+    "tanh: there is no attribute 'axis'": lambda x: op.tanh(x, axis=0),
+    "add: expected 2 operands, but got 1": lambda x: op.add(x),
+    "does not have 9 elements": lambda x: op.slice(x[0], starts=[0], steps=[1], shape=[9]),
+    "one for a tensor of rank 2": lambda x: x[0, 0, 0],
+    "index 4 is out of range": lambda x: x[:, 4],
+    "a step must not be 0": lambda x: x[::0],
+    "an index must hold integers": lambda x: x[x[0]],
+    "only a tuple can be unpacked": lambda x: tuple(x),
+    "only a run knows a value": lambda x: x if x.sum() > 0 else -x,
+    "only a run knows `n >= 3`": lambda x: x if n > 2 else -x,
+    "the dim k is not bound here": lambda x: x.reshape(k, 2),
+    "a condition must be one bool": lambda x: ir.if_else(x > 0, lambda: x, lambda: x),
+    "the branches have different types": lambda x: ir.if_else(n > 2, lambda: x, lambda: x > 0),
+    "a branch that has ended": lambda x: from_an_arm(x) + 1,
+    "cannot match f32[n]": lambda x: ir.match_shape(x, [n]),
+    "axis 1 of the value must be 5, but is 4": lambda x: ir.match_shape(x, [k, 5]),
+    "expected a fixed number of integers": lambda x: ir.match_values(x),
+    "double takes (f32[n, 4],), not (f32[4],)": lambda x: double(x[0]),
+    "too many positional arguments": lambda x: double(x, x),
+    "Leaf must be 2, but is 4": lambda x: Leaf(x[0]),
+    "Tree needs the cases Leaf, not Node": lambda x: ir.match(Leaf(x[0, :2]), Node=lambda: x),
+    "cannot match on a value of type f32[n, 4]": lambda x: ir.match(x, Leaf=lambda y: y),
+    "a type may be nested 100 deep": lambda x: ir.constant(op.sequence_make(nested(x, 200))),
+    "only a constant has elements": lambda x: x.numpy(),
+}
+
+
+@pytest.mark.parametrize("words", MISTAKES)
+def test_the_error_is_raised_at_the_line(words):
+    mistake = MISTAKES[words]
+    with pytest.raises(supple.Error, match=re.escape(words)) as caught:
+        ir.build(ir.function(ROWS)(mistake))
+    lines = [f.lineno for f in traceback.extract_tb(caught.tb) if f.filename == __file__]
+    assert lines[-1] == mistake.__code__.co_firstlineno
+
+
+@pytest.mark.parametrize(
+    ("words", "deed"),
+    [
+        ("endless is recursive, so it must declare", lambda: ir.build(endless)),
+        ("only within an `ir.function`", lambda: op.tanh(np.float32(1))),
+        ("a function under `@ir.function", lambda: ir.build(lambda x: x)),
+        ("needs a type for each parameter", lambda: ir.function(ROWS)(lambda x, y: x)),
+        ("expected a type", lambda: ir.function(lambda x: x)),
+        ("returns nothing", lambda: ir.build(ir.function(ROWS)(lambda x: None))),
+        ("input 'x' cannot be a dim", lambda: ir.build(ir.function(n)(lambda x: x))),
+        ("no tensor can hold real", lambda: ir.tensor("real", [])),
+        ("no axis can have the size -1", lambda: ir.tensor("float32", [-1])),
+        (
+            "the result of lambda must be",
+            lambda: ir.build(ir.function(ROWS, returns=Tree)(lambda x: x)),
+        ),
+        ("starts with a capital", lambda: ir.build(ir.function(ir.DataType("if"))(lambda x: x))),
+        ("has no constructor", lambda: ir.build(ir.function(ir.DataType("None"))(lambda x: x))),
+        ("use `is`", lambda: next(ir.build(double).walk()) in list(ir.build(double).walk())),
+    ],
+)
+def test_a_mistake_around_a_function(words, deed):
+    with pytest.raises(supple.Error, match=re.escape(words)):
+        deed()
+
+
+def test_a_value_of_one_function_cannot_be_used_in_another():
+    @ir.function(ROWS)
+    def outer(x):
+        return ir.function(ROWS)(lambda y: x + y)(x)
+
+    with pytest.raises(supple.Error, match="belongs to another function"):
+        ir.build(outer)
+
+
+def test_a_misspelt_operator_gets_a_hint():
+    with pytest.raises(AttributeError, match="did you mean 'sigmoid'"):
+        _ = op.sigmod
+    assert "and_" in dir(op) and "matmul_packed" not in dir(op)
+
+
+def scribble(chance, *inputs):
+    """Applies operators at random. Most applications are mistakes, and the others stay."""
+    values = [*inputs, np.float32([1, 2, 3]), np.int64([0]), 2, 0.5]
+    sizes = [0, 1, 2, 3, -1, 2**40, -(2**63), 2**63 - 1, n, n - 1, 2 * n, k]
+
+    def attribute(name):
+        if name in ("by", "dtype", "mode"):
+            return chance.choice(["add", "max", "float32", "int64", "bool", "wrap", "str"])
+        some = sizes if chance.random() < 0.3 else [0, 1, 1, 2, n]
+        return chance.choices(some, k=chance.choice([0, 1, 1, 1, 2, 2, 3]))
+
+    for _ in range(150):
+        operator, given = getattr(op, chance.choice(dir(op))), {}
+        operands = chance.choices(values, k=chance.choice([0, 1, 1, 1, 2, 2, 3]))
+        for _ in range(8):
+            try:
+                values.append(operator(*operands, **given))
+                break
+            except supple.Error as error:
+                assert not isinstance(error, supple.InternalError), (operator, operands, given)
+                missing = re.search(r"attribute '(\w+)' is missing", str(error))
+                if name := missing[1] if missing else given and chance.choice(list(given)):
+                    given[name] = attribute(name)
+    return tuple(each for each in values[-8:] if isinstance(each, ir.Value))
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(10), *(pytest.param(i, marks=pytest.mark.deep) for i in range(10, 300))]
+)
+def test_whatever_is_accepted_compiles_and_runs_or_is_refused(seed):
+    chance = random.Random(seed)
+    types = ROWS, ir.tensor("int64", [n]), ir.tensor(bool, [3])
+    module = ir.build(ir.function(*types)(lambda x, i, b: scribble(chance, x, i, b)))
+    assert module.outputs
+    inputs = {"x": np.ones((2, 4), np.float32), "i": np.int64([1, 0]), "b": np.ones(3, bool)}
+    try:
+        supple.VM(supple.compile(module), 1, checked=True, memory_limit=1 << 28).run(inputs)
+    except supple.Error as error:
+        assert not isinstance(error, supple.InternalError)
