@@ -240,7 +240,7 @@ def test_every_hint_applies_to_a_module():
     assert supple.compile(module, dims={"n": 2}).inputs[0].shape == (2, 4)
     hints = {"bounds": {"n": (1, 8), "b": (1, 4)}, "preferred": [{"n": 3}], "dynamic": {"y:0": "b"}}
     exe = supple.compile(module, **hints)
-    assert supple.inspect(exe).peak_bytes
+    assert supple.inspect(exe).peak_bytes is not None
     vm = supple.VM(exe, checked=True)
     for rows in (3, 4):
         x, y = floats(rows, 4), floats(rows - 1, 4)

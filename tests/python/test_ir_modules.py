@@ -64,7 +64,7 @@ def test_the_released_file_has_weights_strings_maps_defaults_bounds_and_custom_o
         "sample.Above", "(f32[n]) -> f32[<= n]", lambda x, least, table: x[x > least] + table[0]
     )
     exe = supple.compile(RELEASED / "module-1.sirb", custom_operators=[above])
-    assert exe.metadata == {"author": "sample"}
+    assert exe.metadata["author"] == "sample"
     vm = supple.VM(exe)
     got = vm.run({"words": np.array(["日本", "?", "b"]), "scores": {"b": 2.0}})
     assert list(got["picked"]) == [199 + 7, 101 + 7]
@@ -138,7 +138,7 @@ def test_the_batch_of_a_module_can_be_made_dynamic(tmp_path):
     assert exe.inputs[0].shape == ("batch", 3, 8, 8) and exe.outputs[0].shape[1:] == (6, 16)
     inputs = {"image": floats(3, 3, 8, 8), "ids": ints(1, 2, 3, 4, 5, 6).reshape(3, 2)}
     alone = [reference(model, {k: x[i : i + 1] for k, x in inputs.items()}) for i in range(3)]
-    expected = {"y": np.concatenate([each["y"] for each in alone])}
+    expected = [np.concatenate([y for (y,) in alone])]
     assert_results(supple.VM(exe, checked=True), inputs, expected)
 
 

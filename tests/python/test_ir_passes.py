@@ -207,7 +207,7 @@ def test_a_rewrite_may_branch_and_reach_into_loops():
 
 
 def test_bounds_that_a_module_relies_on_stay_enforced():
-    text = "def @main(%x: f32[n]) -> (y: f32[]) { if n <= 4 { f32[] {1} } else { f32[] {2} } }"
+    text = "def @main(%x: f32[n]) -> (y: f32[]) { (if n <= 4 { f32[] {1} } else { f32[] {2} },) }"
     for module in (
         ir.load(text, bounds={"n": (0, 4)}),
         ir.pipeline(bounds={"n": (0, 4)})["bound-dims"](ir.load(text)),

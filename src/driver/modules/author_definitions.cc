@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "driver/modules/author.h"
-#include "driver/modules/distinct_names.h"
+#include "driver/modules/canonical_symbols.h"
 #include "ir/checked.h"
 #include "ir/text/spelling.h"
 #include "ir/traverse.h"
@@ -204,7 +204,7 @@ SharedModel Author::finish(const Signature& signature,
   main.result = without_names(main.body.result->type);
   module_.functions["main"] = std::move(main);
   ir::verify(module_);
-  return std::make_shared<const Model>(Model{with_distinct_names(module_)});
+  return std::make_shared<const Model>(Model{with_canonical_symbols(module_)});
 }
 
 }  // namespace supple::driver

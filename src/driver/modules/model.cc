@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "driver/modules/distinct_names.h"
+#include "driver/modules/canonical_symbols.h"
 #include "driver/modules/free_dims.h"
 #include "driver/modules/module_file.h"
 #include "driver/reporting_errors.h"
@@ -136,7 +136,7 @@ SharedModel load_source(const Source& source, const CompileOptions& options) {
   return reporting_errors(options, [&] {
     Model model = read(source, options);
     model.module = passes::bound_dims(passes::fix_dims(model.module, model.ranges), model.ranges);
-    model.module = with_distinct_names(without_dead_code(model.module));
+    model.module = with_canonical_symbols(without_dead_code(model.module));
     verify_after("input", model.module);
     return std::make_shared<const Model>(std::move(model));
   });

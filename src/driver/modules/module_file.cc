@@ -6,6 +6,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "driver/modules/canonical_symbols.h"
 #include "format/custom_call.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -147,6 +148,7 @@ Model read_model(const json& description, const Elements& elements) {
   for (const json& call : description.at("custom_calls"))
     module.custom_calls.push_back(read_custom_call(call));
   ir::verify(module);
+  module = with_canonical_symbols(std::move(module));
   return model;
 }
 
