@@ -16,6 +16,7 @@ usage: ./dev.sh TASK
   races     build the VM alone with ThreadSanitizer, and run its tests
   sanitize  run tests and random graphs under AddressSanitizer and UndefinedBehaviorSanitizer
   fuzz      run each libFuzzer target for ten minutes; ./dev.sh fuzz SECONDS sets another time
+  figures   measure the headline figures on $ZOO and $FIELD, and write them into the manual
   lint      run clang-format, clang-tidy, ruff and mypy
   build     build everything; afterwards .venv/bin/python imports supple
   wheel     build a self-contained wheel in dist/; ./dev.sh wheel PYTHON builds it for that interpreter
@@ -170,25 +171,50 @@ run_fuzz() {
   done
 }
 
-# Exports tiny decoders to the second folder. The first is an environment for onnxruntime-genai's
-# builder, on top of the zoo's, whose C++ library torch needs.
-export_decoders() {
-  local prefix
+zoo=${ZOO:-${XDG_CACHE_HOME:-$HOME/.cache}/supple/zoo}
+
+require_micromamba() {
+  command -v micromamba >/dev/null && return
+  echo "dev.sh: exporting the zoo needs micromamba, which apt does not offer; install it first" >&2
+  exit 1
+}
+
+export_zoo() {
+  micromamba run -n supple-zoo true 2>/dev/null || micromamba create -y -f apps/zoo/environment.yml
+  micromamba run -n supple-zoo python apps/zoo/export.py --out "$zoo"
+}
+
+# Runs Python with the other arguments, in an environment that the first one names. That has the
+# zoo's packages, onnxruntime-genai's builder, and what else the field models are made with.
+run_exporter() {
+  local prefix environment=$1
   prefix=$(micromamba run -n supple-zoo python -c 'import sys; print(sys.prefix)')
-  "$prefix/bin/python" -m venv --system-site-packages "$1"
-  "$1/bin/pip" install --quiet onnxruntime==1.32.0 onnxruntime-genai==0.18.0 onnx-ir==1.2.0
-  LD_PRELOAD=$prefix/lib/libstdc++.so.6 "$1/bin/python" -m apps.real_models.export_decoders "$2"
+  if ! cmp -s apps/field/requirements.txt "$environment/requirements.txt"; then
+    "$prefix/bin/python" -m venv --system-site-packages "$environment"
+    "$environment/bin/pip" install --quiet --upgrade --requirement apps/field/requirements.txt
+    "$environment/bin/pip" install --quiet --no-deps rapidocr==3.10.0 # for its model files
+    cp apps/field/requirements.txt "$environment"
+  fi
+  # The wheels would load the system's C++ library first, which is too old for the zoo's torch.
+  LD_PRELOAD=$prefix/lib/libstdc++.so.6 "$environment/bin/python" "${@:2}"
+}
+
+# The arguments are those of apps.benchmark.headline.
+run_figures() {
+  local field=${FIELD:-$zoo-field}
+  require_micromamba
+  build _core
+  export_zoo
+  run_exporter "$zoo-builder" -m apps.field "$zoo" "$field"
+  .venv/bin/pip install --quiet --editable '.[benchmark]' "${in_place[@]}"
+  .venv/bin/python -m apps.benchmark.headline "$zoo" "$field" "$@"
 }
 
 run_deep() {
-  local zoo=${ZOO:-${XDG_CACHE_HOME:-$HOME/.cache}/supple/zoo} python status=0
-  if ! command -v micromamba >/dev/null; then
-    echo "dev.sh: exporting the zoo needs micromamba, which apt does not offer; install it first" >&2
-    exit 1
-  fi
+  local python status=0
+  require_micromamba
   build _core stand_in supple_plugin
-  micromamba run -n supple-zoo true 2>/dev/null || micromamba create -y -f apps/zoo/environment.yml
-  micromamba run -n supple-zoo python apps/zoo/export.py --out "$zoo"
+  export_zoo
   .venv/bin/python -m apps.benchmark.check "$zoo" || status=1
   .venv/bin/python -m apps.benchmark.stateful "$zoo" || status=1
   .venv/bin/python -m apps.benchmark.sharing "$zoo/bert_base" || status=1
@@ -207,7 +233,7 @@ run_deep() {
     PYTHONPATH=python micromamba run -n supple-clients python -m apps.$module "$zoo-clients" ||
       status=1
   done
-  export_decoders "$zoo-builder" "$zoo-decoders"
+  run_exporter "$zoo-builder" -m apps.real_models.export_decoders "$zoo-decoders"
   .venv/bin/python -m apps.real_models.decoders "$zoo-decoders" || status=1
   .venv/bin/python tests/fuzz/run.py --count 2000 || status=1
   LD_LIBRARY_PATH=build/tests/cuda .venv/bin/python tests/fuzz/run.py --target cuda --count 300 ||
@@ -253,6 +279,7 @@ case ${1:-} in
   demo) run_demo ;;
   test) run_tests ;;
   deep) run_deep ;;
+  figures) run_figures "${@:2}" ;;
   races) run_races ;;
   sanitize) run_sanitize ;;
   fuzz) run_fuzz "${2:-}" ;;

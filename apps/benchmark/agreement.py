@@ -1,6 +1,6 @@
 """Decides whether an engine's results are those of the reference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .engines import Arrays, Runner
 
 TOLERANCE = 1e-3  # of each output's largest magnitude
+QUANTIZED_SLACK = 1.15  # times the reference's distance from the float32 model
 
 
 class Mismatch(Exception):
@@ -52,3 +53,49 @@ def require_agreement(run: Runner, reference: Runner, input_sets: Mapping[str, A
         for name, value in want.items():
             if found := difference(got[name], value):
                 raise Mismatch(f"{label}: {name}: {found}")
+
+
+def require_accuracy(
+    run: Runner, reference: Runner, exact: Runner, input_sets: Sequence[Arrays]
+) -> None:
+    """For a quantized model, whose rounding no two engines share.
+
+    Raises `Mismatch` unless `run` is about as near as `reference` to `exact`, the float32 model.
+    """
+    own, allowed = (relative_error(each, exact, input_sets) for each in (run, reference))
+    if not own <= QUANTIZED_SLACK * allowed:
+        raise Mismatch(f"{own:.4f} from the float32 model, where the reference is {allowed:.4f}")
+
+
+def relative_error(run: Runner, exact: Runner, input_sets: Sequence[Arrays]) -> float:
+    """The distance between the first outputs, over the norm of the exact one."""
+    got, want = [], []
+    for inputs in input_sets:
+        name, value = next(iter(exact(inputs).items()))
+        got.append(run(inputs)[name].ravel())
+        want.append(value.ravel())
+    wanted = np.concatenate(want)
+    return float(np.linalg.norm(np.concatenate(got) - wanted) / np.linalg.norm(wanted))
+
+
+def remembered(run: Runner) -> Runner:
+    """Runs each input set once, however many engines are checked against the result."""
+    # Holding the inputs keeps their id from being reused.
+    results: dict[int, tuple[Arrays, Arrays]] = {}
+
+    def recall(inputs: Arrays) -> Arrays:
+        if id(inputs) not in results:
+            results[id(inputs)] = inputs, run(inputs)
+        return results[id(inputs)][1]
+
+    return recall
+
+
+def zeros_if_padded(run: Runner) -> Runner:
+    """What `skip_padding` promises of a model whose outputs have a row for each token."""
+
+    def masked(inputs: Arrays) -> Arrays:
+        is_real = inputs["attention_mask"][..., None] != 0
+        return {name: rows * is_real for name, rows in run(inputs).items()}
+
+    return masked

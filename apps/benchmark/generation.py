@@ -4,62 +4,24 @@ It also gives the share of the memory's bandwidth that decoding reaches, the tim
 short and in a long buffer, and the perplexity beside ONNX Runtime's.
 """
 
-import argparse
 import json
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import count, islice
 from pathlib import Path
-from statistics import median
 
 import numpy as np
-import onnxruntime_genai as genai
 
 import supple
 
 from .engines import ONNX_RUNTIME, SUPPLE, Arrays, Runner, open_onnxruntime
+from .generators import CONTEXTS, GENAI, measure_generation
+from .measurement import measurements_table
 from .perplexity import Tokens, language_reference, perplexity
-from .report import benchmark_parser, conditions, figure, positive, table
-from .timing import REST_SECONDS, interleave, time_interleaved
+from .report import benchmark_parser, conditions, positive
+from .timing import time_interleaved
 
-PEER = "onnxruntime-genai"
-STEPS = 24
 POSITION, BUFFERS = 8, (16, 4096)
-Generate = Callable[[list[int]], Iterator[int]]
-
-
-def open_peer(folder: Path, threads: int) -> Generate:
-    config = genai.Config(str(folder))
-    session = {"intra_op_num_threads": threads}
-    config.overlay(json.dumps({"model": {"decoder": {"session_options": session}}}))
-    model = genai.Model(config)
-
-    def generate(prompt: list[int]) -> Iterator[int]:
-        search = genai.GeneratorParams(model)
-        search.set_search_options(**dict.fromkeys(("min_length", "max_length"), len(prompt) + 32))
-        generator = genai.Generator(model, search)
-        generator.append_tokens(prompt)
-        while True:
-            generator.generate_next_token()
-            yield int(generator.get_next_tokens()[0])
-
-    return generate
-
-
-def time_generation(generate: Generate, prompts: Iterator[Tokens]) -> list[float]:
-    """The seconds to the first token, and the median of those to each later one."""
-    prompt = next(prompts).tolist()
-    time.sleep(REST_SECONDS)
-    start = time.perf_counter()
-    moments = [time.perf_counter() for _ in islice(generate(prompt), STEPS)]
-    return [moments[0] - start, median(np.diff(moments))]
-
-
-def prompts_of(text: Tokens, length: int) -> Iterator[Tokens]:
-    """Each starts elsewhere, so that no cached prefix helps."""
-    return (np.resize(np.roll(text, -101 * turn), length) for turn in count(length))
 
 
 def read_bandwidth(threads: int) -> float:
@@ -84,33 +46,10 @@ def pasts(folder: Path, positions: int) -> Arrays:
     }
 
 
-def speed_table(args: argparse.Namespace, text: Tokens, weights_bytes: int) -> str:
-    model = supple.LanguageModel(args.folder, args.threads)
-    engines: dict[str, Generate] = {
-        SUPPLE: partial(model.generate, temperature=0, stop_tokens=[]),
-        PEER: open_peer(args.folder, args.threads),
-    }
-    for generate in engines.values():
-        time_generation(generate, prompts_of(text, 7))
-    rows, rates, bandwidth = [], [], read_bandwidth(args.threads)
-    for length in args.contexts:
-        turns = {
-            name: partial(time_generation, generate, prompts_of(text, length))
-            for name, generate in engines.items()
-        }
-        times = interleave(turns, args.rounds)
-        own, peer = np.median(times[SUPPLE], axis=0), np.median(times[PEER], axis=0)
-        read = weights_bytes + sum(past.nbytes for past in pasts(args.folder, length).values())
-        row = [str(length)]
-        for ours, theirs in zip(own, peer, strict=True):
-            row += [f"{figure(1e3 * ours)} / {figure(1e3 * theirs)}", f"{theirs / ours:.2f}"]
-        rows.append(row)
-        rates.append(read / own[1])
-        bandwidth = max(bandwidth, read_bandwidth(args.threads))
-    for row, rate in zip(rows, rates, strict=True):
-        row.append(f"{rate / bandwidth:.0%}")
-    header = ["prompt", "prefill, ms", "speed-up", "decode, ms", "speed-up"]
-    return table([*header, f"of {bandwidth / 1e9:.1f} GB/s"], rows)
+def bytes_read(folder: Path, exe: supple.Executable, positions: int) -> int:
+    """For one token: all the weights, and a cache of that length."""
+    weights: int = supple.inspect(exe).to_dict()["memory"]["weights_bytes"]
+    return weights + sum(past.nbytes for past in pasts(folder, positions).values())
 
 
 def in_buffers(vm: supple.VM, cache: Arrays) -> Runner:
@@ -126,13 +65,21 @@ def inputs_of(tokens: Tokens, before: int = 0) -> Arrays:
 def main() -> None:
     parser = benchmark_parser(__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--contexts", type=positive, nargs="+", default=[32, 512, 2048])
+    parser.add_argument("--contexts", type=positive, nargs="+", default=CONTEXTS)
     args = parser.parse_args()
-    print(conditions(["supple", PEER], args.threads, args.rounds))
+    print(conditions(["supple", GENAI], args.threads, args.rounds))
+    before = read_bandwidth(args.threads)
+    prompt, decoding = measure_generation(args.folder, args.threads, args.rounds, args.contexts)
+    bandwidth = max(before, read_bandwidth(args.threads))
+    print(f"Times are for prompts of {' / '.join(map(str, args.contexts))} tokens.\n")
+    print(measurements_table({"prompt": prompt, "decoding": decoding}))
+
     text = language_reference(args.folder / "tokenizer.json")
     exe = supple.compile(args.folder / "model.onnx")
-    weights_bytes = supple.inspect(exe).to_dict()["memory"]["weights_bytes"]
-    print(f"Times are Supple's / {PEER}'s.\n\n{speed_table(args, text, weights_bytes)}\n")
+    sizes = np.array([bytes_read(args.folder, exe, length) for length in args.contexts])
+    rates = sizes / np.median(decoding.times[SUPPLE], axis=0)
+    shares = " / ".join(f"{rate / bandwidth:.0%}" for rate in rates)
+    print(f"\nDecoding reaches {shares} of {bandwidth / 1e9:.1f} GB/s.")
 
     vm = supple.VM(exe, args.threads)
     steps = {str(size): in_buffers(vm, pasts(args.folder, size)) for size in BUFFERS}

@@ -9,63 +9,50 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
-
-import numpy as np
 
 import supple
 
 from . import workloads
-from .agreement import Mismatch, require_agreement
-from .engines import ENGINES, ONNX_RUNTIME, OPENVINO, SUPPLE, Runner
+from .agreement import Mismatch, remembered, require_accuracy, require_agreement, zeros_if_padded
+from .engines import ENGINES, ONNX_RUNTIME, OPENVINO, SUPPLE, Runner, open_onnxruntime, open_supple
+from .measurement import Measurement, measurements_table
 from .processes import in_fresh_process
-from .report import benchmark_parser, conditions, figure, table
-from .timing import Times, speedup, time_interleaved
+from .report import benchmark_parser, conditions
+from .timing import time_interleaved
 from .workloads import MINILM, SIZES, Workload
-
-
-@dataclass(frozen=True)
-class Measurement:
-    compile_seconds: dict[str, float]
-    times: dict[str, Times]
-
-    @property
-    def speedup(self) -> float:
-        own = self.times[SUPPLE]
-        return min(speedup(own, times) for name, times in self.times.items() if name != SUPPLE)
-
-    def cells(self, engine: str) -> tuple[str, str]:
-        """The milliseconds for each size, and the seconds to compile."""
-        if engine not in self.times:
-            return "fails", "-"
-        milliseconds = 1e3 * np.median(self.times[engine], axis=0)
-        return " / ".join(map(figure, milliseconds)), f"{self.compile_seconds[engine]:.1f}"
 
 
 def measure(workload: Workload, peers: Sequence[str], threads: int, rounds: int) -> Measurement:
     """`peers` are those besides ONNX Runtime. One that gets the model wrong is left out."""
-    compile_seconds: dict[str, float] = {}
-
-    def open_engine(engine: str) -> Runner:
-        start = time.perf_counter()
-        run = ENGINES[engine](workload.model, threads)
-        compile_seconds[engine] = time.perf_counter() - start
-        return run
-
-    runners = {engine: open_engine(engine) for engine in (SUPPLE, ONNX_RUNTIME)}
-    require_agreement(runners[SUPPLE], runners[ONNX_RUNTIME], workload.input_sets)
+    start = time.perf_counter()
+    own = open_supple(workload.model, threads, skip_padding=workload.skip_padding)
+    compile_seconds = time.perf_counter() - start
+    runners = {SUPPLE: own, ONNX_RUNTIME: open_onnxruntime(workload.model, threads)}
+    reference = remembered(runners[ONNX_RUNTIME])
+    exact = remembered(open_onnxruntime(workload.original, threads)) if workload.original else None
     timed = dict(zip(SIZES, workload.timed, strict=True))
+
+    def check(run: Runner, expected: Runner, every_set: bool) -> None:
+        if exact:
+            require_accuracy(run, expected, exact, workload.timed)
+        else:
+            require_agreement(run, expected, workload.input_sets if every_set else timed)
+
+    check(own, zeros_if_padded(reference) if workload.skip_padding else reference, every_set=True)
+    left_out = {}
     for peer in peers:
         try:
-            run = open_engine(peer)
-            require_agreement(run, runners[ONNX_RUNTIME], timed)
+            run = ENGINES[peer](workload.model, threads)
+            check(run, reference, every_set=False)
         except (Mismatch, RuntimeError) as error:
-            print(f"  {peer} is left out: {error}", file=sys.stderr)
+            print(f"  {peer} is left out: {' '.join(str(error).split())[:200]}", file=sys.stderr)
+            left_out[peer] = "differs" if isinstance(error, Mismatch) else "refuses"
         else:
             runners[peer] = run
-    return Measurement(compile_seconds, time_interleaved(runners, workload.timed, rounds))
+    return Measurement(time_interleaved(runners, workload.timed, rounds), compile_seconds, left_out)
 
 
 def measure_apart(
@@ -78,21 +65,8 @@ def measure_apart(
         if not peers:
             raise
         print(f"  a crash: trying again without {', '.join(peers)}", file=sys.stderr)
-        return measure_apart(workload, [], threads, rounds)
-
-
-def results_table(results: dict[str, Measurement], engines: Sequence[str]) -> str:
-    header = [
-        "model",
-        "speed-up",
-        *(f"{engine}, ms" for engine in engines),
-        *(f"{engine} compiles in, s" for engine in engines),
-    ]
-    rows = []
-    for name, result in results.items():
-        times, compile_times = zip(*map(result.cells, engines), strict=True)
-        rows.append([name, f"{result.speedup:.2f}", *times, *compile_times])
-    return table(header, rows)
+        alone = measure_apart(workload, [], threads, rounds)
+        return replace(alone, left_out=dict.fromkeys(peers, "crashes"))
 
 
 def main() -> int:
@@ -119,7 +93,7 @@ def main() -> int:
 
     print(f"{heading}\nTimes are for {' / '.join(SIZES)} inputs.\n")
     if results:
-        print(results_table(results, [SUPPLE, ONNX_RUNTIME, *peers]))
+        print(measurements_table(results))
         mean = geometric_mean(result.speedup for result in results.values())
         print(f"\nGeometric mean of the speed-ups: {mean:.2f}")
     for failure in failures:

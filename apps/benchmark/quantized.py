@@ -18,7 +18,8 @@ from onnxruntime import quantization
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from . import workloads
-from .engines import ONNX_RUNTIME, SUPPLE, Arrays, Runner, open_onnxruntime, open_supple
+from .agreement import relative_error
+from .engines import ONNX_RUNTIME, SUPPLE, Arrays, open_onnxruntime, open_supple
 from .report import benchmark_parser
 from .timing import speedup, time_interleaved
 from .workloads import Workload
@@ -63,14 +64,6 @@ VARIANTS: dict[str, Callable[[Workload, Path], None]] = {
 }
 
 
-def error(run: Runner, exact: Runner, input_sets: list[Arrays]) -> float:
-    got, want = (
-        np.concatenate([next(iter(engine(inputs).values())).ravel() for inputs in input_sets])
-        for engine in (run, exact)
-    )
-    return float(np.linalg.norm(got - want) / np.linalg.norm(want))
-
-
 def measure(name: str, args: argparse.Namespace) -> str:
     """A float16 model is timed against Supple on its float32 twin."""
     family = name.partition("-")[0]
@@ -89,7 +82,7 @@ def measure(name: str, args: argparse.Namespace) -> str:
         else open_onnxruntime(path, args.threads)
     )
     exact = open_onnxruntime(source.model, args.threads)
-    errors = [f"{error(run, exact, source.timed):.4f}" for run in (own, peer)]
+    errors = [f"{relative_error(run, exact, source.timed):.4f}" for run in (own, peer)]
     times = time_interleaved({"own": own, "peer": peer}, source.timed, args.rounds)
     shown = [
         " / ".join(f"{t * 1e3:.2f}" for t in np.median(each, axis=0)) for each in times.values()

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+EXTENSIONS = {"avx2": "AVX2", "avx512f": "AVX-512", "avx_vnni": "VNNI", "avx512_vnni": "VNNI"}
+
 
 def positive(text: str) -> int:
     if (value := int(text)) < 1:
@@ -16,21 +18,33 @@ def positive(text: str) -> int:
     return value
 
 
-def benchmark_parser(description: str) -> argparse.ArgumentParser:
+def benchmark_parser(description: str, rounds: int = 7) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "--threads", type=positive, default=2, help="for each engine (default %(default)s)"
     )
-    parser.add_argument("--rounds", type=positive, default=7, help="turns an engine (default 7)")
+    parser.add_argument(
+        "--rounds", type=positive, default=rounds, help="turns an engine (default %(default)s)"
+    )
     return parser
+
+
+def processor() -> str:
+    """Its name, and the numbers and instructions that a virtual machine's name hides."""
+    lines = re.findall(r"^(.*?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    fields = dict(lines)
+    if "model name" not in fields or "cpu family" not in fields:
+        return platform.machine()
+    flags = fields["flags"].split()
+    details = [f"family {fields['cpu family']}", f"model {fields['model']}"]
+    details += dict.fromkeys(name for flag, name in EXTENSIONS.items() if flag in flags)
+    return f"{fields['model name']} ({', '.join(details)})"
 
 
 def conditions(packages: Iterable[str], threads: int, rounds: int) -> str:
     """A line that says what was measured, and on what."""
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    processor = model[1] if model else platform.machine()
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
-    return f"{processor}; threads: {threads}; rounds: {rounds}; {versions}"
+    return f"{processor()}; threads: {threads}; rounds: {rounds}; {versions}"
 
 
 def figure(value: float) -> str:

@@ -19,6 +19,10 @@ class Workload:
     model: Path
     input_sets: dict[str, Arrays]
     """All are checked, and "bench-SIZE" is timed for each of `SIZES`."""
+    original: Path | None = None
+    """For a quantized model, the float32 one that it was made from."""
+    skip_padding: bool = False
+    """Whether Supple compiles it with that option."""
 
     @property
     def timed(self) -> list[Arrays]:
@@ -46,11 +50,12 @@ def chosen_folders(parser: argparse.ArgumentParser, args: argparse.Namespace) ->
 
 
 def from_zoo(folder: Path) -> Workload:
-    """Reads a folder that apps/zoo/export.py wrote."""
+    """Reads a model's folder, as apps/zoo and apps/field write it."""
     input_sets = {path.stem: dict(np.load(path)) for path in sorted(folder.glob("*.npz"))}
     if not input_sets:
         raise FileNotFoundError(f"{folder} has no input sets")
-    return Workload(folder / "model.onnx", input_sets)
+    original = folder / "float32.onnx"
+    return Workload(folder / "model.onnx", input_sets, original if original.exists() else None)
 
 
 def from_hub() -> Workload:

@@ -111,21 +111,6 @@ def whisper() -> Recipe:
     return Recipe(model, inputs, ["logits"])
 
 
-def whisper_encoder() -> Recipe:
-    model = transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
-    inputs = {"input_features": (torch.randn(2, 80, 3000), BATCH)}
-    return Recipe(model, inputs, ["last_hidden_state"])
-
-
-def reranker() -> Recipe:
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(
-        "cross-encoder/ms-marco-MiniLM-L6-v2"
-    )
-    inputs = {"input_ids": tokens(7, "length")}
-    inputs |= {name: padding_mask(7, "length") for name in ("attention_mask", "token_type_ids")}
-    return Recipe(model, inputs, ["logits"])
-
-
 def wav2vec2() -> Recipe:
     model = transformers.AutoModelForCTC.from_pretrained("facebook/wav2vec2-base-960h")
     inputs = {"input_values": (torch.randn(2, 4000), {0: "batch", 1: "samples"})}
@@ -145,8 +130,7 @@ def detr() -> Recipe:
 
 
 RECIPES: dict[str, Callable[[], Recipe]] = {
-    recipe.__name__: recipe
-    for recipe in (t5, whisper, whisper_encoder, wav2vec2, detr, smollm2, dinov2, gpt2, reranker)
+    recipe.__name__: recipe for recipe in (t5, whisper, wav2vec2, detr, smollm2, dinov2, gpt2)
 }
 
 

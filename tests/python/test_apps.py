@@ -67,9 +67,8 @@ def test_operator_benchmark_has_a_row_for_each_case():
 
 
 @pytest.mark.deep
-def test_tree_benchmark_has_a_row_for_each_model():
-    output = run_app("apps.benchmark.trees", "--large", 3, "--rounds", 1)
-    assert len(first_column(output)) == 3 and "Opening 3 complete trees" in output
+def test_tree_benchmark_opens_the_ensemble():
+    assert "Opening 3 complete trees" in run_app("apps.benchmark.trees", "--trees", 3)
 
 
 def test_dispatch_benchmark_has_a_row_for_each_size():
