@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
-from supple import _arguments, _core, _custom, _hints
+from supple import _arguments, _core, _custom, _hints, _torch
 from supple._arguments import StrPath
 from supple._custom import CustomOperator
 from supple._executable import Executable
@@ -23,7 +23,7 @@ class ModelProto(Protocol):
 
 
 def compile(
-    model: StrPath | bytes | ModelProto,
+    model: StrPath | bytes | ModelProto | _torch.ExportedProgram,
     *,
     target: str = "cpu",
     dims: Mapping[str, int] | None = None,
@@ -49,7 +49,8 @@ def compile(
 
     Args:
         model: The path of an ONNX file, its bytes, or an `onnx.ModelProto`. Or a module in the
-            IR's text form: a path that ends in ".sir", or a string that contains "def @".
+            IR's text form: a path that ends in ".sir", or a string that contains "def @". Or a
+            `torch.export.ExportedProgram`, which keeps its dynamic dims and their bounds.
         target: "cpu" is this processor; "cpu:NAME" is a level such as x86-64-v3 or aarch64.
             "cpu:x86-64-any" has kernels for several levels, and a VM takes the best that it can.
         dims: Fixes dynamic dims to numbers. A key is a dim's name, or "INPUT:AXIS".
@@ -81,6 +82,9 @@ def compile(
             types and shapes. Names that the model lacks are ignored.
     """
     options = {name: value for name, value in locals().items() if name != "model"}
+    if _torch.is_from_torch(model):
+        with _torch.as_onnx(model, bounds) as (onnx, bounds):
+            return compile_with(partial(_compilation, onnx), options | {"bounds": bounds})
     return compile_with(partial(_compilation, model), options)
 
 

@@ -5,7 +5,7 @@ import os
 import re
 from typing import Any
 
-from supple import _arguments
+from supple import _arguments, _torch
 from supple._arguments import StrPath
 from supple._compile import ModelProto, compile
 from supple._core import Error
@@ -16,7 +16,9 @@ from supple._report import Report
 _KERNEL_CALL = re.compile(r"\bcall_(?:kernel|routine) ([^\s,]+).*?; site \d+(?:, (.*))?$", re.M)
 
 
-def inspect(model: StrPath | bytes | ModelProto | Executable, **options: Any) -> Report:
+def inspect(
+    model: StrPath | bytes | ModelProto | _torch.ExportedProgram | Executable, **options: Any
+) -> Report:
     """Says what is dynamic in a model and why, which sizes it takes, and what it compiles to.
 
     Args:

@@ -1,0 +1,141 @@
+"""Makes an ONNX model refuse the sizes that its exported program refuses.
+
+A program holds only for sizes that take the branches it was traced through, and that fit its
+derived dims. PyTorch keeps those conditions as Python expressions, which its ONNX exporter drops.
+"""
+
+import ast
+import warnings
+from functools import reduce
+from typing import Any
+
+import onnx_ir as ir
+from onnx_ir.passes.common import NameFixPass
+from torch.utils import _pytree as pytree
+
+from supple._torch import dims
+
+_OPERATORS = {
+    ast.Add: "Add",
+    ast.Sub: "Sub",
+    ast.Mult: "Mul",
+    ast.Mod: "Mod",
+    ast.Pow: "Pow",
+    ast.And: "And",
+    ast.Or: "Or",
+    ast.Not: "Not",
+    ast.USub: "Neg",
+    ast.Eq: "Equal",
+    ast.Lt: "Less",
+    ast.LtE: "LessOrEqual",
+    ast.Gt: "Greater",
+    ast.GtE: "GreaterOrEqual",
+}
+
+
+class _Untranslatable(Exception):
+    pass
+
+
+def enforce(model: ir.Model, program: Any) -> None:
+    """Passes the first output through a node for each condition, which fails unless that holds."""
+    graph = model.graph
+    for condition in dict.fromkeys([*_of_dims(program), *_of_tracing(program)]):
+        builder = _Builder(graph)
+        try:
+            holds = builder.value(ast.parse(condition, mode="eval").body)
+        except _Untranslatable:
+            warnings.warn(f"the program holds only if {condition}, which Supple does not check")  # noqa: B028
+            continue
+        output = graph.outputs[0]
+        first = builder.node("Constant", value_ints=[0])
+        count = builder.node("Unsqueeze", builder.node("Cast", holds, to=ir.DataType.INT64), first)
+        copies = builder.node("Concat", count, builder.node("Shape", output), axis=0)
+        expanded = builder.node("Expand", output, copies)
+        checked = builder.node("Squeeze", expanded, first)
+        builder.nodes[-1].name = f"the exported program requires {condition}"
+        checked.name, checked.type, checked.shape = output.name, output.type, output.shape
+        graph.extend(builder.nodes)
+        graph.outputs[0] = checked
+    NameFixPass()(model)
+
+
+def _of_dims(program: Any) -> list[str]:
+    """That shared dims are equal, and 2*n + 1 is odd. Tracing relates that to n."""
+    conditions = []
+    firsts: dict[Any, str] = {}
+    for input, axis, size in dims.dynamic_sizes(program):
+        this = f"{input}.shape[{axis}]"
+        if (first := firsts.setdefault(size.node.expr, this)) != this:
+            conditions.append(f"{this} == {first}")
+        offset, term = size.node.expr.as_coeff_Add()
+        factor, symbol = term.as_coeff_Mul()
+        if symbol.is_symbol and factor > 1:
+            conditions.append(f"{this} % {factor} == {offset % factor}")
+    return conditions
+
+
+def _of_tracing(program: Any) -> list[str]:
+    """PyTorch's guards, with "d_u.shape[0]" in place of "L['d']['u'].size()[0]"."""
+    specs = program.graph_signature.input_specs
+    inputs = [spec.arg.name for spec in specs if spec.kind.name == "USER_INPUT"]
+    positional, keywords = pytree.tree_unflatten(inputs, program.call_spec.in_spec)
+    parameters = program.module_call_graph[0].signature.forward_arg_names or ()
+    arguments = dict(zip(parameters, positional, strict=False)) | keywords
+    spellings = {
+        "L" + pytree.keystr(path): name
+        for scope in (arguments, {"args": positional}, {"flat_args": inputs})
+        for path, name in pytree.tree_leaves_with_path(scope)
+        if name is not None
+    }
+    conditions = []
+    for condition in program._guards_code:
+        for spelling, name in reversed(sorted(spellings.items())):
+            condition = condition.replace(spelling, name)
+        conditions.append(condition.replace(".size()", ".shape"))
+    return conditions
+
+
+class _Builder:
+    """Turns an expression in the inputs' sizes into nodes."""
+
+    def __init__(self, graph: ir.Graph) -> None:
+        self._inputs = {value.name: value for value in graph.inputs}
+        self.nodes: list[ir.Node] = []
+
+    def node(self, operator: str, *inputs: ir.Value, **attributes: Any) -> ir.Value:
+        self.nodes.append(ir.node(operator, inputs, attributes))
+        return self.nodes[-1].outputs[0]
+
+    def value(self, tree: ast.expr) -> ir.Value:
+        match tree:
+            case ast.Constant(int(number)) if not isinstance(number, bool) and number < 2**63:
+                return self.node("Constant", value_int=number)
+            case ast.Name(name) if name in self._inputs:
+                if self._inputs[name].dtype == ir.DataType.INT64:
+                    return self._inputs[name]
+            case ast.Subscript(ast.Attribute(ast.Name(name), "shape"), axis) if (
+                name in self._inputs
+            ):
+                return self.node("Gather", self.node("Shape", self._inputs[name]), self.value(axis))
+            case ast.UnaryOp(operator, operand):
+                return self._apply(operator, self.value(operand))
+            case ast.BinOp(left, operator, right):
+                return self._apply(operator, self.value(left), self.value(right))
+            case ast.BoolOp(operator, operands):
+                return reduce(lambda a, b: self._apply(operator, a, b), map(self.value, operands))
+            case ast.Compare(left, [operator], [right]):
+                return self._apply(operator, self.value(left), self.value(right))
+            case ast.Call(ast.Name("min" | "max" as name), operands):
+                return self.node(name.title(), *map(self.value, operands))
+        raise _Untranslatable
+
+    def _apply(self, operator: ast.AST, *operands: ir.Value) -> ir.Value:
+        if isinstance(operator, ast.NotEq):
+            return self.node("Not", self.node("Equal", *operands))
+        if isinstance(operator, ast.FloorDiv):  # ONNX's Div rounds towards zero.
+            multiple = self.node("Sub", operands[0], self.node("Mod", *operands))
+            return self.node("Div", multiple, operands[1])
+        if type(operator) not in _OPERATORS:
+            raise _Untranslatable
+        return self.node(_OPERATORS[type(operator)], *operands)
