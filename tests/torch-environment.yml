@@ -1,4 +1,4 @@
-# For the tests, the benchmark and the tutorial that need PyTorch. dev.sh makes it in build-torch/.
+# For the tests, the benchmark and the tutorials that need PyTorch. dev.sh makes it in build-torch/.
 channels:
   - conda-forge
   - nodefaults
@@ -19,6 +19,9 @@ dependencies:
       - onnx==1.24.0
       - onnx-ir==1.2.0
       - onnxruntime==1.32.0
+      - onnxruntime-genai==0.18.0
       - onnxscript==0.7.2
       - pytest==9.2.0
+      - scikit-image==0.26.0
+      - timm==1.0.32
       - transformers==5.27.1
