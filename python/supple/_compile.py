@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
-from supple import _arguments, _core, _custom, _hints
+from supple import _arguments, _core, _custom, _hints, _torch
 from supple._arguments import StrPath
 from supple._custom import CustomOperator
 from supple._executable import Executable
@@ -26,7 +26,7 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-Model: TypeAlias = StrPath | bytes | ModelProto | Module
+Model: TypeAlias = StrPath | bytes | ModelProto | Module | _torch.ExportedProgram
 Source: TypeAlias = Path | bytes | str | _core.IrModule
 """A file, ONNX's bytes, the text form, or a module."""
 
@@ -60,7 +60,8 @@ def compile(
     Args:
         model: The path of an ONNX file, its bytes, or an `onnx.ModelProto`. Or a
             `supple.ir.Module`, or the ".sirb" file that one was saved to. Or the IR's text form: a
-            path that ends in ".sir", or a string that contains "def @".
+            path that ends in ".sir", or a string that contains "def @". Or a
+            `torch.export.ExportedProgram`, which keeps its dynamic dims and their bounds.
         target: "cpu" is this processor; "cpu:NAME" is a level such as x86-64-v3 or aarch64.
             "cpu:x86-64-any" has kernels for several levels, and a VM takes the best that it can.
         dims: Fixes dynamic dims to numbers. A key is a dim's name, or "INPUT:AXIS".
@@ -107,6 +108,9 @@ def opened(model: object, options: dict[str, Any]) -> Iterator[tuple[Source, dic
         given = _custom.checked(options["custom_operators"])
         operators = {each.name: each for each in (*model._custom_operators, *given)}
         yield model._core, options | {"custom_operators": operators.values()}
+    elif _torch.is_from_torch(model):
+        with _torch.as_onnx(model, options["bounds"]) as (onnx, bounds):
+            yield onnx, options | {"bounds": bounds}
     elif isinstance(model, str) and "def @" in model:
         yield _arguments.text("model", model), options
     elif isinstance(model, str | os.PathLike):
