@@ -22,6 +22,8 @@ struct PrintOptions {
   /// Where set, it takes each constant that would lose its elements, and gives it a number. The
   /// text then has `{stored NUMBER}`.
   std::function<int64_t(const Var&)> store = {};
+  /// Whether `let` names each long formula, which then stands in the text once.
+  bool abbreviates = false;
 };
 
 /// Values and symbols are renamed where their names clash, the same way for equal modules.

@@ -201,7 +201,7 @@ std::string_view text_of(ir::ShapeKind kind) {
 }
 
 std::string text_of(const ir::Module& module, bool with_origins) {
-  return ir::print(module, {.origins = with_origins});
+  return ir::print(module, {.origins = with_origins, .abbreviates = true});
 }
 
 }  // namespace supple::driver

@@ -92,6 +92,11 @@ Var BodyReader::statements(const Expected* expected) {
       function_.stages.push_back(stage());
       continue;
     }
+    if (cursor_.at("let") && cursor_.at("=", 2)) {
+      cursor_.next();
+      dims_.define();
+      continue;
+    }
     // Look ahead: the checks that a statement needs are bound before it, and share its origins.
     const Token& first = cursor_.peek();
     const size_t start = cursor_.position();

@@ -166,6 +166,12 @@ Dim DimReader::declare(shape::Range usual) {
   return scope[symbol.name()] = symbol;
 }
 
+void DimReader::define() {
+  const std::string name = new_symbol(kFullRange).name();
+  cursor_.expect("=");
+  scope.emplace(name, dim());
+}
+
 Dim DimReader::declare_matched(shape::Range usual) {
   const Dim written = new_symbol(usual);
   const Dim symbol = Dim::symbol(written.name(), usual);

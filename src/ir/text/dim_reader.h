@@ -37,6 +37,8 @@ class DimReader {
   Dim declare(shape::Range usual);
   /// Likewise for a number that can be anything in `usual`: a written range becomes a premise.
   Dim declare_matched(shape::Range usual);
+  /// Reads "name = dim", and lets the name stand for that dim.
+  void define();
 
  private:
   Dim conjunction();

@@ -7,6 +7,8 @@
 namespace supple::ir::text {
 namespace {
 
+constexpr size_t kLongestFormula = 32;
+
 std::string as_symbol_name(std::string hint) {
   std::ranges::replace_if(hint, std::not_fn(is_word_character), '_');
   return is_word(hint) && !is_reserved(hint) ? hint : "d" + hint;
@@ -48,13 +50,33 @@ std::string Names::bind(const Dim& symbol, shape::Range usual) {
 }
 
 Dim Names::of(const Dim& dim) {
-  shape::Substitution used;
   for (const Dim& symbol : symbols(dim)) {
-    if (symbol == unknown_dim()) continue;
-    if (!stand_ins_.contains(symbol)) bind(symbol, kSizeRange);
-    used.emplace(symbol, stand_ins_.at(symbol));
+    if (symbol != unknown_dim() && !stand_ins_.contains(symbol)) bind(symbol, kSizeRange);
   }
-  return substitute(dim, used);
+  return substitute(dim, stand_ins_);
+}
+
+std::vector<std::string> Names::abbreviate(const Dim& dim) {
+  std::vector<std::string> definitions;
+  if (dim.operands().empty() || stand_ins_.contains(dim) || !seen_.insert(dim).second)
+    return definitions;
+  for (const Dim& operand : dim.operands())
+    std::ranges::move(abbreviate(operand), std::back_inserter(definitions));
+  const bool is_condition = dim.range().min >= 0 && dim.range().max <= 1;
+  if (!is_atom(dim) || is_condition) return definitions;
+  const std::string formula = str(of(dim));
+  if (formula.size() <= kLongestFormula) return definitions;
+  const std::string name = symbol_names_.take(str("t", ++numbered_formulas_));
+  stand_ins_[dim] = Dim::symbol(name, dim.range());
+  abbreviated_.push_back(dim);
+  definitions.push_back(name + " = " + formula);
+  return definitions;
+}
+
+void Names::forget(size_t count) {
+  if (abbreviated_.size() > count) seen_.clear();
+  for (; abbreviated_.size() > count; abbreviated_.pop_back())
+    stand_ins_.erase(abbreviated_.back());
 }
 
 }  // namespace supple::ir::text

@@ -24,6 +24,12 @@ class Names {
   /// `dim` over stand-ins, which have the printed names. They are made in the order in which the
   /// parser makes its symbols, and that order decides the order of terms.
   Dim of(const Dim& dim);
+  /// Names the long parts of `dim` that have no name yet, and gives each as "NAME = FORMULA". From
+  /// then on `of` uses those names, until `forget` is called with an earlier count of them.
+  std::vector<std::string> abbreviate(const Dim& dim);
+  size_t abbreviations() const { return abbreviated_.size(); }
+  void forget(size_t count);
+
   bool is_symbol(const std::string& name) const { return symbol_names_.taken.contains(name); }
 
  private:
@@ -40,6 +46,9 @@ class Names {
   int numbered_values_ = 0;
   std::unordered_map<const Node*, std::string> values_;
   shape::Substitution stand_ins_;
+  Shape abbreviated_;
+  int numbered_formulas_ = 0;
+  std::unordered_set<Dim> seen_;  ///< By `abbreviate`.
 };
 
 }  // namespace supple::ir::text

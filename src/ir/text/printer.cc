@@ -105,10 +105,12 @@ class Printer {
   void block(const Block& block, std::span<const Stage> stages = {}) {
     out_ << '{';
     ++depth_;
+    const size_t outer = names_.abbreviations();
     for (const Var& var : block.bindings) binding(var);
     for (const Stage& one : stages) stage(one);
     new_line();
     value(block.result);
+    names_.forget(outer);
     close_brace();
   }
 
@@ -142,7 +144,21 @@ class Printer {
     out_ << '}';
   }
 
+  /// A match and a shape function bind symbols of their own, which nothing before them may use.
+  void name_formulas(const Var& var) {
+    if (!options_.abbreviates || var->as<MatchShape>() || var->as<ShapeFunction>()) return;
+    for (const Shape& all : {dims_of(var->type), used_dims(var->expr)}) {
+      for (const Dim& dim : all) {
+        for (const std::string& definition : names_.abbreviate(dim)) {
+          new_line();
+          out_ << "let " << definition;
+        }
+      }
+    }
+  }
+
   void binding(const Var& var) {
+    name_formulas(var);
     new_line();
     const bool is_statement = var->as<Require>() || var->as<MatchValues>() || var->as<Invoke>() ||
                               var->as<Kill>() || var->as<ApplyShapes>();
