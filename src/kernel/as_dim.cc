@@ -51,14 +51,20 @@ bool lies_within(const Dim& dim, int64_t limit) {
   return dim.range().min > -limit && dim.range().max < limit;
 }
 
-/// Whether `dim` is within `limit` but for the sums and products of its symbols.
+/// Whether `dim` is the length of an axis that a value of the run has given.
+bool is_learned_length(const Dim& dim) {
+  return dim.kind() == shape::Kind::Min && dim.range().min >= 0 &&
+         std::ranges::count(dim.operands(), Dim(shape::kMaxExtent)) > 0;
+}
+
+/// Whether `dim` is within `limit` but for the sums and products of its symbols and such lengths.
 bool has_modest_parts(const Dim& dim, int64_t limit, int64_t factor_limit) {
   std::unordered_set<Dim> seen;
   for (Shape pending{dim}; !pending.empty();) {
     const Dim part = pending.back();
     pending.pop_back();
     if (lies_within(part, part.is_symbol() ? std::max(limit, 2 * shape::kMaxExtent) : limit) ||
-        !seen.insert(part).second)
+        is_learned_length(part) || !seen.insert(part).second)
       continue;
     if (part.operands().empty()) return false;
     const Dim& first = part.operands()[0];

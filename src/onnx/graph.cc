@@ -5,6 +5,7 @@
 #include "onnx/custom_operators.h"
 #include "onnx/hints/freed_dims.h"
 #include "onnx/reader/schemas.h"
+#include "onnx/results.h"
 #include "onnx/size.h"
 #include "onnx/table.h"
 
@@ -108,6 +109,7 @@ Values inline_function(const FunctionDefinition& function, const Application& ca
   const Scope scope{.builder = call.scope.builder,
                     .model = call.scope.model,
                     .budget = call.scope.budget,
+                    .results = call.scope.results,
                     .opsets = opsets,
                     .call_attributes = &attributes,
                     .call = call.origin,
@@ -171,7 +173,8 @@ void import_node(Scope& scope, const NodeDefinition& node) {
         throw Unsupported(str("it has no output ", i, " ('", node.outputs[i], "')"));
       }
       // Matching here gives all consumers the same symbols.
-      scope.values[node.outputs[i]] = scope.builder.match_shape(outputs[i]);
+      const ir::Var& value = scope.values[node.outputs[i]] = scope.builder.match_shape(outputs[i]);
+      if (!scope.hides_nodes) scope.results.note(origin, i, node.outputs[i], value->type);
     }
   } catch (const Unsupported& error) {
     throw Unsupported(prefixed(error));
@@ -190,6 +193,7 @@ Values import_graph(const Scope& outer, const Graph& graph, const Values& argume
   Scope scope{.builder = outer.builder,
               .model = outer.model,
               .budget = outer.budget,
+              .results = outer.results,
               .opsets = outer.opsets,
               .outer = &outer,
               .call_attributes = outer.call_attributes,

@@ -11,12 +11,14 @@ namespace supple::importer {
 
 class Budget;
 class FreedDims;
+class NodeResults;
 
 /// What the nodes of one graph can see.
 struct Scope {
   ir::Builder& builder;
   const Model& model;
   Budget& budget;
+  NodeResults& results;
   const Opsets& opsets;
   const Scope* outer = nullptr;
   /// Inside a function: the attributes of its call, and that call as errors name it.

@@ -145,6 +145,7 @@ ir::Module import_around(const Body& body, Model& model, Budget& budget,
     const Scope scope{.builder = builder,
                       .model = model,
                       .budget = budget,
+                      .results = remarks.results,
                       .opsets = model.opsets,
                       .freed = freed.empty() ? nullptr : &freed};
     const Values outputs = body(scope, main, arguments);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/ir.h"
+#include "onnx/results.h"
 #include "supple/compiler.h"
 
 namespace supple::importer {
@@ -33,6 +34,7 @@ struct Remarks {
   std::map<std::string, std::vector<std::string>> unsupported;
   int64_t skipped_nodes = 0;  ///< Those, and the nodes that depend on them.
   std::vector<FreedAxis> freed;
+  NodeResults results;
 };
 
 /// Reads an ONNX file, with its external data. Throws `Error`.

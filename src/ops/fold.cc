@@ -6,18 +6,13 @@
 #include "ir/limits.h"
 #include "kernel/interpreter.h"
 #include "ops/family.h"
+#include "ops/symbolic.h"
 
 namespace supple::ops {
 namespace {
 
 /// Larger constants wait for the pass that folds them with compiled kernels.
 constexpr int64_t kMaxInterpreted = 256;
-constexpr int64_t kMaxSymbolic = 64;
-
-bool is_small(const ir::TensorType& type, int64_t limit) {
-  const auto is_short = [&](const Dim& dim) { return dim.constant() && *dim.constant() <= limit; };
-  return std::ranges::all_of(type.shape, is_short) && is_short(product(type.shape));
-}
 
 std::span<std::byte> bytes_of(const ir::Var& constant) {
   // The interpreter takes all buffers as writable, and writes only to the result.
@@ -55,33 +50,6 @@ ir::Var interpret(const Definition& op, Use use, const std::vector<ir::Var>& ope
   return kernel::interpret(function, memory, {}).failure ? nullptr : result;
 }
 
-/// The elements of the result as symbolic integers, if the operands' elements are such.
-std::optional<Shape> evaluate_symbolically(const Definition& op, Use use,
-                                           const std::vector<Shape>& values) {
-  use.read = [&](size_t operand, const Shape& index) {
-    const Dim offset = flatten(index, use.shape(operand));
-    const Shape& all = values[operand];
-    Dim value = 0;
-    for (int64_t i = std::ssize(all); i-- > 0;) {
-      value = i + 1 == std::ssize(all) ? all[i] : select(eq(offset, i), all[i], value);
-    }
-    const DType type = use.operands[operand].dtype;
-    return type == DType::Bool ? kernel::condition(value) : cast(kernel::index(value), type);
-  };
-  Shape result;
-  const int64_t count = product(use.result.shape).constant().value_or(0);
-  for (int64_t i = 0; i < count; ++i) {
-    const auto value = as_dim(op.element(use, unflatten(i, use.result.shape)), /*of_sizes=*/true);
-    if (!value) return std::nullopt;
-    result.push_back(*value);
-  }
-  return result;
-}
-
-bool holds_dims(DType type) {
-  return type == DType::I64 || type == DType::I32 || type == DType::Bool;
-}
-
 ir::Var fold_symbolic(ir::Builder& builder, const Definition& op, const Use& use,
                       const std::vector<ir::Var>& operands) {
   if (!op.element || !holds_dims(use.result.dtype) || !is_small(use.result, kMaxSymbolic)) {
@@ -93,10 +61,14 @@ ir::Var fold_symbolic(ir::Builder& builder, const Definition& op, const Use& use
     if (!known || !holds_dims(operand->tensor().dtype)) return nullptr;
     values.push_back(std::move(*known));
   }
+  Shape result;
+  for (int64_t i = 0; i < product(use.result.shape).constant(); ++i) {
+    const auto value = symbolic_element(op, use, values, i);
+    if (!value) return nullptr;
+    result.push_back(*value);
+  }
   try {
-    const auto result = evaluate_symbolically(op, use, values);
-    if (!result) return nullptr;
-    return from_dims(builder, *result, use.result.shape, use.result.dtype).var();
+    return from_dims(builder, result, use.result.shape, use.result.dtype).var();
   } catch (const shape::Overflow&) {
     return nullptr;  // Tensor arithmetic wraps around, so a kernel must do it.
   }

@@ -133,9 +133,4 @@ std::optional<Shape> symbolic_values(const Tensor& x) {
   return values;
 }
 
-Shape read_values(const Tensor& x) {
-  if (auto known = symbolic_values(x)) return std::move(*known);
-  return x.builder().match_values(x.var());
-}
-
 }  // namespace supple::ops

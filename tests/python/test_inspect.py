@@ -52,7 +52,7 @@ def test_gives_a_cache_as_past_plus_new():
 
 
 def test_states_an_upper_bound():
-    count = dims_of(supple.inspect(selector()))["NonZero_count"]
+    count = dims_of(supple.inspect(selector()))["find_count"]
     assert (count["source"], count["bound"]) == ("upper_bound", "n")
 
 

@@ -49,6 +49,10 @@ class Report:
         """All of it as plain values, with the fields that the manual lists."""
         return copy.deepcopy(self._data)
 
+    def to_text(self, *, full: bool = False) -> str:
+        """What `print` shows. With `full`, every learned size, check and wait, and the kernels."""
+        return text.render(self._data, _arguments.flag("full", full))
+
     def to_json(self) -> str:
         return json.dumps(self._data, indent=1)
 
@@ -66,7 +70,7 @@ class Report:
         return given
 
     def __str__(self) -> str:
-        return text.render(self._data)
+        return self.to_text()
 
     def __repr__(self) -> str:
         return str(self)

@@ -8,7 +8,8 @@ from typing import Any
 
 from supple._core import evaluate_formula
 
-_FUNCTIONS = {"min", "max", "select", "broadcast"}
+_NAME = re.compile(r"\b[A-Za-z_]\w*")
+_RESERVED = {"min", "max", "select", "broadcast", "and", "or", "not"}
 
 
 class Formulas:
@@ -31,11 +32,15 @@ class Formulas:
         found: set[str] = set()
         pending = [str(formula)]
         while pending:
-            nodes = ast.walk(_parse(pending.pop()))
-            new = {node.id for node in nodes if isinstance(node, ast.Name)} - found - _FUNCTIONS
+            new = set(_NAME.findall(pending.pop())) - found - _RESERVED
             pending += [self.abbreviations[name] for name in new if name in self.abbreviations]
             found |= new
         return found
+
+    def length(self, formula: str) -> int:
+        """Its characters, with those of the abbreviations that it needs."""
+        names = self.names_in(formula)
+        return len(formula) + sum(len(self.abbreviations.get(name, "")) for name in names)
 
     def shape_in(self, type: str) -> list[str]:
         """The formulas in a type such as "float32[n, 3]"; none unless it is a tensor's."""

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from supple._report.sections import Data, node_name, operators
+from supple._report.parts import Data, node_name
+from supple._report.sections import operators
 from supple._text import listed, printable
 
 _MIDDLE = 14
@@ -123,13 +124,17 @@ def _label(step: Data, wait: Data | None) -> str:
     head = tag("b", "name", _title(step))
     if step.get("device", "cpu") != "cpu":
         head += tag("span", "badge gpu", step["device"].upper())
-    head += tag("code", "type", step["type"])
+    nodes = [node_name(node) for node in step["nodes"] if node]
+    results = [f"{each['name']}: {each['type']}" for each in step.get("results", ())]
+    # A step's own type is that of its buffer, whose layout is the compiler's choice.
+    head += tag("code", "type", listed(results, 2) if nodes else step["type"])
     if wait:
         head += tag("span", "badge wait", f"host waits for {listed(wait['dims'])}")
-    nodes = [node_name(node) for node in step["nodes"]]
-    if len(nodes) > 1:
-        summary = tag("summary", "nodes", f"{len(nodes)} nodes: {nodes[0]} to {nodes[-1]}")
-        below = f"<details>{summary}{''.join(tag('div', 'nodes', n) for n in nodes)}</details>"
-    else:
-        below = "".join(tag("div", "nodes", node) for node in nodes)
+    below = ""
+    if nodes:
+        summary = nodes[0] if len(nodes) == 1 else f"{len(nodes)} nodes: {nodes[0]} to {nodes[-1]}"
+        lines = nodes if len(nodes) > 1 else []
+        lines += [f"Its buffer, as the compiler lays it out: {step['type']}"] * bool(step["type"])
+        inside = "".join(tag("div", "nodes", line) for line in lines)
+        below = f"<details>{tag('summary', 'nodes', summary)}{inside}</details>"
     return f'<div class="step" style="margin-left:{18 * int(step["depth"])}px">{head}{below}</div>'

@@ -5,11 +5,13 @@ from html import escape
 from importlib.resources import files
 
 from supple._report import graph
-from supple._report.sections import Data, Section, sections
+from supple._report.parts import Data, Section
+from supple._report.sections import sections
 from supple._text import printable
 
 _LEGEND = (
-    "<p>Steps run from top to bottom, and a line carries each result to the steps that read it.</p>"
+    "<p>Steps run from top to bottom, and a line carries each result to the steps that read it. "
+    "A step that completes a node shows that node's result, in the model's own layout.</p>"
     '<p><span class="port">●</span> input or output <span class="heavy">●</span> product or '
     'convolution <span class="light">●</span> other kernel <span class="control">●</span> '
     "control flow</p>"
@@ -17,7 +19,7 @@ _LEGEND = (
 
 
 def whole_page(report: Data, title: str) -> str:
-    parts = list(sections(report))
+    parts = list(sections(report, full=True))
     links = [*(section.title for section in parts), "Graph"]
     index = "".join(f'<a href="#{_anchor(link)}">{link}</a>' for link in links)
     return (
@@ -32,9 +34,11 @@ def whole_page(report: Data, title: str) -> str:
 
 
 def fragment(report: Data, title: str) -> str:
-    """For a notebook, with the graph folded away."""
+    """For a notebook: the brief report, with the full one and the graph folded away."""
+    brief, full = (_tables(sections(report, is_full)) for is_full in (False, True))
     return (
-        f'{_style()}<div class="supple"><h1>{_text(title)}</h1>{_tables(sections(report))}'
+        f'{_style()}<div class="supple"><h1>{_text(title)}</h1>{brief}'
+        f"<details><summary><b>In full</b></summary>{full}</details>"
         f"<details><summary><b>Graph</b></summary>{_graph(report)}</details></div>"
     )
 
@@ -81,6 +85,6 @@ def _table(section: Section) -> str:
         content = f"<code>{_text(text)}</code>" if column in section.code else _text(text)
         return f"<td>{content}</td>"
 
-    header = "".join(f"<th>{_text(title)}</th>" for title in section.header)
+    header = "".join(f"<th>{_text(title)}</th>" for title in section.header) * any(section.header)
     rows = ["".join(cell(*entry) for entry in enumerate(row)) for row in section.rows]
     return f"<table>{''.join(f'<tr>{row}</tr>' for row in [header, *rows])}</table>" * bool(rows)

@@ -1,86 +1,57 @@
 """A report in words and tables, for the terminal and the page alike."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
 
-from supple._core import Error
-from supple._report import sizes
+from supple._report.dims import dims_section, foremost_dims
 from supple._report.formulas import Formulas
-from supple._text import byte_count, counted, listed
-
-Data: TypeAlias = Mapping[str, Any]
+from supple._report.memory import memory_section
+from supple._report.parts import Data, Section, node_name, node_names, sizes_in_words
+from supple._report.rules import constraints_section
+from supple._report.sizes import learned_dims
+from supple._text import counted, listed
 
 _MOST_ALIKE_PORTS = 4
-_MOST_INNER_CHECKS = 4
 _MOST_KINDS_OF_KERNELS = 16
-_SAMPLE_SIZES = (64, 256, 1024)
-_SOURCES = {
-    "loop": "a loop, where it may change from trip to trip",
-    "branch": "the branch that is taken",
-    "sequence": "the tensors of a sequence",
-    "custom": "what a custom operator returns",
-    "shape": "the shape of a value that only the run knows",
-}
 
 
-@dataclass
-class Section:
-    title: str
-    notes: list[str] = field(default_factory=list)
-    header: Sequence[str] = ()
-    rows: list[Sequence[str]] = field(default_factory=list)
-    code: Sequence[int] = ()
-    """The columns that hold names and formulas."""
-    footnotes: list[str] = field(default_factory=list)
-
-
-def sections(report: Data) -> Iterator[Section]:
+def sections(report: Data, full: bool) -> Iterator[Section]:
+    """Those that a user needs first, and with `full` all their rows and the compiler's details."""
     if report["unsupported"]:
         yield _unsupported(report)
     yield _ports("Inputs", report["inputs"])
-    yield _ports("Outputs", report["outputs"])
+    outputs = _ports("Outputs", report["outputs"])
+    explained = _explain_sizes(report, outputs)
+    yield outputs
     if report["memory"] is None:
         note = "This executable was saved without a report. Compile the model again to see more."
-        yield Section("Dynamic dims and constraints", [note])
-        yield _fusion(report)
+        yield Section("Dynamic dims and constraints", [note, _kernel_count(report)])
+        yield from _fusion(report, full=True)
         return
-    constraints = _shown_constraints(report)
-    yield _dims(report)
-    yield _constraints(report, constraints)
-    yield from _abbreviations(report, constraints)
-    yield _waits(report)
-    yield from _saved_work(report)
-    yield from _batching(report)
-    yield _fusion(report)
-    yield _memory(report)
+    learned = learned_dims(report) if full else foremost_dims(report)
+    main = [
+        dims_section(report, learned, full),
+        constraints_section(report, learned, full),
+        memory_section(report, full),
+    ]
+    yield from main
+    yield from _abbreviations(report, [outputs, *main], explained)
+    yield _running(report)
+    if full and report["waits"]:
+        yield _waits(report)
+    yield from _fusion(report, full)
     if len(report["levels"]) > 1:
         yield _levels(report)
     if report["preferred"]:
-        rows: list[Sequence[str]] = [[_sizes(each)] for each in report["preferred"]]
+        rows: list[Sequence[str]] = [[sizes_in_words(each)] for each in report["preferred"]]
         note = "These have code of their own. All else here describes the code for other sizes."
         yield Section("Preferred sizes", [note], ["sizes"], rows, [0])
-
-
-def node_name(origin: str) -> str:
-    return origin.removeprefix("node ")
 
 
 def operators(step: Data) -> str:
     """What a kernel computes. Reshapes cost nothing in it."""
     names = [name.removesuffix("_packed") for name in step["operators"] if name != "reshape"]
     return " ".join(names) or "copy"
-
-
-def peak_in_words(memory: Data) -> str:
-    if memory["peak_bytes"] is None:
-        return f"The peak memory has no bound, because of {memory['unbounded']}."
-    peak = f"Intermediate tensors take at most {byte_count(memory['peak_bytes'])} in any run."
-    reserved = memory["reserve_bytes"]
-    if reserved < max(memory["peak_bytes"], 1):  # A GPU's memory is not reserved.
-        return peak
-    return f"{peak} A VM with reserve=True sets aside {byte_count(reserved)} for them."
 
 
 def batching_in_words(batching: Data) -> str:
@@ -92,14 +63,6 @@ def batching_in_words(batching: Data) -> str:
     return f"Requests may run as one, if they differ only in their number of rows{reason}."
 
 
-def _nodes(origins: Sequence[str], most: int = 2) -> str:
-    return listed([node_name(origin) for origin in origins], most)
-
-
-def _sizes(given: Mapping[str, int]) -> str:
-    return listed([f"{name}={size}" for name, size in given.items()], 6)
-
-
 def _unsupported(report: Data) -> Section:
     note = (
         f"The model does not compile. The rest of this report leaves out "
@@ -107,7 +70,7 @@ def _unsupported(report: Data) -> Section:
         "Its outputs include the values that those would read."
     )
     rows: list[Sequence[str]] = [
-        [entry["what"], _nodes(entry["nodes"], 3)] for entry in report["unsupported"]
+        [entry["what"], node_names(entry["nodes"], 3)] for entry in report["unsupported"]
     ]
     return Section("Not supported", [note], ["what", "nodes"], rows, [1])
 
@@ -123,130 +86,55 @@ def _ports(title: str, ports: Sequence[Data]) -> Section:
             rows.append([port["name"], port["type"]])
         elif alike[0] == port["name"]:
             rows.append([listed(alike, 2), port["type"]])
-    return Section(title, [] if rows else ["None."], ["name", "type"], rows, [0, 1])
+    notes = [] if rows else ["None."]
+    return Section(title, notes, ["name", "type"], rows, [0, 1], formulas=list(names_by_type))
 
 
-def _shown_dims(report: Data) -> list[Data]:
-    """Without those that only decide a branch."""
-    return [dim for dim in report["dims"] if dim["source"] == "input_shape" or dim["steps"]]
+def _explain_sizes(report: Data, outputs: Section) -> list[str]:
+    """Adds to `outputs` what the abbreviations that are whole sizes stand for, and gives those."""
+    sizes = dict.fromkeys(size for port in report["outputs"] for size in port["shape"] or ())
+    names = [size for size in sizes if size in report["abbreviations"]]
+    outputs.footnotes += [f"where {name} = {report['abbreviations'][name]}" for name in names]
+    return names
 
 
-def _dims(report: Data) -> Section:
-    dims = _shown_dims(report)
-    rows: list[Sequence[str]] = []
-    for dim in dims:
-        alike = [each for each in dims if each["source"] == dim["source"]]
-        if dim["source"] not in _SOURCES or len(alike) <= _MOST_ALIKE_PORTS:
-            rows.append([dim["name"], _source(report, dim)])
-        elif dim is alike[0]:
-            nodes = _nodes(list(dict.fromkeys(each["node"] for each in alike)))
-            names = listed([each["name"] for each in alike], 1)
-            rows.append([names, f"{_SOURCES[dim['source']]}, at {nodes}"])
-    notes = [] if rows else ["None: every shape is fixed."]
-    section = Section("Dynamic dims", notes, ["dim", "comes from"], rows, [0])
-    if loose := [dim["name"] for dim in dims if not dim.get("must_be_equal", True)]:
-        section.footnotes.append(
-            f"Axes that the model names alike are shown as one dim. Those of {listed(loose, 4)} "
-            "may also differ, as far as broadcasting allows."
-        )
-    return section
-
-
-def _source(report: Data, dim: Data) -> str:
-    if dim["source"] == "input_shape":
-        axes = [f"'{axis['input']}' (axis {axis['axis']})" for axis in dim["axes"]]
-        return f"the shape of input {listed(axes)}"
-    inputs = listed([f"'{name}'" for name in dim["inputs"]])
-    node = node_name(dim["node"])
-    if dim["source"] == "upper_bound":
-        return f"how much {node} finds in the data; its upper bound is {dim['bound']}"
-    if dim["source"] != "values":
-        return f"{_SOURCES[dim['source']]}, at {node}"
-    text = f"the values of input {inputs}" if inputs else "values that the model computes"
-    if between := [origin for origin in dim["through"] if origin != dim["node"]]:
-        text += f", through {_nodes(between, 6)}"
-    first = report["graph"][dim["steps"][0]]
-    text += f", read by {node}."
-    if first["nodes"]:
-        text += f" It first shapes the result of {node_name(first['nodes'][-1])}: {first['type']}"
-    return text
-
-
-def _shown_constraints(report: Data) -> list[Data]:
-    """All that are on the inputs' shapes, and the shortest of those on sizes from their values."""
-    formulas = Formulas(report)
-    inputs = {dim["name"] for dim in sizes.input_dims(report)}
-    major = [each for each in report["constraints"] if not each["is_minor"]]
-    outer = [each for each in major if formulas.dims_in(each["condition"]) <= inputs]
-    from_inputs = inputs | {dim["name"] for dim in report["dims"] if dim.get("inputs")}
-    inner = [
-        each
-        for each in major
-        if each not in outer and formulas.dims_in(each["condition"]) <= from_inputs
-    ]
-    return outer + sorted(inner, key=lambda each: len(each["words"]))[:_MOST_INNER_CHECKS]
-
-
-def _constraints(report: Data, constraints: Sequence[Data]) -> Section:
-    rows: list[Sequence[str]] = [
-        [f"{dim['name']} must be {dim['rule']}", _nodes(dim["rule_nodes"], 1) or "its bounds"]
-        for dim in _shown_dims(report)
-        if dim["rule"] and (dim["rule_nodes"] or dim["source"] == "input_shape")
-    ]
-    for each in constraints:
-        where = f", if the run enters {node_name(each['within'])}" if each["within"] else ""
-        rows.append([each["words"] + where, _nodes(each["nodes"], 1)])
-    for port in report["inputs"]:
-        limits = [size for size in port["indexes"] if isinstance(size, int)]
-        if limits and port["type"].startswith(("int", "uint")):
-            rule = f"the values of '{port['name']}' lead to positions in an axis of {min(limits)}"
-            rows.append([rule, "checked as they are used"])
-    notes = [] if rows or report["constraints"] else ["None: any sizes will do."]
-    section = Section("Constraints", notes, ["rule", "because of"], rows)
-    if hidden := len(report["constraints"]) - len(constraints):
-        section.footnotes.append(
-            f"The JSON form lists {hidden} more, on empty tensors or on sizes that the run learns."
-        )
-    return section
-
-
-def _abbreviations(report: Data, constraints: Sequence[Data]) -> Iterator[Section]:
-    shown = [size for port in report["outputs"] for size in port["shape"] or () if size]
-    shown += [dim["bound"] for dim in _shown_dims(report) if "bound" in dim]
-    shown += [each["condition"] for each in constraints] + [report["memory"]["formula"]]
-    formulas = Formulas(report)
-    used = {name for formula in shown for name in formulas.names_in(formula)}
+def _abbreviations(
+    report: Data, parts: Sequence[Section], explained: Sequence[str]
+) -> Iterator[Section]:
+    shown = " ".join(formula for part in parts for formula in part.formulas)
+    used = Formulas(report).names_in(shown) - set(explained)
     rows: list[Sequence[str]] = [row for row in report["abbreviations"].items() if row[0] in used]
     if rows:
         yield Section("Abbreviations", [], ["name", "stands for"], rows, [0, 1])
 
 
-def _waits(report: Data) -> Section:
-    sizing = {dim["name"] for dim in _shown_dims(report)}
-    rows: list[Sequence[str]] = []
-    for wait in report["waits"]:
-        learned = [name for name in wait["dims"] if name in sizing]
-        purpose = f"to learn {listed(learned)}" if learned else "to decide how to go on"
-        row = [node_name(wait["node"]), purpose + (", in each trip" * wait["in_loop"])]
-        rows += [row] * (row not in rows)
-    notes = [] if rows else ["Nowhere: no size and no branch depends on computed data."]
-    return Section("Where the host waits for data", notes, ["at", "why"], rows, [0])
-
-
-def _saved_work(report: Data) -> Iterator[Section]:
+def _running(report: Data) -> Section:
+    waits = "None: no size and no branch waits for computed data."
+    if nodes := [wait["node"] for wait in report["waits"]]:
+        waits = f"The host waits for computed data at {node_names(nodes, 1)}."
+    rows: list[Sequence[str]] = [["kernels", _kernel_count(report)], ["waits", waits]]
     if padding := report.get("padding"):
         skipped = "Skipped: the tokens that the attention's mask hides are not computed."
         note = skipped if padding["skipped"] else f"Not skipped: {padding['obstacle']}."
-        yield Section("Padding", [note])
+        rows.append(["padding", note])
     if caches := report.get("caches"):
         pairs = listed([f"{each['input']} to {each['output']}" for each in caches], 2)
-        note = f"Written in place, if held as state or given one buffer: {pairs}."
-        yield Section("Key/value caches", [note])
-
-
-def _batching(report: Data) -> Iterator[Section]:
+        rows.append(["caches", f"Written in place, if held as state or given one buffer: {pairs}."])
     if batching := report.get("batching"):
-        yield Section("Batching in a server", [batching_in_words(batching)])
+        rows.append(["batching", batching_in_words(batching)])
+    return Section("How it runs", [], ["", ""], rows)
+
+
+def _waits(report: Data) -> Section:
+    sizing = {dim["name"] for dim in learned_dims(report)}
+    learned_at: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for wait in report["waits"]:
+        learned_at[wait["node"], wait["in_loop"]] += [n for n in wait["dims"] if n in sizing]
+    rows: list[Sequence[str]] = []
+    for (node, in_loop), learned in learned_at.items():
+        purpose = f"to learn {listed(learned)}" if learned else "to check or to decide how to go on"
+        rows.append([node_name(node), purpose + ", in each trip" * in_loop])
+    return Section("Where the host waits for data", [], ["at", "why"], rows, [0])
 
 
 def _levels(report: Data) -> Section:
@@ -258,62 +146,38 @@ def _levels(report: Data) -> Section:
     return Section("Levels of processor", [note], ["kernels for", ""], rows, [0])
 
 
-def _fusion(report: Data) -> Section:
+def _kernel_count(report: Data) -> str:
     calls = [step for step in report["graph"] if step["kind"] == "kernel"]
+    nodes = {node for step in calls for node in step["nodes"]}
+    return (
+        f"{counted(len(calls), 'kernel call')} for {counted(len(nodes), 'node')}, with "
+        f"{counted(len({step['name'] for step in calls}), 'distinct kernel')}."
+    )
+
+
+def _fusion(report: Data, full: bool) -> Iterator[Section]:
+    """A brief report has only what a model for a GPU runs on the host."""
+    calls = [step for step in report["graph"] if step["kind"] == "kernel"]
+    has_gpu = any(step["device"] != "cpu" for step in calls)
+    if not full:
+        calls = [step for step in calls if has_gpu and step["device"] == "cpu"]
+    if not calls:
+        return
     groups = defaultdict(list)
     for step in calls:
         groups[operators(step), step["device"]].append(step)
-    has_gpu = any(device != "cpu" for _, device in groups)
     # What runs on the host of a GPU comes first, and then what has taken in the most nodes.
     ranked = sorted(
         groups.items(),
         key=lambda group: (group[0][1], -sum(len(step["nodes"]) for step in group[1])),
     )
     rows: list[Sequence[str]] = [
-        [str(len(steps)), *[device] * has_gpu, name, _nodes(steps[0]["nodes"][::-1], 1)]
+        [str(len(steps)), *[device] * has_gpu, name, node_names(steps[0]["nodes"][::-1], 1)]
         for (name, device), steps in ranked[:_MOST_KINDS_OF_KERNELS]
     ]
-    nodes = {node for step in calls for node in step["nodes"]}
-    note = (
-        f"{counted(len(calls), 'kernel call')} for {counted(len(nodes), 'node')}, with "
-        f"{counted(len({step['name'] for step in calls}), 'distinct kernel')}."
-    )
-    if report["memory"] is not None:
-        note += " Other nodes were folded, or are views."
     header = ["calls", *["device"] * has_gpu, "operators", "such as"]
-    section = Section("What was fused", [note], header, rows, [len(header) - 2, len(header) - 1])
+    title = "What was fused" if full else "What runs on the host"
+    section = Section(title, [], header, rows, [len(header) - 2, len(header) - 1])
     if others := sum(len(steps) for _, steps in ranked[_MOST_KINDS_OF_KERNELS:]):
         section.footnotes.append(f"The graph, in HTML or JSON, has {counted(others, 'more call')}.")
-    return section
-
-
-def _memory(report: Data) -> Section:
-    memory = report["memory"]
-    notes = [f"Weights take {byte_count(memory['weights_bytes'])}."]
-    if not memory["formula"].isdecimal():
-        notes.append(f"Intermediate tensors take about {memory['formula']} bytes.")
-    if memory["uncounted"]:
-        notes.append(f"These figures leave out {memory['uncounted']}.")
-    is_settled = memory["formula"].isdecimal() and memory["peak_bytes"] is not None
-    samples = {} if is_settled else dict(_memory_samples(report))
-    rows: list[Sequence[str]] = [[size, f"at {at}"] for at, size in samples.items() if at]
-    return Section("Memory", notes, ["intermediates", "sizes"], rows, [1], [peak_in_words(memory)])
-
-
-def _memory_samples(report: Data) -> Iterator[tuple[str, str]]:
-    dims = sizes.input_dims(report)
-    are_batches = [sizes.is_batch(report, dim) and len(dims) > 1 for dim in dims]
-    learned = [dim["name"] for dim in _shown_dims(report) if dim["source"] == "values"]
-    for size in _SAMPLE_SIZES:
-        wishes = {
-            d["name"]: 1 if batch else size for d, batch in zip(dims, are_batches, strict=True)
-        }
-        chosen = sizes.choose_sizes(report, wishes)
-        if chosen is None:
-            continue
-        for sample in (chosen, chosen | dict.fromkeys(learned, size)):
-            try:
-                yield _sizes(sample), byte_count(sizes.memory_at(report, sample))
-                break
-            except Error:
-                continue
+    yield section

@@ -1,8 +1,8 @@
 """Sizes that a model accepts, and the memory that they take."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import count, islice
+from itertools import count, groupby, islice
 from typing import Any
 
 from supple._core import Error, evaluate_formula
@@ -10,10 +10,16 @@ from supple._report.formulas import Formulas
 
 _MOST_CANDIDATES = 600
 _MOST_TRIALS = 30_000
+_LARGEST_EXAMPLE = 1024
 
 
 def input_dims(report: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dim for dim in report["dims"] if dim["source"] == "input_shape"]
+
+
+def learned_dims(report: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Those that a run learns and that shape a tensor. Others only decide a branch or a check."""
+    return [dim for dim in report["dims"] if dim["source"] != "input_shape" and dim["steps"]]
 
 
 def is_batch(report: Mapping[str, Any], dim: Mapping[str, Any]) -> bool:
@@ -38,11 +44,6 @@ def choose_sizes(report: Mapping[str, Any], wishes: Mapping[str, int]) -> dict[s
     sizes: dict[str, int] = {}
     trials = count()
 
-    def holds(condition: str) -> bool:
-        with suppress(Error):  # No run has sizes that overflow.
-            return formulas.value(condition, sizes) != 0
-        return False
-
     def extend(position: int, avoids_one: bool) -> bool:
         if position == len(dims):
             return True
@@ -53,7 +54,7 @@ def choose_sizes(report: Mapping[str, Any], wishes: Mapping[str, int]) -> dict[s
             sizes[name] = size
             if avoids_one and size == 1 and wishes[name] != 1:
                 continue
-            if all(map(holds, due[position])) and extend(position + 1, avoids_one):
+            if _hold(formulas, due[position], sizes) and extend(position + 1, avoids_one):
                 return True
         return False
 
@@ -63,6 +64,34 @@ def choose_sizes(report: Mapping[str, Any], wishes: Mapping[str, int]) -> dict[s
             return sizes
         trials = count()
     return None
+
+
+def passing_runs(
+    report: Mapping[str, Any], dim: Mapping[str, Any], conditions: Sequence[str]
+) -> Iterator[tuple[int, int]]:
+    """The first and last size of each short run of sizes that meet `conditions` on `dim` alone."""
+    formulas = Formulas(report)
+
+    def passes(size: int) -> bool:
+        return _is_allowed(dim["allowed"], size) and _hold(
+            formulas, conditions, {dim["name"]: size}
+        )
+
+    for is_passing, run in groupby(range(1, _LARGEST_EXAMPLE + 1), passes):
+        sizes = list(run)
+        if is_passing and sizes[-1] < _LARGEST_EXAMPLE:
+            yield sizes[0], sizes[-1]
+
+
+def _hold(formulas: Formulas, conditions: Sequence[str], sizes: Mapping[str, int]) -> bool:
+    with suppress(Error):  # No run has sizes that overflow.
+        return all(formulas.value(condition, sizes) != 0 for condition in conditions)
+    return False
+
+
+def _is_allowed(allowed: Mapping[str, Any], size: int) -> bool:
+    is_regular = size % allowed["period"] in allowed["remainders"]
+    return size in allowed["also"] or (allowed["min"] <= size <= allowed["max"] and is_regular)
 
 
 def _nearest(allowed: Mapping[str, Any], wish: int) -> Iterator[int]:

@@ -3,15 +3,16 @@
 import textwrap
 from collections.abc import Iterator
 
-from supple._report.sections import Data, Section, sections
+from supple._report.parts import Data, Section
+from supple._report.sections import sections
 from supple._text import printable
 
 _WIDTH = 100
 _WIDEST_COLUMN = 44
 
 
-def render(report: Data) -> str:
-    return "\n\n".join("\n".join(_lines(section)) for section in sections(report))
+def render(report: Data, full: bool) -> str:
+    return "\n\n".join("\n".join(_lines(section)) for section in sections(report, full))
 
 
 def _lines(section: Section) -> Iterator[str]:

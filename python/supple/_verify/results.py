@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from supple._report.page import tables_only
-from supple._report.sections import Section
+from supple._report.parts import Section
 from supple._text import counted, listed, printable
 
 Cause: TypeAlias = Literal["node", "fusion", "rounding"]

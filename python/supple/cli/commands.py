@@ -10,7 +10,7 @@ import supple
 from supple._array_files import Ports, read_input_sets, read_inputs, write_outputs
 from supple._flat import flatten
 from supple._made_up.realistic import Maker
-from supple._report.sections import peak_in_words
+from supple._report.memory import peak_in_words
 from supple._saving import replacing
 from supple._text import printable
 from supple._types import described
@@ -43,8 +43,16 @@ def inspect(args: Namespace) -> ExitCode:
         with replacing(args.html) as file:
             file.write(report.to_html().encode())
     else:
-        print(report.to_html() if args.html else report.to_json() if args.json else report)
+        print(_shown(report, args))
     return ExitCode.UNSUPPORTED if report.unsupported else ExitCode.SUCCESS
+
+
+def _shown(report: supple.Report, args: Namespace) -> str:
+    if args.html or args.json:
+        return report.to_html() if args.html else report.to_json()
+    if args.full:
+        return report.to_text(full=True)
+    return f"{report}\n\nFor all sizes, checks and kernels, add --full or --html FILE."
 
 
 def verify(args: Namespace) -> ExitCode:

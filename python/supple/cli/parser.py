@@ -107,6 +107,7 @@ def _inspect(add: Callable[..., ArgumentParser]) -> None:
     )
     command.add_argument("model", type=Path, help="an ONNX file, IR text, or an executable")
     form = command.add_mutually_exclusive_group()
+    form.add_argument("--full", action="store_true", help="print all sizes, checks and kernels")
     form.add_argument("--json", action="store_true", help="print all of the report as JSON")
     form.add_argument(
         "--html",

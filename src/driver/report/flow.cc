@@ -51,6 +51,23 @@ bool repeats(const ir::Module& module, const std::string& name, std::vector<std:
   return found;
 }
 
+/// The length of `axis` of `value` in each arm of the branch that gives it. None if any is unknown.
+Shape choices_for(const Var& value, size_t axis) {
+  const auto* field = value->as<ir::Field>();
+  Shape choices;
+  for (const ir::Block* arm : blocks((field ? field->tuple : value)->expr)) {
+    const ir::Type& whole = arm->result->type;
+    const auto* tuple = whole.as<ir::TupleType>();
+    const ir::Type& type = field && tuple ? tuple->fields[field->index] : whole;
+    if (type.as<ir::NeverType>()) continue;
+    const auto* tensor = type.as<ir::TensorType>();
+    if (!value->type.as<ir::TensorType>() || !tensor || tensor->shape[axis] == ir::unknown_dim())
+      return {};
+    choices.push_back(tensor->shape[axis]);
+  }
+  return choices;
+}
+
 class Tracer {
  public:
   explicit Tracer(const ir::Module& module) : module_(module) {}
@@ -72,10 +89,22 @@ class Tracer {
            .reads = source_of(tuple ? tuple->fields[i] : entry.body.result).steps,
            .type = types ? types->fields[i] : entry.body.result->type});
     }
+    forget_unused_values();
     return std::move(flow_);
   }
 
  private:
+  /// A run reads a whole list, also where the compiler knows some of its elements.
+  void forget_unused_values() {
+    std::unordered_set<Dim> unused;
+    std::erase_if(flow_.learned, [&](const Learned& each) {
+      return each.source == "values" && !used_.contains(each.symbol) &&
+             unused.insert(each.symbol).second;
+    });
+    for (Wait& each : flow_.waits)
+      std::erase_if(each.symbols, [&](const Dim& symbol) { return unused.contains(symbol); });
+  }
+
   Source source_of(const Var& var) const {
     const auto found = sources_.find(var.get());
     return found == sources_.end() ? Source{} : found->second;
@@ -94,17 +123,15 @@ class Tracer {
     return all;
   }
 
+  void note_uses(const Shape& dims) {
+    for (const Dim& dim : dims) {
+      for (const Dim& symbol : symbols(dim)) used_.insert(symbol);
+    }
+  }
+
   size_t add(Step step) {
     step.depth = static_cast<int>(within_.size());
-    for (const Dim& dim : step.type ? dims_of(*step.type) : Shape{}) {
-      for (const Dim& symbol : symbols(dim)) {
-        const auto found = learned_.find(symbol);
-        if (found == learned_.end()) continue;
-        std::vector<size_t>& shapes = flow_.learned[found->second].shapes;
-        if (shapes.empty() || shapes.back() != flow_.steps.size())
-          shapes.push_back(flow_.steps.size());
-      }
-    }
+    if (step.type) note_uses(dims_of(*step.type));
     flow_.steps.push_back(std::move(step));
     return flow_.steps.size() - 1;
   }
@@ -129,6 +156,7 @@ class Tracer {
   }
 
   Source binding(const Var& var) {
+    note_uses(used_dims(var->expr));
     if (var->as<ir::Require>()) {
       if (!within_.empty()) flow_.checks.push_back({var, within_.back()});
       return {};
@@ -139,7 +167,11 @@ class Tracer {
     if (!blocks(var->expr).empty()) return branch(var, from);
     if (var->as<ir::MatchShape>()) return match_shape(var, from);
     if (const auto* match = var->as<ir::MatchValues>()) {
-      for (const Dim& symbol : match->symbols) learn(symbol, "values", var, from);
+      for (const Dim& symbol : match->symbols) {
+        Learned& learned = learn(symbol, "values", var, from);
+        const bool is_near = !learned.through.empty() || !is_computed(from);
+        if (is_near && from.inputs.size() == 1) learned.only_input = *from.inputs.begin();
+      }
       return wait(var, from);
     }
     if (const auto* transfer = var->as<ir::Transfer>()) {
@@ -239,7 +271,11 @@ class Tracer {
     if (!blocks(value->expr).empty()) source = "branch";
     if (callee ? repeats(module_, callee->name, {}) : value->as<ir::Parameter>() && loops_ > 0)
       source = "loop";
-    for (const Dim& symbol : bound_symbols(var)) learn(symbol, source, var, {});
+    const Shape& shape = var->tensor().shape;
+    for (const Dim& symbol : bound_symbols(var)) {
+      const size_t axis = std::ranges::find(shape, symbol) - shape.begin();
+      learn(symbol, source, var, {}).choices = choices_for(var->as<ir::MatchShape>()->value, axis);
+    }
     return from;
   }
 
@@ -253,22 +289,30 @@ class Tracer {
           dims_of(instantiate(most, kernel, call.dims))[0];
     }
     flow_.steps[*from.steps.begin()].type = var->type;
-    for (const Dim& symbol : bound_symbols(var))
-      flow_.learned[learned_.at(symbol)].shapes.push_back(*from.steps.begin());
     return wait(var, from);
   }
 
+  bool is_computed(const Source& from) const {
+    return std::ranges::any_of(from.steps,
+                               [&](size_t step) { return flow_.steps[step].kind != "input"; });
+  }
+
   Source wait(const Var& var, const Source& from) {
-    const auto is_computed = [&](size_t step) { return flow_.steps[step].kind != "input"; };
-    if (std::ranges::any_of(from.steps, is_computed))
+    if (is_computed(from))
       flow_.waits.push_back({origin_of(var), bound_symbols(var), loops_ > 0, *from.steps.rbegin()});
     return from;
   }
 
   Learned& learn(const Dim& symbol, const std::string& source, const Var& var, const Source& from) {
     const auto [entry, is_new] = learned_.emplace(symbol, flow_.learned.size());
-    if (is_new)
-      flow_.learned.push_back({symbol, source, origin_of(var), from.inputs, nodes_behind(from)});
+    if (is_new) {
+      flow_.learned.push_back({.symbol = symbol,
+                               .source = source,
+                               .node = origin_of(var),
+                               .inputs = from.inputs,
+                               .through = nodes_behind(from),
+                               .within = within_.empty() ? "" : within_.back()});
+    }
     return flow_.learned[entry->second];
   }
 
@@ -291,6 +335,7 @@ class Tracer {
   Flow flow_;
   std::unordered_map<const ir::Node*, Source> sources_;
   std::unordered_map<Dim, size_t> learned_;
+  std::unordered_set<Dim> used_;
   std::unordered_set<std::string> entered_;
   std::vector<std::string> within_;
   int loops_ = 0;

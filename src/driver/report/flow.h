@@ -31,7 +31,10 @@ struct Learned {
   std::set<size_t> inputs = {};  ///< The first few on whose values it depends.
   ir::Origins through = {};      ///< The nodes between them and it, if they are few.
   std::optional<Dim> bound = {};
-  std::vector<size_t> shapes = {};  ///< The steps in whose types it occurs.
+  /// The input whose values give it, alone and by few nodes.
+  std::optional<size_t> only_input = {};
+  std::string within = {};  ///< The branch or loop that holds its node.
+  Shape choices = {};       ///< What it is in each arm of a branch, if all of them say.
 };
 
 /// A point where the host needs computed data to go on.

@@ -12,6 +12,7 @@ namespace {
 using shape::Kind;
 
 constexpr size_t kLongestPart = 44;
+constexpr size_t kLongestSize = 72;
 
 /// The functions of formulas, and the words that Python would not read as names.
 constexpr auto kReserved = std::to_array<std::string_view>(
@@ -74,28 +75,45 @@ std::string Formulas::declare(const Dim& symbol, const std::string& wish, shape:
 void Formulas::collect_atoms(const Dim& dim, shape::Substitution& atoms) {
   for (const Dim& operand : dim.operands()) {
     if (is_arithmetic_atom(operand)) {
-      atoms.emplace(operand, shown(operand));
+      atoms.emplace(operand, with_names(operand));
     } else {
       collect_atoms(operand, atoms);
     }
   }
 }
 
-Dim Formulas::shown(const Dim& dim) {
+Dim Formulas::abbreviation(const Dim& made, const std::string& wish) {
+  const auto [entry, is_new] = abbreviation_of_.emplace(made, 0);
+  if (is_new) {
+    entry->second = named(wish.empty() ? str("t", ++numbered_) : wish, made.range());
+    abbreviations_.emplace_back(entry->second, made);
+  }
+  return entry->second;
+}
+
+void Formulas::abbreviate(const Dim& dim, const std::string& wish) {
+  const Dim own = restate_(dim);
+  if (own.operands().empty() || shown_.contains(own)) return;
+  shape::Substitution atoms;
+  collect_atoms(own, atoms);
+  const Dim made = substitute(own, atoms);
+  if (!made.operands().empty()) shown_[own] = abbreviation(made, wish);
+}
+
+Dim Formulas::size(const Dim& dim) {
+  const Dim made = shown(dim);
+  return !made.is_symbol() && str(made).size() > kLongestSize ? abbreviation(made) : made;
+}
+
+Dim Formulas::with_names(const Dim& dim) {
   if (dim.constant() || dim == ir::unknown_dim()) return dim;
   if (const auto found = shown_.find(dim); found != shown_.end()) return found->second;
   if (dim.is_symbol()) return shown_[dim] = named(dim.name(), dim.range());
   shape::Substitution atoms;
   collect_atoms(dim, atoms);
   Dim made = substitute(dim, atoms);
-  if (is_arithmetic_atom(dim) && !made.is_symbol() && str(made).size() > kLongestPart) {
-    const auto [entry, is_new] = abbreviation_of_.emplace(made, 0);
-    if (is_new) {
-      entry->second = named(str("t", abbreviations_.size() + 1), made.range());
-      abbreviations_.emplace_back(entry->second, made);
-    }
-    made = entry->second;
-  }
+  if (is_arithmetic_atom(dim) && !made.is_symbol() && str(made).size() > kLongestPart)
+    made = abbreviation(made);
   return shown_[dim] = made;
 }
 
@@ -107,14 +125,14 @@ std::string Formulas::text(const ir::Type& type) {
   };
   if (const auto* tensor = type.as<ir::TensorType>()) {
     Shape shape = tensor->shape;
-    for (Dim& dim : shape) dim = shown(dim);
+    for (Dim& dim : shape) dim = size(dim);
     return str(tensor->dtype, shape);
   }
   if (const auto* any = type.as<ir::AnyRankType>()) return str(any->dtype, "[...]");
   if (const auto* tuple = type.as<ir::TupleType>()) return "(" + listed(tuple->fields) + ")";
   if (const auto* sequence = type.as<ir::SequenceType>())
     return (sequence->is_optional ? "optional<" : "sequence<") + listed(sequence->element) + ">";
-  return str(map_dims(type, [&](const Dim& dim) { return shown(dim); }));
+  return str(map_dims(type, [&](const Dim& dim) { return size(dim); }));
 }
 
 std::string in_words(const Dim& condition) {

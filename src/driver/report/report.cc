@@ -10,6 +10,8 @@
 #include "driver/report/alike.h"
 #include "driver/report/flow.h"
 #include "driver/report/formulas.h"
+#include "driver/report/names.h"
+#include "driver/report/own_sizes.h"
 #include "format/shapes.h"
 #include "ir/traverse.h"
 
@@ -21,16 +23,16 @@ using passes::Allowed;
 using passes::Condition;
 using passes::Footprint;
 using passes::SizeRule;
+using NamedSize = std::pair<Dim, std::string>;
 
 constexpr int kFormat = 1;
 /// A check that all sizes from 1 to this pass matters only for empty or enormous tensors.
 constexpr int64_t kLargestOrdinarySize = int64_t{1} << 20;
 
-/// "Range", from "node 'steps' (Range)".
-std::string operator_in(const std::string& origin) {
-  const size_t start = origin.find("' (");
-  if (start == std::string::npos) return "d";
-  return origin.substr(start + 3, origin.find(')', start) - start - 3);
+Shape symbols_of(const passes::InputDims& dims) {
+  Shape all;
+  for (const passes::InputDim& dim : dims) all.push_back(dim.symbol);
+  return all;
 }
 
 void add_new(Json& list, const std::string& item) {
@@ -48,24 +50,25 @@ class Writer {
   explicit Writer(const Findings& findings)
       : findings_(findings),
         module_(findings.fused),
-        flow_(trace_flow(module_, module_.functions.at(findings.entry))) {
-    std::vector<Condition> conditions = passes::conditions_of(module_.functions.at(findings.entry));
-    groups_ = group_dims(findings.dims, conditions);
-    merged_ = merged_symbols(groups_);
-    for (Condition& each : conditions) each.holds = substitute(each.holds, merged_);
-    rules_ = find_rules(std::move(conditions));
+        flow_(trace_flow(module_, module_.functions.at(findings.entry))),
+        conditions_(passes::conditions_of(module_.functions.at(findings.entry))),
+        groups_(group_dims(findings.dims, conditions_)),
+        own_(flow_, findings.remarks.results, symbols_of(findings.dims), merged_symbols(groups_),
+             conditions_),
+        formulas_(std::ref(own_)) {
+    for (Condition& each : conditions_) each.holds = own_(each.holds);
+    rules_ = find_rules(conditions_);
     for (const SizeRule& rule : rules_.sizes) rule_of_[rule.symbol] = &rule;
   }
 
   Json write(const CompileOptions& options, const vm::Program& program) {
     // Names go to the dims first, and short abbreviations to what is read first.
     Json report = {{"format", kFormat}, {"target", options.target}, {"dims", dims()}};
+    for (const auto& [size, name] : declared_sizes()) formulas_.abbreviate(size, name);
     report["inputs"] = ports("input", program.signature.inputs);
     report["outputs"] = ports("output", program.signature.outputs);
-    for (size_t i = 0; i < flow_.learned.size(); ++i) {
-      if (const auto& bound = flow_.learned[i].bound)
-        report["dims"][groups_.size() + i]["bound"] = formulas_.text(*bound);
-    }
+    for (size_t i = 0; i < flow_.learned.size(); ++i)
+      add_formulas(flow_.learned[i], report["dims"][groups_.size() + i]);
     report["constraints"] = constraints();
     report["waits"] = waits();
     report["graph"] = graph();
@@ -134,33 +137,73 @@ class Writer {
     Json all = Json::array();
     for (const DimGroup& group : groups_) {
       Json dim = declare(group.symbol(), group.symbol().name(), "input_shape");
-      for (const passes::InputDim* axis : group.axes) {
-        formulas_.equate(axis->symbol, group.symbol());
-        dim["axes"].push_back(describe(*axis));
-      }
+      for (const passes::InputDim* axis : group.axes) dim["axes"].push_back(describe(*axis));
       dim["must_be_equal"] = group.must_be_equal;
       all.push_back(std::move(dim));
     }
-    for (const Learned& learned : flow_.learned) {
-      Json dim = declare(learned.symbol, name_for(learned), learned.source);
+    const auto declared = declared_sizes();
+    const auto shaped = steps_by_symbol();
+    for (size_t i = 0; i < flow_.learned.size(); ++i) {
+      const Learned& learned = flow_.learned[i];
+      const auto& [symbol, place] = own_.learned()[i];
+      const auto named = std::ranges::find(declared, symbol, &NamedSize::first);
+      const bool has_one_result = findings_.remarks.results.of(learned.node).size() == 1;
+      Json dim =
+          declare(symbol,
+                  named != declared.end() ? named->second
+                                          : name_for(learned, place, has_one_result, module_),
+                  learned.source);
       dim["node"] = learned.node;
       dim["inputs"] = Json::array();
       for (const size_t input : learned.inputs) dim["inputs"].push_back(module_.inputs[input].name);
       dim["through"] = learned.through;
-      dim["steps"] = learned.shapes;
+      dim["steps"] = shaped.contains(symbol) ? shaped.at(symbol) : std::vector<size_t>{};
+      if (place) dim["place"] = {{"value", place->value}, {"axis", place->axis}};
       all.push_back(std::move(dim));
     }
     return all;
   }
 
-  std::string name_for(const Learned& learned) const {
-    // Longer names than the builder's are the model's own, or say what a loop counts.
-    const std::string& own = learned.symbol.name();
-    if (own != "d" && own != "v") return own;
-    if (learned.source == "values" && learned.inputs.size() == 1)
-      return "from_" + module_.inputs[*learned.inputs.begin()].name;
-    const bool is_count = learned.source == "upper_bound";
-    return operator_in(learned.node) + (own == "v" ? "_value" : is_count ? "_count" : "_size");
+  void add_formulas(const Learned& learned, Json& dim) {
+    if (learned.bound) dim["bound"] = str(formulas_.size(*learned.bound));
+    for (const Dim& choice : learned.choices) add_new(dim["choices"], str(formulas_.size(choice)));
+  }
+
+  /// The steps in whose types each symbol occurs.
+  std::unordered_map<Dim, std::vector<size_t>> steps_by_symbol() {
+    std::unordered_map<Dim, std::vector<size_t>> all;
+    for (size_t i = 0; i < flow_.steps.size() && !flow_.learned.empty(); ++i) {
+      const std::optional<ir::Type>& type = flow_.steps[i].type;
+      for (const Dim& dim : type ? dims_of(*type) : Shape{}) {
+        for (const Dim& symbol : symbols(own_(dim))) {
+          std::vector<size_t>& steps = all[symbol];
+          if (steps.empty() || steps.back() != i) steps.push_back(i);
+        }
+      }
+    }
+    return all;
+  }
+
+  /// The sizes of outputs that depend on data and that the model has a name for.
+  std::vector<NamedSize> declared_sizes() {
+    std::unordered_set<Dim> learned;
+    for (const OwnSize& each : own_.learned()) learned.insert(each.symbol);
+    const auto is_learned = [&](const Dim& symbol) { return learned.contains(symbol); };
+    std::vector<NamedSize> all;
+    const auto outputs = std::span(flow_.steps).last(module_.outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Shape shape = shape_of(outputs[i], SIZE_MAX).value_or(Shape{});
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        const Dim size = own_(shape[axis]);
+        if (std::ranges::none_of(symbols(size), is_learned)) continue;
+        const std::string name = declared_name(module_.outputs[i], axis, module_);
+        if (name.empty() || std::ranges::count(all, size, &NamedSize::first) > 0) continue;
+        // Only a proof makes two sizes one, whatever the model calls them.
+        const bool is_taken = std::ranges::count(all, name, &NamedSize::second) > 0;
+        all.emplace_back(size, is_taken ? outputs[i].name + "_" + name : name);
+      }
+    }
+    return all;
   }
 
   Json ports(const std::string& kind, const std::vector<Port>& declared) {
@@ -198,7 +241,7 @@ class Writer {
 
   Json size(const Dim& dim) {
     if (dim == ir::unknown_dim()) return nullptr;
-    const Dim shown = formulas_.shown(dim);
+    const Dim shown = formulas_.size(dim);
     if (const auto constant = shown.constant()) return *constant;
     return str(shown);
   }
@@ -230,26 +273,47 @@ class Writer {
     };
     for (const Condition& condition : rules_.others) add(condition, "");
     for (const auto& [check, within] : flow_.checks)
-      add({substitute(check->as<ir::Require>()->check.condition, merged_), check}, within);
+      add({own_(check->as<ir::Require>()->check.condition), check}, within);
     return all;
   }
 
   Json waits() {
+    shape::Substitution restated;
+    for (size_t i = 0; i < flow_.learned.size(); ++i)
+      restated[flow_.learned[i].symbol] = own_.learned()[i].symbol;
     Json all = Json::array();
     for (const auto& [node, symbols, in_loop, step] : flow_.waits) {
       Json names = Json::array();
-      for (const Dim& symbol : symbols) names.push_back(formulas_.text(symbol));
+      for (const Dim& symbol : symbols) names.push_back(formulas_.text(restated.at(symbol)));
       all.push_back({{"node", node}, {"dims", names}, {"in_loop", in_loop}, {"step", step}});
     }
     return all;
   }
 
+  /// The results of the last node that `step` completes.
+  Json results(const Step& step, const std::unordered_map<std::string, const Step*>& last_steps) {
+    Json all = Json::array();
+    for (const std::string& node : step.nodes | std::views::reverse) {
+      if (last_steps.at(node) != &step) continue;
+      for (const auto& [name, type] : own_.results_of(node)) {
+        if (type) all.push_back({{"name", name}, {"type", formulas_.text(*type)}});
+      }
+      break;
+    }
+    return all;
+  }
+
   Json graph() {
+    std::unordered_map<std::string, const Step*> last_steps;
+    for (const Step& step : flow_.steps) {
+      for (const std::string& node : step.nodes) last_steps[node] = &step;
+    }
     Json all = Json::array();
     for (const Step& step : flow_.steps) {
       Json row = {{"kind", step.kind},   {"name", step.name},
                   {"reads", step.reads}, {"depth", step.depth},
                   {"nodes", step.nodes}, {"type", step.type ? formulas_.text(*step.type) : ""}};
+      row["results"] = results(step, last_steps);
       if (step.condition) row["condition"] = formulas_.text(*step.condition);
       if (step.kernel) {
         row["operators"] = Json::array();
@@ -351,8 +415,9 @@ class Writer {
   const Findings& findings_;
   const ir::Module& module_;
   Flow flow_;
+  std::vector<Condition> conditions_;
   std::vector<DimGroup> groups_;
-  shape::Substitution merged_;
+  OwnSizes own_;
   shape::Substitution ordinary_;
   passes::SizeRules rules_;
   std::unordered_map<Dim, const SizeRule*> rule_of_;

@@ -59,6 +59,20 @@ class Expansion {
   std::unordered_map<Dim, int64_t> values_;
 };
 
+/// `sum` with each term such as 64 * ((x + 15) // 16), a size that is aligned, as 4 * (x + 15).
+Dim without_alignment(const Dim& sum) {
+  Dim result = 0;
+  for (const Dim& term : parts_of(sum, Kind::Sum)) {
+    const std::span<const Dim> factors = parts_of(term, Kind::Product);
+    const bool divides = factors.size() == 2 && factors[1].kind() == Kind::FloorDiv &&
+                         factors[0].constant() && factors[1].operands()[1].constant() &&
+                         factors[0] % factors[1].operands()[1] == 0;
+    const std::span<const Dim> ratio = factors.back().operands();
+    result = result + (divides ? factors[0] / ratio[1] * ratio[0] : term);
+  }
+  return result;
+}
+
 }  // namespace
 
 int64_t peak_bytes(const Footprint& memory) {
@@ -85,7 +99,7 @@ Dim leading_terms(const Footprint& memory, const std::function<int64_t(const Dim
   const Footprint::Moment& peak = *std::ranges::max_element(memory.moments, {}, total);
   Shape terms;
   for (const size_t storage : peak.storages) terms.push_back(memory.storages[storage].bytes());
-  Dim sum = expanded(terms);
+  Dim sum = without_alignment(expanded(terms));
   if (sum.kind() != Kind::Sum) return sum;
   Dim leading = 0;
   for (const Dim& term : sum.operands()) {
