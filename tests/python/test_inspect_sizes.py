@@ -152,6 +152,17 @@ def test_a_computed_element_keeps_its_wrapping_arithmetic(kind):
         assert supple.VM(exe, 1).run({"v": kind([value])})["y"].shape == (size, 3, size)
 
 
+def test_a_bad_index_into_equal_sizes_still_fails():
+    model = parse(
+        "g (int64[1] at) => (float[?] y) { shape = Gather(same, at) y = ConstantOfShape(shape) }",
+        same=ints(2, 2),
+    )
+    vm = supple.VM(supple.compile(model), 1)
+    assert vm.run({"at": ints(-1)})["y"].shape == (2,)
+    with pytest.raises(supple.Error, match="Gather"):
+        vm.run({"at": ints(2)})
+
+
 @pytest.mark.parametrize("start, end", [(1, 4), (-3, -1), (2, 2**63 - 1), (-(2**62), 3), (5, 2)])
 def test_guards_against_overflow_do_not_show(start, end):
     model = parse(
@@ -295,7 +306,7 @@ def test_mask_rcnn_fits_a_screen_and_its_formulas_are_true(tmp_path):
     assert not GUARD.search(report.to_text(full=True))
     assert "boxes float32[objects, 4]" in words(report)
     own = results_of(report)
-    assert own["/transform/Pad_output_0"].startswith("float32[3, ")
+    assert own["/backbone/body/maxpool/MaxPool_output_0"].startswith("float32[1, 64, ")
 
     model, vm = onnx.load(path), supple.VM(exe, 1)
     for sides in ((97, 160), (230, 120)):

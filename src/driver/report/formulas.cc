@@ -156,11 +156,19 @@ std::optional<int64_t> evaluate_formula(
   using ir::text::Token;
   std::vector<Token> tokens = ir::text::tokenize(formula);
   decltype(ir::text::DimReader::scope) scope;
+  // A size beyond any axis, as a slice's "to the end" is, goes in after the choices that its sign
+  // settles, so that an arm which is not taken cannot overflow.
+  shape::Substitution huge;
   for (Token& token : tokens) {
     if (token.kind != Token::Kind::Word || std::ranges::count(kReserved, token.text) > 0) continue;
     const std::optional<int64_t> size = size_of(token.text);
     token.text += "'";  // A report may use a name that the IR's text reserves, such as "rank".
-    scope.emplace(token.text, size ? Dim(*size) : Dim::symbol(token.text, {}));
+    Dim value = size ? Dim(*size) : Dim::symbol(token.text, {});
+    if (size && *size > shape::kMaxExtent) {
+      value = Dim::symbol(token.text, {.min = shape::kMaxExtent + 1});
+      huge.emplace(value, *size);
+    }
+    scope.emplace(token.text, value);
   }
   ir::text::Cursor cursor(std::move(tokens));
   ir::text::DimReader reader(cursor);
@@ -168,7 +176,7 @@ std::optional<int64_t> evaluate_formula(
   try {
     const Dim value = reader.dim();
     cursor.expect(Token::Kind::End, "the end of the formula");
-    return value.constant();
+    return substitute(value, huge).constant();
   } catch (const Error& error) {
     throw Error(str("cannot evaluate '", formula, "': ", error.what()));
   }
