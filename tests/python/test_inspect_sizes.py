@@ -1,4 +1,4 @@
-"""What `supple.inspect` says of sizes that a run learns: in the model's terms, briefly and truly."""
+"""What `supple.inspect` says of the sizes that a run learns, in the terms of the model."""
 
 import os
 import platform
@@ -33,7 +33,7 @@ def words(text):
 
 
 def padded():
-    """Pads an image to a multiple of 8 as PyTorch exports it: in floats, and with reordered pads."""
+    """Pads an image to a multiple of 8 as PyTorch exports it: in floats, with reordered pads."""
     return parse(
         """g (float[1, 3, height, width] image) => (float[?, ?, ?, ?] y, int32[?] columns) {
           sides = Shape <start=2> (image)
@@ -217,6 +217,14 @@ def test_sizes_of_outputs_have_the_models_names():
 def test_a_made_up_or_misleading_name_gives_way_to_the_nodes(declared):
     shapes = [port["shape"] for port in supple.inspect(filtered(declared)).to_dict()["outputs"]]
     assert shapes == [["min(guard_axis0, 3)"], ["guard_axis0"]]
+
+
+def test_does_not_claim_to_know_the_sizes_in_a_sequence():
+    model = parse(
+        "g (float[n] x, int64[k] parts) => (seq(float[?]) y) { y = SplitToSequence(x, parts) }"
+    )
+    assert "Only a run knows a size shown as ?" in words(supple.inspect(model))
+    assert "Every size follows from the shapes" in words(supple.inspect(pyramid()))
 
 
 def test_a_long_sum_is_named_once():

@@ -55,6 +55,8 @@ def dims_section(report: Data, learned: Sequence[Data], full: bool) -> Section:
         section.footnotes.append(
             f"A run learns {counted(len(others), 'more size')}, at {node_names(others)}."
         )
+    elif any("?" in step["type"] or "..." in step["type"] for step in report["graph"]):
+        section.footnotes.append("Only a run knows a size shown as ?, or a rank shown as [...].")
     elif not given and not learned:
         section.notes.append("None: every shape is fixed.")
     elif not learned:
