@@ -39,9 +39,8 @@ def foremost_dims(report: Data) -> list[Data]:
 def dims_section(report: Data, learned: Sequence[Data], full: bool) -> Section:
     section = Section("Dynamic dims", [], ["dim", "what it is"], [], [0])
     given = input_dims(report)
-    for dim in given if full else ():
-        axes = [f"axis {axis['axis']} of '{axis['input']}'" for axis in dim["axes"]]
-        section.rows.append([dim["name"], listed(axes)])
+    if full:
+        section.rows += [[dim["name"], _axes(dim)] for dim in given]
     formulas = Formulas(report)
     for dim in learned:
         shown = _formulas_of(dim)
@@ -66,6 +65,10 @@ def dims_section(report: Data, learned: Sequence[Data], full: bool) -> Section:
             f"Axes named {listed(loose, 4)} may differ between inputs where they broadcast."
         )
     return section
+
+
+def _axes(dim: Data) -> str:
+    return listed([f"axis {axis['axis']} of '{axis['input']}'" for axis in dim["axes"]])
 
 
 def _formulas_of(dim: Data) -> list[str]:
