@@ -224,7 +224,7 @@ def test_does_not_claim_to_know_the_sizes_in_a_sequence():
         "g (float[n] x, int64[k] parts) => (seq(float[?]) y) { y = SplitToSequence(x, parts) }"
     )
     assert "Only a run knows a size shown as ?" in words(supple.inspect(model))
-    assert "Every size follows from the shapes" in words(supple.inspect(pyramid()))
+    assert "The shapes of the outputs follow" in words(supple.inspect(pyramid()))
 
 
 def test_a_long_sum_is_named_once():
@@ -263,6 +263,22 @@ def test_lists_the_sizes_that_pass_where_no_rule_sums_them_up():
         else:
             with pytest.raises(supple.Error, match="cannot broadcast"):
                 vm.run({"x": floats(1, 1, size)})
+
+
+def test_layers_that_differ_only_in_their_numbers_take_one_row():
+    widths = [4] * 12 + [5]
+    inputs = ", ".join(f"float[past, width] old{i}" for i in range(len(widths)))
+    outputs = ", ".join(f"float[?, ?] new{i}" for i in range(len(widths)))
+    nodes = " ".join(f"new{i} = Concat <axis=0> (old{i}, row{n})" for i, n in enumerate(widths))
+    report = supple.inspect(
+        parse(f"g ({inputs}) => ({outputs}) {{ {nodes} }}", row4=(1, 4), row5=(1, 5))
+    )
+    text = words(report)
+    assert "new0 float32[past + 1, 4] and 11 more likewise" in text
+    assert "new12 float32[past_13 + 1, 5]" in text
+    assert "width and 11 more must be 4" in text and "width_13 must be 5" in text
+    full = words(report.to_text(full=True))
+    assert "old7 float32[past_8, width_8]" in full and "width_8 must be 4" in full
 
 
 def test_the_brief_report_counts_what_the_full_one_lists(tmp_path, capsys):

@@ -54,12 +54,12 @@ def dims_section(report: Data, learned: Sequence[Data], full: bool) -> Section:
         section.footnotes.append(
             f"A run learns {counted(len(others), 'more size')}, at {node_names(others)}."
         )
-    elif any("?" in step["type"] or "..." in step["type"] for step in report["graph"]):
+    elif any("?" in port["type"] or "..." in port["type"] for port in report["outputs"]):
         section.footnotes.append("Only a run knows a size shown as ?, or a rank shown as [...].")
     elif not given and not learned:
         section.notes.append("None: every shape is fixed.")
     elif not learned:
-        section.notes.append("Every size follows from the shapes of the inputs.")
+        section.notes.append("The shapes of the outputs follow from those of the inputs.")
     if loose := [dim["name"] for dim in given if not dim["must_be_equal"]]:
         section.footnotes.append(
             f"Axes named {listed(loose, 4)} may differ between inputs where they broadcast."

@@ -1,10 +1,11 @@
 """The section that says which sizes a model takes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from supple._report import sizes
+from supple._report.alike import grouped, unnumbered
 from supple._report.formulas import Formulas
 from supple._report.parts import Data, Section, node_name, node_names
 from supple._text import counted, listed
@@ -18,10 +19,8 @@ def constraints_section(report: Data, learned: Sequence[Data], full: bool) -> Se
     given = sizes.input_dims(report)
     alone = _by_only_dim(report)
     listed_out: list[Data] = []
-    for dim in [*given, *learned]:
-        if dim["rule"] and (dim["rule_nodes"] or dim["source"] == "input_shape"):
-            cause = node_names(dim["rule_nodes"], 1) or "its bounds"
-            section.rows.append([f"{dim['name']} must be {dim['rule']}", cause])
+    section.rows += _rules([*given, *learned], full)
+    for dim in given:
         checks = alone.get(dim["name"], [])
         if examples := _examples(report, dim, checks):
             nodes = [node for each in checks for node in each["nodes"]]
@@ -57,6 +56,17 @@ def constraints_section(report: Data, learned: Sequence[Data], full: bool) -> Se
             "None on the sizes of the inputs alone." if hidden else "None: any sizes will do."
         )
     return section
+
+
+def _rules(dims: Sequence[Data], full: bool) -> Iterator[list[str]]:
+    def key(dim: Data) -> tuple[str, str]:
+        return dim["name"] if full else unnumbered(dim["name"], {}), dim["rule"]
+
+    ruled = [dim for dim in dims if dim["rule"] and (dim["rule_nodes"] or "axes" in dim)]
+    for group in grouped(ruled, key):
+        names = listed([dim["name"] for dim in group], 1)
+        cause = node_names([node for dim in group for node in dim["rule_nodes"]], 1)
+        yield [f"{names} must be {group[0]['rule']}", cause or "its bounds"]
 
 
 def _by_only_dim(report: Data) -> dict[str, list[Data]]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from supple._report.alike import grouped, unnumbered
 from supple._report.dims import dims_section, foremost_dims
 from supple._report.formulas import Formulas
 from supple._report.memory import memory_section
@@ -11,7 +12,6 @@ from supple._report.rules import constraints_section
 from supple._report.sizes import learned_dims
 from supple._text import counted, listed
 
-_MOST_ALIKE_PORTS = 4
 _MOST_KINDS_OF_KERNELS = 16
 
 
@@ -19,9 +19,8 @@ def sections(report: Data, full: bool) -> Iterator[Section]:
     """Those that a user needs first, and with `full` all their rows and the compiler's details."""
     if report["unsupported"]:
         yield _unsupported(report)
-    yield _ports("Inputs", report["inputs"])
-    outputs = _ports("Outputs", report["outputs"])
-    explained = _explain_sizes(report, outputs)
+    yield _ports(report, "inputs", full)
+    outputs = _ports(report, "outputs", full)
     yield outputs
     if report["memory"] is None:
         note = "This executable was saved without a report. Compile the model again to see more."
@@ -35,7 +34,7 @@ def sections(report: Data, full: bool) -> Iterator[Section]:
         memory_section(report, full),
     ]
     yield from main
-    yield from _abbreviations(report, [outputs, *main], explained)
+    yield from _abbreviations(report, [outputs, *main], _whole_sizes(report, outputs))
     yield _running(report)
     if full and report["waits"]:
         yield _waits(report)
@@ -75,27 +74,35 @@ def _unsupported(report: Data) -> Section:
     return Section("Not supported", [note], ["what", "nodes"], rows, [1])
 
 
-def _ports(title: str, ports: Sequence[Data]) -> Section:
-    names_by_type = defaultdict(list)
-    for port in ports:
-        names_by_type[port["type"]].append(port["name"])
-    rows: list[Sequence[str]] = []
-    for port in ports:
-        alike = names_by_type[port["type"]]
-        if len(alike) <= _MOST_ALIKE_PORTS:
-            rows.append([port["name"], port["type"]])
-        elif alike[0] == port["name"]:
-            rows.append([listed(alike, 2), port["type"]])
-    notes = [] if rows else ["None."]
-    return Section(title, notes, ["name", "type"], rows, [0, 1], formulas=list(names_by_type))
+def _ports(report: Data, side: str, full: bool) -> Section:
+    """A brief report has one row also for many whose dims differ only in their numbers."""
+    abbreviations = report["abbreviations"]
+    section = Section(side.title(), [] if report[side] else ["None."], ["name", "type"], [], [0, 1])
+
+    def key(port: Data) -> str:
+        return str(port["type"]) if full else unnumbered(port["type"], abbreviations)
+
+    for group in grouped(report[side], key):
+        first = group[0]
+        section.formulas.append(first["type"])
+        if all(port["type"] == first["type"] for port in group):
+            section.rows.append([listed([port["name"] for port in group], 2), first["type"]])
+        else:
+            section.rows.append([first["name"], first["type"]])
+            section.rows.append([f"and {len(group) - 1} more", "likewise, with dims of their own"])
+    section.footnotes += [
+        f"where {name} = {abbreviations[name]}" for name in _whole_sizes(report, section)
+    ]
+    return section
 
 
-def _explain_sizes(report: Data, outputs: Section) -> list[str]:
-    """Adds to `outputs` what the abbreviations that are whole sizes stand for, and gives those."""
-    sizes = dict.fromkeys(size for port in report["outputs"] for size in port["shape"] or ())
-    names = [size for size in sizes if size in report["abbreviations"]]
-    outputs.footnotes += [f"where {name} = {report['abbreviations'][name]}" for name in names]
-    return names
+def _whole_sizes(report: Data, ports: Section) -> list[str]:
+    """The abbreviations that are each a whole size in `ports`."""
+    if not report["abbreviations"]:  # Without a report, a type has any text that the model gave.
+        return []
+    formulas = Formulas(report)
+    sizes = dict.fromkeys(size for each in ports.formulas for size in formulas.shape_in(each))
+    return [size for size in sizes if size in report["abbreviations"]]
 
 
 def _abbreviations(
