@@ -20,4 +20,13 @@ std::vector<NodeResults::Result> NodeResults::of(const std::string& origin) cons
   return found == results_.end() ? std::vector<Result>{} : found->second;
 }
 
+void NodeResults::substitute(const shape::Substitution& symbols) {
+  const auto replaced = [&](const Dim& dim) { return shape::substitute(dim, symbols); };
+  for (auto& [origin, all] : results_) {
+    for (Result& result : all) {
+      if (result.type) result.type = map_dims(*result.type, replaced);
+    }
+  }
+}
+
 }  // namespace supple::importer

@@ -24,6 +24,9 @@ class NodeResults {
   /// Of the node that errors name `origin`. It may use symbols that the module has lost.
   std::vector<Result> of(const std::string& origin) const;
 
+  /// For a module whose symbols are replaced.
+  void substitute(const shape::Substitution& symbols);
+
  private:
   std::unordered_map<std::string, std::vector<Result>> results_;
 };

@@ -36,7 +36,7 @@ FORMULAS = {
     "weights": lambda x: x @ W + W[0],
     "weights first": lambda x: W.T @ x.T,
     "numpy scalars": lambda x: np.float32(2) * x + np.float32(1),
-    "comparisons": lambda x: ((x > 0) & (x <= 1)) | ((0.5 > x) ^ (x >= -1)) | ~(x < 9),
+    "comparisons": lambda x: ((x > 0) & (x <= 1)) | ((x < 0.5) ^ (x >= -1)) | ~(x < 9),
     "equality": lambda x: (x == x[:, :1]) != (x == 0),
     "dims as numbers": lambda x: x * x.shape[0] + (x.shape[0] // 2 - 1),
     "reshape": lambda x: x.reshape(-1, 2, 2).transpose(2, 0, -2).reshape([2, -1]),

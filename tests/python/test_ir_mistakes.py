@@ -100,7 +100,7 @@ def test_the_error_is_raised_at_the_line(words):
         ("no tensor can hold real", lambda: ir.tensor("real", [])),
         ("no axis can have the size -1", lambda: ir.tensor("float32", [-1])),
         (
-            "the result of lambda must be",
+            "output 'output0' must be Tree",
             lambda: ir.build(ir.function(ROWS, returns=Tree)(lambda x: x)),
         ),
         ("starts with a capital", lambda: ir.build(ir.function(ir.DataType("if"))(lambda x: x))),

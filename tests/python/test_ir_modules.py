@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-import dynamic_models
 import numpy as np
+import pytest
+
+import dynamic_models
 import onnx_suite
 import onnx_text
-import pytest
 import small_models
-from dynamic_models import assert_results, floats, ints, parse, reference
-
 import supple
+from dynamic_models import assert_results, floats, ints, parse, reference
 from supple import ir
 
 RELEASED = Path(__file__).parents[1] / "data" / "released"
@@ -21,14 +21,29 @@ def through_a_file(module, folder, **options):
     return ir.load(folder / "m.sirb", **options)
 
 
+def weights_of(module):
+    operands = (x for value in module.walk() for x in value.operands)
+    return [x.numpy().tobytes() for x in operands if x.op == "constant"]
+
+
 def assert_saves_whole(model, folder):
-    """The executable has all that the module says: its code, weights, names and origins."""
     module = ir.load(model)
     loaded = through_a_file(module, folder)
     assert loaded.text(origins=True) == module.text(origins=True)
-    made = [supple.compile(each) for each in (module, loaded)]
-    assert made[0].disassemble() == made[1].disassemble()
-    assert made[0]._core.to_bytes() == made[1]._core.to_bytes()
+    assert weights_of(loaded) == weights_of(module)
+    direct, *others = (supple.compile(each) for each in (model, module, loaded))
+    for exe in others:
+        assert (exe.inputs, exe.outputs, exe.metadata) == (
+            direct.inputs,
+            direct.outputs,
+            direct.metadata,
+        )
+        assert exe.disassemble() == direct.disassemble()
+        assert (
+            supple.inspect(exe).to_dict()["batching"]
+            == supple.inspect(direct).to_dict()["batching"]
+        )
+    assert supple.inspect(others[0]).to_dict() == supple.inspect(direct).to_dict()
 
 
 @pytest.mark.parametrize(
@@ -161,4 +176,20 @@ def test_loading_makes_any_axis_dynamic_that_compiling_does():
     inputs = {"x": floats(4, 3, 4)}
     assert_results(
         supple.VM(supple.compile(module)), inputs, reference(dynamic_models.recurrent(), inputs)
+    )
+
+
+def test_the_text_names_a_long_formula_once_and_reads_back():
+    rows, columns = ir.Dim("number_of_rows"), ir.Dim("number_of_columns")
+
+    @ir.function(ir.tensor("float32", [rows, columns]))
+    def main(x):
+        size = ir.op.min(rows, columns)
+        return ir.if_else(rows > 2, lambda: x[0, :size], lambda: x[:size, 0]) * size
+
+    text = ir.build(main).text()
+    assert text.count("min(number_of_rows, number_of_columns)") == text.count("let ") == 3
+    x = floats(4, 3)
+    np.testing.assert_array_equal(
+        supple.VM(supple.compile(text)).run({"x": x})["output0"], 3 * x[0]
     )

@@ -3,12 +3,12 @@
 import random
 import re
 
-import dynamic_models
 import numpy as np
 import pytest
-from dynamic_models import floats, parse
 
+import dynamic_models
 import supple
+from dynamic_models import floats, parse
 from supple import ir
 from supple.ir import op
 from tests.fuzz.random_graphs import engines, generate

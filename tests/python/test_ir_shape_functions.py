@@ -1,11 +1,11 @@
 """Shape functions say what runs then give."""
 
-import dynamic_models
 import numpy as np
 import pytest
-from dynamic_models import floats, ints
 
+import dynamic_models
 import supple
+from dynamic_models import floats, ints
 from supple import ir
 from supple.ir import op
 from tests.fuzz.random_graphs import engines, generate

@@ -19,7 +19,7 @@ LIBRARIES = {
 
 
 def read_table():
-    """For each layer's name: its folder, and the layers or single headers that its row lists."""
+    """For each layer's name: its folder, and the layers, folders or headers that its row lists."""
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     section = page.split("\n## Layers\n")[1].split("\n## ")[0]
     return {
@@ -42,7 +42,7 @@ def offences(layer, text):
     for bracket, path in INCLUDE.findall(text):
         first = path.split("/")[0]
         if bracket == '"':
-            is_fine = bool({first, path} & allowed(layer))
+            is_fine = bool({first, path, path.rpartition("/")[0] + "/"} & allowed(layer))
         else:
             is_fine = layer in LIBRARIES[first] if first in LIBRARIES else first not in LAYERS
         if not is_fine:
@@ -71,6 +71,7 @@ def test_each_folder_of_the_compiler_has_a_row():
         ("emit", '#include "vm/failure.h"'),
         ("vm", '#include "shape/dim.h"'),
         ("schedule", "#include <llvm/IR/Module.h>"),
+        ("python", '#include "driver/pipeline.h"'),
         ("ops", '#include "../passes/rewrite.h"'),
     ],
 )

@@ -325,5 +325,8 @@ def test_options_reach_the_compiler():
     ],
 )
 def test_failures_are_errors_and_never_eager(model, keywords, message):
-    with torch._dynamo.config.patch(suppress_errors=True), pytest.raises(supple.Error, match=message):
+    with (
+        torch._dynamo.config.patch(suppress_errors=True),
+        pytest.raises(supple.Error, match=message),
+    ):
         compiled(model, **keywords)(torch.ones(3, 3))

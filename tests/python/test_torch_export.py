@@ -112,7 +112,9 @@ def test_shared_and_derived_dims():
     n, k = Dim("n", max=8), Dim("k", min=2, max=5)
     inputs = map(torch.ones, (3, 3, 6, 7))
     shapes = {"x": {0: n}, "y": {0: n}, "twice": {0: 2 * n}, "odd": {0: 2 * k + 1}}
-    exe = supple.compile(export(lambda x, y, twice, odd: (x + y, twice - 1, -odd), *inputs, **shapes))
+    exe = supple.compile(
+        export(lambda x, y, twice, odd: (x + y, twice - 1, -odd), *inputs, **shapes)
+    )
     assert list(shapes_of(exe).values()) == [("n",), ("n",), ("2*n",), ("2*k + 1",)]
 
     def run_at(*sizes):

@@ -6,19 +6,23 @@ with `./dev.sh wheel $TORCH_PYTHON`.
 
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
 
 import small_models
+import test_manual
 from apps.benchmark.agreement import difference
 from apps.benchmark.engines import open_onnxruntime
 from hosts import ROOT
 from single_node import floats
+from test_manual import user_files  # noqa: F401
 
 pytestmark = pytest.mark.deep
 
@@ -128,6 +132,29 @@ def test_it_compiles_and_runs_a_model_with_no_other_program(installed, make_mode
         with np.load(installed / "out.npz") as got:
             for name, want in open_onnxruntime(model, 1)(inputs).items():
                 assert not difference(got[name], want), name
+
+
+def test_it_runs_the_examples_of_the_readme(installed, request, monkeypatch):
+    readme = ROOT / "README.md"
+    run("bin/pip", "install", "supple[chat,demo,serve]", cwd=installed)
+    monkeypatch.setenv("PATH", str(installed / "bin"))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    request.getfixturevalue("user_files")
+    run("python", "-c", test_manual.PREAMBLE + test_manual.examples_of(readme)[0], cwd=".")
+    run("python", "-c", "import supple.ort as ort; ort.InferenceSession('model.onnx')", cwd=".")
+    commands = re.findall(r"`(supple \w+ [^`]+)`", readme.read_text(encoding="utf-8"))
+    assert {command.split()[1] for command in commands} == {"bench", "chat", "compile", "serve"}
+    for command in commands:
+        words = command.replace("FOLDER", "decoder").replace("8000", "0").split()
+        if words[1] != "serve":
+            assert subprocess.run(words, input=b"Hello\n").returncode == 0, command
+            continue
+        with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                address = re.search(r"HTTP on ([\w.:]+)", server.stdout.readline())[1]
+                assert urlopen(f"http://{address}/v2/models/model/ready").status == 200
+            finally:
+                server.terminate()
 
 
 def test_its_plugin_runs_in_onnx_runtime_and_shares_its_llvm(from_wheel):

@@ -13,7 +13,8 @@ from supple._core import Error, IrAuthor
 @dataclass
 class Building:
     author: IrAuthor
-    is_rule: bool = False
+    names_lines: bool = True
+    """Whether each value gets the user's line as its origin. A rule's keep that of their node."""
     functions: dict[object, str] = field(default_factory=dict)
     """What the module calls each Python function that it has so far."""
     data_types: dict[str, tuple[object, int]] = field(default_factory=dict)
@@ -37,11 +38,11 @@ def current() -> Building | None:
 
 
 def required() -> Building:
-    """The current one. A function's next values get the user's line as their origin."""
+    """The current one, ready for a new value."""
     work = current()
     if work is None:
         raise Error("values can be made only within an `ir.function` or an `ir.rewrite`")
-    if not work.is_rule:
+    if work.names_lines:
         work.author.set_origin(_users_line())
     return work
 

@@ -80,22 +80,24 @@ class Definition:
         return name
 
     def _outputs(self, inputs: list[IrValue]) -> list[tuple[str, IrValue]]:
-        returned, names = self._run(inputs), None
+        returned = self._run(inputs)
         if isinstance(returned, Mapping):
-            names = [_arguments.text("an output's name", name) for name in returned]
-            returned = tuple(returned.values())
-        author = building.author()
-        result = self._result._declared() if self._result else None
-        if names and len(names) == 1 and result and result.fields() is None:
-            result = IrType.tuple([result])
-        value = operands.to_value(returned, result)
-        if result:
-            value = author.conform(value, result, f"the result of {self._name}")
-        fields = value.type().fields()
-        outputs = (
-            [value] if fields is None else [author.field(value, i) for i in range(len(fields))]
-        )
-        return list(zip(names or (f"output{i}" for i in range(len(outputs))), outputs, strict=True))
+            named = {_arguments.text("an output's name", key): x for key, x in returned.items()}
+        else:
+            is_tuple = isinstance(returned, Value) and returned.type.fields is not None
+            listed = returned if is_tuple or isinstance(returned, tuple) else [returned]
+            named = {f"output{i}": x for i, x in enumerate(listed)}
+        if self._result is None:
+            return [(name, operands.to_value(x)) for name, x in named.items()]
+        result = self._result._declared()
+        types = result.fields() or [result]
+        if len(types) != len(named):
+            raise Error(f"{self._name} must return {self._result}, but has {len(named)} outputs")
+        conform = building.author().conform
+        return [
+            (name, conform(operands.to_value(x, type), type, f"output '{name}'"))
+            for (name, x), type in zip(named.items(), types, strict=True)
+        ]
 
 
 def function(
@@ -132,7 +134,7 @@ def shape_function_of(
     on_axes = {size for type in types for size in type.shape or () if isinstance(size, Dim)}
     symbols = [dims.from_core(symbol) for dim in named for symbol in dim._core.symbols()]
     author = IrAuthor()
-    with building.building(building.Building(author)):
+    with building.building(building.Building(author, names_lines=False)):
         parameters: list[tuple[str, IrType | IrDim]] = [
             (f"x{i}", type._declared()) for i, type in enumerate(types)
         ]
@@ -140,6 +142,7 @@ def shape_function_of(
         parameters += [(repr(symbol), dims.to_core("dim", symbol)) for symbol in extra]
 
         def apply(arguments: list[IrValue | IrDim]) -> IrValue:
+            author.set_origin(name)
             return body(*(wrap(x) for x in arguments if isinstance(x, IrValue)))._core
 
         author.define_function(name, parameters, None, apply)

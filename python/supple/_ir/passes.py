@@ -52,7 +52,7 @@ class Rewrite(Pass):
 
     def _replace(self, author: _core.IrAuthor, core: _core.IrValue) -> _core.IrValue | None:
         value = wrap(core)
-        with building.building(building.Building(author, is_rule=True)):
+        with building.building(building.Building(author, names_lines=False)):
             made = self._rule(value)
             if made is None or made is value:
                 return None

@@ -204,7 +204,7 @@ SharedModel Author::finish(const Signature& signature,
   main.result = without_names(main.body.result->type);
   module_.functions["main"] = std::move(main);
   ir::verify(module_);
-  return std::make_shared<const Model>(Model{with_canonical_symbols(module_)});
+  return std::make_shared<const Model>(with_canonical_symbols({module_}));
 }
 
 }  // namespace supple::driver

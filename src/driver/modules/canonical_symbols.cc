@@ -22,8 +22,8 @@ class Renamer {
     }
   }
 
-  /// Callers come before what they call.
-  void run() {
+  /// Gives the new symbol for each old one. Callers come before what they call.
+  shape::Substitution run() {
     std::vector<std::string> order{"main"};
     const auto add = [&](const std::string& name) {
       if (std::ranges::count(order, name) == 0) order.push_back(name);
@@ -31,6 +31,7 @@ class Renamer {
     for (size_t i = 0; i < order.size(); ++i) std::ranges::for_each(callees_[order[i]], add);
     for (const auto& [name, function] : module_.functions) add(name);
     for (const std::string& name : order) rename(module_.functions.at(name));
+    return fresh_;
   }
 
  private:
@@ -90,9 +91,9 @@ class Renamer {
 
 }  // namespace
 
-ir::Module with_canonical_symbols(ir::Module module) {
-  Renamer(module).run();
-  return module;
+Model with_canonical_symbols(Model model) {
+  model.remarks.results.substitute(Renamer(model.module).run());
+  return model;
 }
 
 }  // namespace supple::driver

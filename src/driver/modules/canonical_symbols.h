@@ -1,14 +1,14 @@
 #pragma once
 
-#include "ir/ir.h"
+#include "driver/modules/model.h"
 
 namespace supple::driver {
 
-/// `module` with new symbols, the same whether it was imported, built or read from text.
+/// `model` with new symbols, the same whether it was imported, built or read from text.
 ///
 /// Those of a function have the names that its text shows. These differ from each other, so a
 /// formula can be read on its own. A dim that every call supplies with one symbol becomes that
 /// symbol, as in an imported loop, so that proofs about it reach into the function.
-ir::Module with_canonical_symbols(ir::Module module);
+Model with_canonical_symbols(Model model);
 
 }  // namespace supple::driver

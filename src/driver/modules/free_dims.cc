@@ -147,6 +147,7 @@ void free_dims(Model& model, const std::map<std::string, std::string>& dynamic) 
   FreedDims freed;
   const passes::InputDims axes = freed_axes(model, dynamic, freed);
   if (freed.empty()) return;
+  model.remarks.results = {};  // They have the old sizes.
   try {
     model.module = follow_batch(passes::with_inputs(model.module, axes), freed);
     for (const importer::FreedAxis& axis : freed.finish(model.module)) {

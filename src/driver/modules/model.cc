@@ -136,7 +136,8 @@ SharedModel load_source(const Source& source, const CompileOptions& options) {
   return reporting_errors(options, [&] {
     Model model = read(source, options);
     model.module = passes::bound_dims(passes::fix_dims(model.module, model.ranges), model.ranges);
-    model.module = with_canonical_symbols(without_dead_code(model.module));
+    model.module = without_dead_code(model.module);
+    model = with_canonical_symbols(std::move(model));
     verify_after("input", model.module);
     return std::make_shared<const Model>(std::move(model));
   });

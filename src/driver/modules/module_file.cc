@@ -148,8 +148,7 @@ Model read_model(const json& description, const Elements& elements) {
   for (const json& call : description.at("custom_calls"))
     module.custom_calls.push_back(read_custom_call(call));
   ir::verify(module);
-  module = with_canonical_symbols(std::move(module));
-  return model;
+  return with_canonical_symbols(std::move(model));
 }
 
 Model read_model(std::string_view file) {

@@ -38,9 +38,11 @@ std::string stem_of(std::string_view origin, std::string_view value) {
 
 std::string name_for(const Learned& learned, const std::optional<Place>& place, bool has_one_result,
                      const ir::Module& module) {
-  // Longer names than the builder's are the model's own, or say what a loop counts.
-  const std::string& own = learned.symbol.name();
-  if (own != "d" && own != "v") return own;
+  // Other names than the builder's, which may be numbered, are the model's own, or say what a loop
+  // counts.
+  const std::string& name = learned.symbol.name();
+  const std::string own = name.substr(0, name.find_last_not_of("_0123456789") + 1);
+  if (own != "d" && own != "v") return name;
   if (learned.only_input) return "from_" + module.inputs[*learned.only_input].name;
   if (learned.source == "upper_bound") return stem_of(learned.node, "") + "_count";
   if (!place) return stem_of(learned.node, "") + (own == "v" ? "_value" : "_size");
