@@ -188,7 +188,7 @@ def test_the_text_names_a_long_formula_once_and_reads_back():
         return ir.if_else(rows > 2, lambda: x[0, :size], lambda: x[:size, 0]) * size
 
     text = ir.build(main).text()
-    assert text.count("min(number_of_rows, number_of_columns)") == text.count("let ") == 3
+    assert text.count("min(number_of_rows, number_of_columns)") == text.count("let ") == 1
     x = floats(4, 3)
     np.testing.assert_array_equal(
         supple.VM(supple.compile(text)).run({"x": x})["output0"], 3 * x[0]
