@@ -11,7 +11,7 @@ namespace supple::ops {
 namespace {
 
 /// The element types that an operator takes.
-enum class Takes : uint8_t { Anything, Numbers, Floats, Bits };
+enum class Takes : uint8_t { Anything, Numbers, Floats, Integers, Bits };
 
 template <typename Operation>
 struct Row {
@@ -56,18 +56,18 @@ constexpr auto kBinary = std::to_array<Row<BinaryOp>>({
     {And, kAnd, Bits, 1},
     {Or, kOr, Bits, 1},
     {Xor, kXor, Bits, 1},
-    {Shl, kShiftLeft, Bits, 1},
-    {Shr, kShiftRight, Bits, 1},
+    {Shl, kShiftLeft, Integers, 1},
+    {Shr, kShiftRight, Integers, 1},
     {Eq, kEqual, Anything, 1},
     {Lt, kLess, Numbers, 1},
     {Le, kLessEqual, Numbers, 1},
 });
 
 void expect_takes(Takes takes, DType type) {
-  const bool is_taken = takes == Anything ||
-                        (takes == Numbers && (is_float(type) || is_integer(type))) ||
-                        (takes == Floats && is_float(type)) ||
-                        (takes == Bits && (is_integer(type) || type == DType::Bool));
+  const bool is_taken =
+      takes == Anything || (takes == Numbers && (is_float(type) || is_integer(type))) ||
+      (takes == Floats && is_float(type)) || (takes == Integers && is_integer(type)) ||
+      (takes == Bits && (is_integer(type) || type == DType::Bool));
   if (!is_taken) throw Error(str("it does not take ", type));
 }
 

@@ -74,6 +74,7 @@ MISTAKES = {
     "Tree needs the cases Leaf, not Node": lambda x: ir.match(Leaf(x[0, :2]), Node=lambda: x),
     "cannot match on a value of type f32[n, 4]": lambda x: ir.match(x, Leaf=lambda y: y),
     "a type may be nested 100 deep": lambda x: ir.constant(op.sequence_make(nested(x, 200))),
+    "shift_left: it does not take bool": lambda x: op.shift_left(x > 0, x > 1),
     "only a constant has elements": lambda x: x.numpy(),
 }
 
@@ -128,42 +129,113 @@ def test_a_misspelt_operator_gets_a_hint():
     assert "and_" in dir(op) and "matmul_packed" not in dir(op)
 
 
+def test_no_kernel_relies_on_a_check_that_follows_a_bounded_result():
+    @ir.function(ROWS)
+    def main(x):
+        doubled, found = x * 2, op.nonzero(x[0] > 0)
+        ir.require(n == 100_000, "too few rows")
+        return doubled, found + 1
+
+    vm = supple.VM(supple.compile(ir.build(main)), checked=True)
+    with pytest.raises(supple.Error, match="too few rows"):
+        vm.run({"x": np.ones((2, 4), np.float32)})
+
+
+def test_checks_that_no_size_passes_are_an_error_of_the_run():
+    @ir.function(ir.tensor("float32", [n, 4, 2]))
+    def main(x):
+        product = x @ np.ones((2, 2, 3), np.float32)
+        ir.require(n == 0)
+        return product
+
+    vm = supple.VM(supple.compile(ir.build(main)), checked=True)
+    with pytest.raises(supple.Error, match="no sizes pass both .* cannot broadcast"):
+        vm.run({"x": np.ones((2, 4, 2), np.float32)})
+
+
+INPUTS = {
+    "x": (ROWS, np.float32([[1, -2, 3, 0], [5, 0.5, -1, 2]])),
+    "image": (
+        ir.tensor("float32", [1, n, 4, 2]),
+        np.arange(16, dtype=np.float32).reshape(1, 2, 4, 2),
+    ),
+    "i": (ir.tensor("int64", [n]), np.int64([1, 0])),
+    "b": (ir.tensor(bool, [4]), np.array([True, False, True, True])),
+    "half": (ir.tensor("float16", [2, 2]), np.float16([[1, 2], [3, 4]])),
+    "words": (ir.tensor(str, [n]), np.array(["1", "a b"])),
+}
+STRUCTURAL = """broadcast cast bitcast concat conv cumulate extend fourier from_dims gather iota matmul nonzero
+    overwrite pad pool reduce repeat reshape scatter slice split_strings top_k transpose""".split()
+WORDS = {
+    "by": ["add", "max", "mul", "or"],
+    "dtype": ["float32", "float64", "int64", "int32", "uint8", "int4", "bool", "float16", "string"],
+    "mode": ["wrap", "edge", "reflect"],
+}
+
+
+def attempt(chance, operator, operands):
+    """Guesses attributes until the operator takes them, or gives up. Most guesses are mistakes."""
+    shape = operands[0].type.shape or () if operands and isinstance(operands[0], ir.Value) else ()
+    given = {}
+    for _ in range(40):
+        try:
+            return operator(*operands, **given)
+        except supple.Error as error:
+            assert not isinstance(error, supple.InternalError), (operator, operands, given)
+            named = re.search(r"attribute '(\w+)'", str(error))
+        if not named and not given:
+            return None
+        name = named[1] if named else chance.choice(list(given))
+        sizes = [0, 1, 1, 1, 2, -1, n, *filter(lambda size: size is not None, shape)]
+        if chance.random() < 0.2:
+            sizes = [3, -3, 2**40, 2**62, -(2**63), 2**63 - 1, n - 1, n - 3, 2 * n, k]
+        count = chance.choice([1, 1, len(shape), len(shape), max(len(shape) - 2, 0), 0, 3])
+        given[name] = (
+            chance.choice(WORDS[name]) if name in WORDS else chance.choices(sizes, k=count)
+        )
+    return None
+
+
 def scribble(chance, *inputs):
-    """Applies operators at random. Most applications are mistakes, and the others stay."""
-    values = [*inputs, np.float32([1, 2, 3]), np.int64([0]), 2, 0.5]
-    sizes = [0, 1, 2, 3, -1, 2**40, -(2**63), 2**63 - 1, n, n - 1, 2 * n, k]
-
-    def attribute(name):
-        if name in ("by", "dtype", "mode"):
-            return chance.choice(["add", "max", "float32", "int64", "bool", "wrap", "str"])
-        some = sizes if chance.random() < 0.3 else [0, 1, 1, 2, n]
-        return chance.choices(some, k=chance.choice([0, 1, 1, 1, 2, 2, 3]))
-
-    for _ in range(150):
-        operator, given = getattr(op, chance.choice(dir(op))), {}
-        operands = chance.choices(values, k=chance.choice([0, 1, 1, 1, 2, 2, 3]))
-        for _ in range(8):
-            try:
-                values.append(operator(*operands, **given))
+    values = [*inputs, np.ones((1, 2, 2, 3), np.float32), np.int64([0]), np.float32(2), 1]
+    start = len(values)
+    while len(values) < start + 5:
+        operator = getattr(op, chance.choice(chance.choice([dir(op), STRUCTURAL, STRUCTURAL])))
+        for count in chance.sample([0, 1, 1, 2, 2, 2, 2, 3, 3, 4], 10):
+            if isinstance(
+                made := attempt(chance, operator, chance.choices(values, k=count)), ir.Value
+            ):
+                values.append(made)
                 break
-            except supple.Error as error:
-                assert not isinstance(error, supple.InternalError), (operator, operands, given)
-                missing = re.search(r"attribute '(\w+)' is missing", str(error))
-                if name := missing[1] if missing else given and chance.choice(list(given)):
-                    given[name] = attribute(name)
-    return tuple(each for each in values[-8:] if isinstance(each, ir.Value))
+    return tuple(values[start:])
+
+
+def scribbled(seed):
+    def main(x, image, i, b, half, words):
+        return scribble(random.Random(seed), x, image, i, b, half, words)
+
+    return ir.build(ir.function(*(type for type, _ in INPUTS.values()))(main))
+
+
+def outcome(module, optimize):
+    try:
+        vm = supple.VM(
+            supple.compile(module, optimize=optimize), 1, checked=True, memory_limit=2**28
+        )
+        return [
+            np.shape(x)
+            for x in vm.run({key: x for key, (_, x) in INPUTS.items()}).values()
+            if isinstance(x, np.ndarray)
+        ]
+    except supple.Error as error:
+        assert not isinstance(error, supple.InternalError), module
+        return None
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(10), *(pytest.param(i, marks=pytest.mark.deep) for i in range(10, 300))]
+    "seed", [*range(20), *(pytest.param(i, marks=pytest.mark.deep) for i in range(20, 1000))]
 )
-def test_whatever_is_accepted_compiles_and_runs_or_is_refused(seed):
-    chance = random.Random(seed)
-    types = ROWS, ir.tensor("int64", [n]), ir.tensor(bool, [3])
-    module = ir.build(ir.function(*types)(lambda x, i, b: scribble(chance, x, i, b)))
-    assert module.outputs
-    inputs = {"x": np.ones((2, 4), np.float32), "i": np.int64([1, 0]), "b": np.ones(3, bool)}
-    try:
-        supple.VM(supple.compile(module), 1, checked=True, memory_limit=1 << 28).run(inputs)
-    except supple.Error as error:
-        assert not isinstance(error, supple.InternalError)
+def test_whatever_is_accepted_runs_or_is_refused(seed):
+    module = scribbled(seed)
+    plain, optimized = outcome(module, False), outcome(module, True)
+    assert plain is None or optimized is None or plain == optimized

@@ -6,6 +6,8 @@
 // checks of a region run when it starts, so each of its kernels is specialized to what they
 // establish. Only reshapes that are views, and `empty`, are left as applications.
 
+#include <ranges>
+
 #include "ir/copy.h"
 #include "ir/traverse.h"
 #include "passes/fusion/chains.h"
@@ -16,11 +18,17 @@
 namespace supple::passes {
 namespace {
 
+/// Lowering reads the length of a bounded result at once, wherever the module matches it.
+bool will_end_region(const Var& var) {
+  const auto* apply = var->as<ir::Apply>();
+  return ends_region(var) || (apply && apply->op->shape_kind == ir::ShapeKind::UpperBound);
+}
+
 /// Assumes the checks from `begin` on; with `whole`, also those after the region's end.
 void assume_checks(ir::Facts& facts, const ir::Block& block, size_t begin, bool whole) {
   for (size_t i = begin; i < block.bindings.size(); ++i) {
     const Var& var = block.bindings[i];
-    if (ends_region(var) && !whole) return;
+    if (will_end_region(var) && !whole) return;
     if (const auto* require = var->as<ir::Require>()) facts.assume(require->check.condition);
   }
 }
@@ -31,7 +39,8 @@ class Fuser {
       : outliner_(outliner), merge_(merge), cpu_(cpu) {}
 
   ir::Block block(const ir::Block& old) {
-    const Groups groups = groups_of(old);
+    if (const Var failure = contradiction(old)) return {{failure}, failure};
+ const Groups groups = groups_of(old);
     const ir::Facts::Scope scope(facts_);
     ir::Block made;
     assume_checks(facts_, old, 0, false);
@@ -44,13 +53,30 @@ class Fuser {
         made.bindings.push_back(
             copier_.copy(var, [&](const ir::Block& inner) { return block(inner); }));
       }
-      if (ends_region(var)) assume_checks(facts_, old, i + 1, false);
+      if (will_end_region(var)) assume_checks(facts_, old, i + 1, false);
     }
     made.result = copier_.lookup(old.result);
     return made;
   }
 
  private:
+  /// A failure, if a later check of `block` rules out an earlier one. No run gets through such a
+  /// block, and its kernels would be specialized to sizes that their own operators refuse.
+  Var contradiction(const ir::Block& block) {
+    const ir::Facts::Scope scope(facts_);
+    for (const Var& var : block.bindings | std::views::reverse) {
+      const auto* require = var->as<ir::Require>();
+      if (!require) continue;
+      if (facts_.simplify(require->check.condition) == 0) {
+        const ir::Message why = ir::message("no sizes pass both this check and the model's others: ",
+                                            std::string_view(require->check.message.to_string()));
+        return ir::make_var(ir::NeverType{}, ir::Fail{why}, var->origins);
+      }
+      facts_.assume(require->check.condition);
+    }
+    return nullptr;
+  }
+
   Groups groups_of(const ir::Block& block) {
     const ir::Facts::Scope eventually(facts_);
     assume_checks(facts_, block, 0, true);
