@@ -18,6 +18,7 @@ usage: ./dev.sh TASK
   fuzz      run each libFuzzer target for ten minutes; ./dev.sh fuzz SECONDS sets another time
   lint      run clang-format, clang-tidy, ruff and mypy
   build     build everything; afterwards .venv/bin/python imports supple
+  torch     run a Python that has PyTorch and Supple, as in ./dev.sh torch -m apps.benchmark.pytorch
   wheel     build a self-contained wheel in dist/; ./dev.sh wheel PYTHON builds it for that interpreter
   pack      pack the compiler and a check for a GPU machine in dist/; ./dev.sh pack PYTHON names a 3.12
 END
@@ -58,6 +59,21 @@ set_up() {
     where=$(python3 -c "$where" <build-onnxruntime/conda-meta/onnxruntime-cpp-*.json)
     cp "$where/info/licenses/LICENSE" build-onnxruntime
   fi
+}
+
+# Makes build-torch/, an environment with PyTorch in which this checkout is installed.
+set_up_torch() {
+  cat tests/torch-environment.yml pyproject.toml | cmp -s - build-torch/installed && return
+  rm -rf build-torch
+  micromamba create -y -q -p "$PWD/build-torch" -f tests/torch-environment.yml
+  build-torch/bin/pip install --quiet --no-deps --editable . "${in_place[@]}"
+  cat tests/torch-environment.yml pyproject.toml >build-torch/installed
+}
+
+# conda-forge's torch needs a newer C++ library than the system's, which Supple would load first.
+torch_python() {
+  LD_PRELOAD=$PWD/build-torch/lib/libstdc++.so.6 HF_HUB_DISABLE_TELEMETRY=1 \
+    build-torch/bin/python "$@"
 }
 
 # Builds the given targets, or all of them.
@@ -118,6 +134,22 @@ run_tests() {
   build
   ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)"
   .venv/bin/python -m pytest --quiet
+  if command -v micromamba >/dev/null; then
+    set_up_torch
+    torch_python -m pytest --quiet tests/python/test_torch*.py
+  else
+    echo "dev.sh: without micromamba, the tests that need PyTorch are skipped" >&2
+  fi
+}
+
+run_torch() {
+  if ! command -v micromamba >/dev/null; then
+    echo "dev.sh: PyTorch's environment needs micromamba; install it first" >&2
+    exit 1
+  fi
+  build _core
+  set_up_torch
+  torch_python "$@"
 }
 
 # ThreadSanitizer does not let a forked child start threads.
@@ -209,6 +241,9 @@ run_deep() {
   done
   export_decoders "$zoo-builder" "$zoo-decoders"
   .venv/bin/python -m apps.real_models.decoders "$zoo-decoders" || status=1
+  set_up_torch
+  torch_python -m pytest --quiet -m deep tests/python/test_torch*.py || status=1
+  torch_python -m apps.benchmark.pytorch --no-inductor --rounds 1 || status=1
   .venv/bin/python tests/fuzz/run.py --count 2000 || status=1
   LD_LIBRARY_PATH=build/tests/cuda .venv/bin/python tests/fuzz/run.py --target cuda --count 300 ||
     status=1
@@ -258,6 +293,7 @@ case ${1:-} in
   fuzz) run_fuzz "${2:-}" ;;
   lint) run_lint ;;
   build) build ;;
+  torch) run_torch "${@:2}" ;;
   wheel) build_wheel "${2:-}" ;;
   pack) run_pack "${2:-}" ;;
   -h | --help) usage ;;

@@ -41,11 +41,13 @@ def test_importing_supple_leaves_torch_alone():
 
 @pytest.mark.parametrize("dynamic", [None, True])
 def test_it_compiles_once_for_all_shapes(compilations, dynamic):
-    model = nn.Sequential(nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.ReLU(inplace=True)).eval()
+    model = nn.Sequential(nn.Conv2d(3, 4, 3, 2), nn.BatchNorm2d(4), nn.Conv2d(4, 4, 1)).eval()
     fast = compiled(model, dynamic=dynamic)
     # At first the sizes are equal, which Dynamo would take for a rule.
     for batch, height, width in (9, 9, 9), (2, 12, 7), (17, 8, 30), (3, 64, 64):
         x = torch.randn(batch, 3, height, width)
+        assert_close(fast(x), model(x))
+    with torch.enable_grad():
         assert_close(fast(x), model(x))
     assert compilations() == 1
     for x in torch.randn(1, 3, 9, 9), torch.randn(1, 3, 20, 11):
@@ -215,7 +217,7 @@ def test_a_graph_of_views_alone(compilations):
 def test_python_numbers_go_in_and_out(compilations, dynamic):
     def function(x, count, scale):
         rows = x.shape[0]
-        return x[:, :count] * scale + count, rows * 2, rows / 4, rows > count, None
+        return x[:, :count] * scale + count, rows * 2, rows / 3 * scale, rows > count, None
 
     fast = compiled(function, dynamic=dynamic)
     for rows, count, scale in (3, 2, 0.5), (5, 3, 1.5), (4, 4, -2.25), (6, 2, 0.1), (2, 5, 7.0):
@@ -233,6 +235,42 @@ def test_sizes_and_numbers_that_depend_on_data():
     fast = compiled(function, fullgraph=True)
     for x in torch.randn(9), torch.randn(20):
         assert_close(fast(x), function(x))
+
+
+def test_an_assert_on_values_is_checked():
+    def function(x):
+        torch._assert_async((x > 0).all(), "only positive numbers")  # Dynamo's form of `assert`.
+        return x.log()
+
+    fast = compiled(function, fullgraph=True)
+    assert fast(torch.ones(3)).tolist() == [0] * 3
+    with pytest.raises(supple.Error, match="only positive numbers"):
+        fast(torch.zeros(3))
+
+
+@pytest.mark.parametrize("norm_first, activation", [(False, "relu"), (True, "gelu")])
+def test_the_fused_layers_of_torchs_transformer(compilations, norm_first, activation):
+    options = {"activation": activation, "norm_first": norm_first, "batch_first": True}
+    layer = nn.TransformerEncoderLayer(8, 2, 12, **options).eval()
+    for weight in layer.parameters():
+        weight.normal_(0, 0.5)
+
+    def function(x, padding):
+        future = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool).triu(1)
+        return layer(x, future if norm_first else None, padding), *layer.self_attn(x, x, x)
+
+    fast = compiled(function)
+    for batch, length in (2, 5), (3, 9):
+        inputs = torch.randn(batch, length, 8), torch.arange(length) > torch.arange(batch)[:, None]
+        assert_close(fast(*inputs), function(*inputs), rtol=1e-4, atol=1e-4)
+    assert compilations() == 1
+
+
+def test_sizes_that_the_exporter_assumes_are_guarded():
+    pool = nn.AdaptiveAvgPool2d(2)
+    fast = compiled(pool)
+    for x in torch.randn(2, 2, 4, 4), torch.randn(2, 2, 6, 8):
+        assert_close(fast(x), pool(x))
 
 
 def test_layouts_are_those_of_eager_mode():
@@ -276,7 +314,7 @@ def test_a_backward_pass_is_an_error():
         with pytest.raises(supple.Error, match="for inference"):
             (y.sum() + model(x).sum()).backward()
         with pytest.raises(supple.Error, match="for inference"):
-            torch.autograd.grad(y.sum(), model[0].weight)
+            torch.autograd.grad(compiled(model)(x).sum(), model[0].weight)
 
 
 def test_the_models_own_grad_mode_holds():
@@ -325,5 +363,8 @@ def test_options_reach_the_compiler():
     ],
 )
 def test_failures_are_errors_and_never_eager(model, keywords, message):
-    with torch._dynamo.config.patch(suppress_errors=True), pytest.raises(supple.Error, match=message):
+    with (
+        torch._dynamo.config.patch(suppress_errors=True),
+        pytest.raises(supple.Error, match=message),
+    ):
         compiled(model, **keywords)(torch.ones(3, 3))

@@ -112,7 +112,9 @@ def test_shared_and_derived_dims():
     n, k = Dim("n", max=8), Dim("k", min=2, max=5)
     inputs = map(torch.ones, (3, 3, 6, 7))
     shapes = {"x": {0: n}, "y": {0: n}, "twice": {0: 2 * n}, "odd": {0: 2 * k + 1}}
-    exe = supple.compile(export(lambda x, y, twice, odd: (x + y, twice - 1, -odd), *inputs, **shapes))
+    exe = supple.compile(
+        export(lambda x, y, twice, odd: (x + y, twice - 1, -odd), *inputs, **shapes)
+    )
     assert list(shapes_of(exe).values()) == [("n",), ("n",), ("2*n",), ("2*k + 1",)]
 
     def run_at(*sizes):
@@ -138,6 +140,21 @@ def test_sizes_that_would_take_another_branch_are_refused():
     assert list(run(exe, parts_x=torch.ones(9))["output"]) == [2] * 9
     with pytest.raises(supple.Error, match=r"requires .*parts_x\.shape\[0\] // 2"):
         run(exe, parts_x=torch.ones(6))
+
+
+def test_sizes_that_the_exporter_assumes_are_enforced():
+    pool = nn.AdaptiveAvgPool2d(2)  # It becomes a pool with a fixed window.
+    program, x = export(pool, torch.ones(1, 1, 6, 4), input={2: Dim("h")}), torch.randn(1, 1, 6, 4)
+    for exe in supple.compile(program), supple.compile(program):
+        assert_close(run(exe, input=x)["output"], pool(x))
+        with pytest.raises(supple.Error, match=r"requires .*input\.shape\[2\]"):
+            run(exe, input=torch.ones(1, 1, 8, 4))
+
+
+def test_a_dim_that_the_exporter_fixes_is_an_error():
+    program = export(nn.AdaptiveAvgPool2d(2), torch.ones(1, 1, 5, 4), input={2: Dim.AUTO})
+    with pytest.raises(supple.Error, match="only with axis 2 of input 'input' fixed at 5"):
+        supple.compile(program)
 
 
 def test_outputs_have_their_keys_as_names():

@@ -34,9 +34,11 @@ def as_onnx(program: object, bounds: Bounds | None = None) -> Iterator[tuple[byt
     require_exporter()
     from supple._torch import conditions, dims, exporter, names
 
-    model, _ = exporter.convert(program)
+    exporter.check_program(program)
+    with conditions.of(program) as required:
+        model, _ = exporter.convert(program)
     names.name_ports(model, program)
-    conditions.enforce(model, program)
+    conditions.enforce(model, required)
     narrowed = dims.bounds_of(model, program, bounds)
     with exporter.saved(model) as saved:
         yield saved, narrowed

@@ -1,5 +1,6 @@
 """What `torch.compile(model, backend="supple")` calls, through the package's entry point."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -35,3 +36,12 @@ def backend(
             raise Error(message)
 
         return refuse
+
+
+def _reset() -> None:
+    if traces := sys.modules.get("supple._torch.traces"):
+        traces.forget_all()
+
+
+# `torch.compiler.reset` calls this.
+backend.reset = _reset  # type: ignore[attr-defined]

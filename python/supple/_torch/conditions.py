@@ -5,14 +5,21 @@ derived dims. PyTorch keeps those conditions as Python expressions, which its ON
 """
 
 import ast
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import onnx_ir as ir
+import sympy
 from onnx_ir.passes.common import NameFixPass
 from torch.utils import _pytree as pytree
+from torch.utils._sympy.printers import PythonPrinter
 
+from supple._core import Error
 from supple._torch import dims
 
 _OPERATORS = {
@@ -37,15 +44,51 @@ class _Untranslatable(Exception):
     pass
 
 
-def enforce(model: ir.Model, program: Any) -> None:
+# How many guards an environment had before any conversion, which adds to the program's own.
+_first_counts: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+
+
+@contextmanager
+def of(program: Any) -> Iterator[list[str]]:
+    """Gives the program's conditions, and at the end of the block adds those of its conversion."""
+    sizes = list(dims.dynamic_sizes(program))
+    conditions = [*_of_dims(program), *_of_tracing(program)]
+    if not sizes:
+        yield conditions
+        return
+    environment = sizes[0][2].node.shape_env
+    count = _first_counts.setdefault(environment, len(environment.guards))
+    spellings = {}
+    for input, axis, size in sizes:
+        offset, factor, symbol = _linear(size)
+        whole = f"{input}.shape[{axis}]"
+        if (offset, factor) == (0, 1):
+            spellings[str(symbol)] = whole
+        spellings.setdefault(str(symbol), f"(({whole} - {offset}) // {factor})")
+    yield conditions
+    for input, axis, size in sizes:
+        if size.node.expr.is_number:
+            raise Error(
+                f"PyTorch's ONNX exporter takes the model only with axis {axis} of input {input!r} "
+                f"fixed at {size.node.expr}: export it with that dim static"
+            )
+    for guard in environment.guards[count:]:
+        # These only choose between layouts in memory.
+        if not (isinstance(guard.expr, sympy.Ne) and guard.expr.rhs == 1):
+            text = PythonPrinter().doprint(guard.expr)
+            conditions.append(re.sub(r"\w+", lambda word: spellings.get(word[0], word[0]), text))
+
+
+def enforce(model: ir.Model, conditions: list[str]) -> None:
     """Passes the first output through a node for each condition, which fails unless that holds."""
     graph = model.graph
-    for condition in dict.fromkeys([*_of_dims(program), *_of_tracing(program)]):
+    for condition in dict.fromkeys(conditions):
         builder = _Builder(graph)
         try:
             holds = builder.value(ast.parse(condition, mode="eval").body)
         except _Untranslatable:
-            warnings.warn(f"the program holds only if {condition}, which Supple does not check")  # noqa: B028
+            message = f"the program holds only if {condition}, which Supple cannot check"
+            warnings.warn(message, stacklevel=5)
             continue
         output = graph.outputs[0]
         first = builder.node("Constant", value_ints=[0])
@@ -68,11 +111,17 @@ def _of_dims(program: Any) -> list[str]:
         this = f"{input}.shape[{axis}]"
         if (first := firsts.setdefault(size.node.expr, this)) != this:
             conditions.append(f"{this} == {first}")
-        offset, term = size.node.expr.as_coeff_Add()
-        factor, symbol = term.as_coeff_Mul()
+        offset, factor, symbol = _linear(size)
         if symbol.is_symbol and factor > 1:
             conditions.append(f"{this} % {factor} == {offset % factor}")
     return conditions
+
+
+def _linear(size: Any) -> tuple[Any, Any, Any]:
+    """1, 2 and n for 1 + 2*n."""
+    offset, term = size.node.expr.as_coeff_Add()
+    factor, symbol = term.as_coeff_Mul()
+    return offset, factor, symbol
 
 
 def _of_tracing(program: Any) -> list[str]:

@@ -1,6 +1,7 @@
 """The executables of one trace: one for each set of weights that it is called with."""
 
 import logging
+import threading
 import time
 import warnings
 from collections import Counter
@@ -13,7 +14,8 @@ from supple._compile import compile
 from supple._executable import Executable
 from supple._torch import exporter
 from supple._torch.graph import Input
-from supple._torch.trace import Trace
+from supple._torch.tensors import to_tensor
+from supple._torch.trace import Trace, array_for
 from supple._torch.weights import Content, contents_of
 from supple._vm import VM
 
@@ -38,14 +40,21 @@ class Executables:
     """Dynamo gives all instances of a class one graph, and guards only their weights' shapes."""
 
     def __init__(self, trace: Trace, keywords: Mapping[str, Any]) -> None:
-        self._trace = trace
+        self.trace = trace
         self._keywords = keywords
-        self._weights = [each for each in trace.inputs if each.is_weight]
-        self._weights = [each for each in self._weights if each not in trace.changed]
+        self._weights = [x for x in trace.inputs if x.is_weight and x not in trace.changed]
         self._compiled: dict[_Key, _Compiled] = {}
         self._short_lives: Counter[Input] = Counter()
+        self._lock = threading.Lock()
 
-    def vm_for(self, arguments: Sequence[Any], threads: int) -> tuple[VM, list[Input]]:
+    def run(self, arguments: Sequence[Any], threads: int) -> list[Any]:
+        """The ONNX model's outputs, as tensors."""
+        with self._lock:
+            vm, inputs = self._vm_for(arguments, threads)
+        feed = {input.name: array_for(input, arguments[input.position]) for input in inputs}
+        return [to_tensor(array) for array in vm.run(feed).values()]
+
+    def _vm_for(self, arguments: Sequence[Any], threads: int) -> tuple[VM, list[Input]]:
         """A VM whose constants are the present values of the weights, and the inputs it takes."""
         key = self._key(arguments)
         if key not in self._compiled:
@@ -85,13 +94,13 @@ class Executables:
         for input, part in zip(self._weights, key, strict=True):
             if part is None and arguments[input.position].nbytes >= _BYTES_WORTH_WARNING:
                 warnings.warn(
-                    f"the weight {input.name!r} shares its memory with NumPy or another process, so "
-                    "Supple reads it anew at each call, which is slow; give it memory of its own "
-                    "with `weight.data = weight.data.clone()`",
+                    f"the weight {input.name!r} shares its memory with NumPy or another process, "
+                    "so Supple reads it anew at each call, which is slow; give it memory of its "
+                    "own with `weight.data = weight.data.clone()`",
                     stacklevel=1,
                 )
                 break
-        with exporter.saved(self._trace.model_with(frozen, arguments)) as model:
+        with exporter.saved(self.trace.model_with(frozen, arguments)) as model:
             exe = compile(model, **self._keywords)
         _log.info("compiled a graph in %.1f s:\n%r", time.perf_counter() - start, exe)
-        return _Compiled(exe, [input for input in self._trace.inputs if input not in frozen])
+        return _Compiled(exe, [input for input in self.trace.inputs if input not in frozen])

@@ -21,13 +21,18 @@ MOST_BYTES_IN_MEMORY = 2**30
 _EVAL = "Supple is for inference, so call .eval() on the model first"
 
 
-def convert(program: Any, *, may_change_inputs: bool = False) -> tuple[ir.Model, set[str]]:
-    """The ONNX model, and the inputs that the program changes in place and the model does not."""
+def check_program(program: object) -> None:
     if not isinstance(program, torch.export.ExportedProgram):
         raise Error(
             "model: a torch.nn.Module needs example inputs: pass torch.export.export(model, "
             'inputs, dynamic_shapes=...), or use torch.compile(model, backend="supple")'
         )
+    if all(output is None for output in program.graph_signature.user_outputs):
+        raise Error("the model returns nothing")
+
+
+def convert(program: Any, *, may_change_inputs: bool = False) -> tuple[ir.Model, set[str]]:
+    """The ONNX model, and the inputs that the program changes in place and the model does not."""
     _check_ports(program)
     for module in program.graph_module.modules():
         for node in module.graph.nodes:

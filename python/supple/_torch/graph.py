@@ -16,6 +16,7 @@ from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, free_unbacked_sy
 from torch.utils._sympy.printers import PythonPrinter
 
 from supple._core import Error
+from supple._torch.attention import SPELLED_OUT
 from supple._torch.exporter import check_tensor
 
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
@@ -31,7 +32,7 @@ class Result:
     requires_grad: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Input:
     name: str
     position: int
@@ -41,8 +42,8 @@ class Input:
     symbols: tuple[str | None, ...] = ()
     """In that order, the formula of each size that varies."""
     is_weight: bool = False
-    after: Result = Result(None)
-    """Describes its new value, should the graph change it."""
+    static: tuple[Any, ...] = ()
+    """A tensor's type, and its sizes that do not vary."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Output:
     formula: CodeType | None = None
     """Gives the number, or the view's sizes, strides and offset from its base's."""
     requires_grad: bool = False
+    is_wrapped: bool = False
+    """Whether the number is returned as a tensor, as Dynamo's floats are."""
 
 
 class Graph:
@@ -63,6 +66,8 @@ class Graph:
         module: A copy of the graph that returns `results`.
         tensors, integers: The inputs that it reads.
         floats: Python's floats, which Dynamo passes as tensors, and whether they may vary.
+        new_values: By position, what an input becomes if the graph changes it in place.
+        assertions: The messages of results that must be true. The exporter drops an `assert`.
         grad_mode: What the graph leaves `torch.set_grad_enabled` at, if it sets that.
     """
 
@@ -71,16 +76,33 @@ class Graph:
         self.integers: list[Input] = []
         self.floats: dict[Input, bool] = {}
         self.results: list[Result] = []
+        self.new_values: dict[int, Result] = {}
         self.grad_mode: bool | None = None
         self._placeholders = list(module.graph.find_nodes(op="placeholder"))
         self._symbols: dict[str, str] = {}
         self._computed: list[Any] = []
         self._read_inputs(module, examples)
         self.outputs = self._read_outputs(module.graph)
+        self.assertions = {
+            self._result(node.args[0]): str(node.args[1]) if node.args[1:] else "assertion failed"
+            for node in module.graph.find_nodes(op="call_function", target=torch._assert_async)
+        }
         self.module = self._copy(module)
         bindings = ", ".join(f"{name!r}: {source}" for name, source in self._symbols.items())
         self._bindings = compile(f"{{{bindings}}}", "<sizes>", "eval")
         del self._placeholders, self._computed
+
+    def identity(self) -> object:
+        """Equal for graphs that have the same ONNX model."""
+        nodes = self.module.graph.nodes
+        if any(node.op in ("get_attr", "call_module") for node in nodes):
+            return object()  # The code does not show their contents.
+        return (
+            self.module.code,
+            tuple(node.target for node in nodes),
+            (*self.tensors, *self.integers, *self.floats.items()),
+            tuple((result.order, result.dtype) for result in self.results),
+        )
 
     def evaluate(self, formula: CodeType, arguments: Sequence[Any]) -> Any:
         return eval(formula, SYMPY_INTERP, eval(self._bindings, {"arguments": arguments}))
@@ -88,7 +110,8 @@ class Graph:
     def _read_inputs(self, module: Any, examples: Sequence[Any]) -> None:
         nodes = module.graph.nodes
         has_doubles = any(
-            getattr(_value(node), "dtype", None) == torch.float64 and not _is_float(node)
+            getattr(_value(node), "dtype", None) == torch.float64
+            and not (_is_float(node) or _is_returned_float(node))
             for node in nodes
         )
         reads_strides = any(node.target in ("stride", "storage_offset") for node in nodes)
@@ -103,6 +126,8 @@ class Graph:
                 if node.users:
                     self.integers.append(Input(name, position, symbols=(_symbol(value),)))
             elif _is_float(node):
+                for user in node.users:
+                    self._bind(_value(user), f"arguments[{position}].item()")
                 # The exporter rounds a float that varies to 32 bits.
                 is_free = all(_symbol(_value(user)) for user in node.users)
                 self.floats[Input(name, position)] = is_free and not has_doubles
@@ -125,11 +150,12 @@ class Graph:
         is_kept = hasattr(example, "_dynamo_static_input_type")
         is_weight = (is_kept or isinstance(example, torch.nn.Parameter)) and not any(symbols)
         has_new_history = value.requires_grad and not value.is_leaf
-        after = Result(order, value.dtype, has_new_history)
-        self.tensors.append(Input(name, position, order, symbols, is_weight, after))
+        self.new_values[position] = Result(order, value.dtype, has_new_history)
+        static = value.dtype, *(_hint(size) for size in value.shape if not _symbol(size))
+        self.tensors.append(Input(name, position, order, symbols, is_weight, static))
 
     def _bind(self, size: Any, source: str) -> None:
-        if isinstance(size, torch.SymInt) and size.node.expr.is_symbol:
+        if isinstance(size, torch.SymInt | torch.SymFloat) and size.node.expr.is_symbol:
             self._symbols.setdefault(str(size.node.expr), source)
 
     def _read_outputs(self, graph: Any) -> list[Output]:
@@ -142,7 +168,9 @@ class Graph:
         outputs = []
         for node in returned:
             value = _value(node)
-            if isinstance(value, torch.Tensor):
+            if _is_returned_float(node) and (formula := self._formula(_value(node.args[0]))):
+                outputs.append(Output(formula=formula, is_wrapped=True))
+            elif isinstance(value, torch.Tensor):
                 check_tensor(f"the result {node.name!r}", value)
                 owner = owners[_storage(node)]
                 is_shared = owner.op == "placeholder" or sharers[_storage(node)] > 1
@@ -207,6 +235,7 @@ class Graph:
             elif node.op != "output":
                 copies[node] = graph.node_copy(node, copies.__getitem__)
                 copies[node].meta, copies[node].type = {}, None
+                copies[node].target = SPELLED_OUT.get(node.target, node.target)
         graph.output(tuple(copies[node] for node in self._computed))
         return torch.fx.GraphModule(module, graph)
 
@@ -226,6 +255,12 @@ def _is_float(node: Any) -> bool:
     if argument is None or argument.is_tensor or not argument.pass_arg_as_tensor:
         return False
     return _value(node).dtype == torch.float64 and all(user.target == "item" for user in node.users)
+
+
+def _is_returned_float(node: Any) -> bool:
+    if getattr(node, "target", None) is not torch.scalar_tensor or not node.args:
+        return False
+    return _value(node).dtype == torch.float64 and all(user.op == "output" for user in node.users)
 
 
 def _symbol(number: Any) -> str | None:

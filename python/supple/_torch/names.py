@@ -29,7 +29,7 @@ def name_outputs(model: ir.Model, names: list[str]) -> None:
 
 
 def _output_names(program: Any) -> list[str]:
-    """Keys and fields where the model returns some, and otherwise "output", "output_0" and so on."""
+    """The keys and fields that the model returns, or else "output", "output_0" and so on."""
     outputs = program.graph_signature.user_outputs
     paths = _paths(program.call_spec.out_spec)
     return [

@@ -1,9 +1,9 @@
 """Makes Dynamo trace a frame for all sizes the first time that it sees it.
 
 Left alone, Dynamo fixes each size until it has seen it change, and with `dynamic=True` it takes
-sizes that happen to be equal for one. Either way a later shape compiles again. `torch.compile` hides
-a backend's `backend_ctx_ctor` from Dynamo, so the backend cannot set options before the trace. But
-it can tell Dynamo that every size has changed, and ask for the trace again.
+sizes that happen to be equal for one. Either way a later shape compiles again. `torch.compile`
+hides a backend's `backend_ctx_ctor` from Dynamo, so the backend cannot set options before the
+trace. But it can tell Dynamo that every size has changed, and ask for the trace again.
 """
 
 import torch

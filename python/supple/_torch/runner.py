@@ -1,9 +1,7 @@
 """Runs one of Dynamo's graphs: finds or compiles its executable, and rebuilds its outputs."""
 
 import inspect
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +10,12 @@ import torch
 from supple import _arguments
 from supple._compile import compile, core_options
 from supple._core import Error
-from supple._torch.executables import Executables
 from supple._torch.graph import Graph, Input, Output, Result
-from supple._torch.tensors import to_tensor
-from supple._torch.trace import Trace, array_for, in_user_order
+from supple._torch.trace import in_user_order
+from supple._torch.traces import traces_of
 
-# They would give the code after the graph other outputs than Dynamo promised it.
-_CHANGE_THE_OUTPUTS = ("dynamic", "last_position", "skip_unsupported")
+# With these, the graph would no longer compute what Dynamo captured.
+_CHANGE_THE_MODEL = ("dynamic", "initializers", "last_position", "skip_unsupported")
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Options:
         if (threads := keywords.pop("threads", None)) is not None:
             threads = _arguments.integer("threads", threads, 1, 1024)
         for name in keywords:
-            if name in _CHANGE_THE_OUTPUTS:
+            if name in _CHANGE_THE_MODEL:
                 raise Error(f"options: {name} needs supple.compile(torch.export.export(...))")
             if name == "model" or name not in inspect.signature(compile).parameters:
                 raise Error(f"options: {name!r} is neither threads nor a keyword of supple.compile")
@@ -45,55 +42,27 @@ class Options:
 class Runner:
     def __init__(self, graph: Graph, options: Options) -> None:
         self._graph = graph
-        self._options = options
-        self._traces: list[tuple[Trace, Executables]] = []
-        self._fixed_floats = list(graph.floats)
-        self._lock = threading.Lock()
+        self._threads = options.threads
+        self._traces = traces_of(graph, options.keywords)
 
     def __call__(self, *arguments: Any) -> list[Any]:
         graph = self._graph
-        with self._lock:
-            trace, executables = self._trace_for(arguments)
-            _check_unshared(trace.changed, graph.tensors, arguments)
-            threads = self._options.threads or torch.get_num_threads()
-            has_work = graph.results or trace.changed
-            vm, inputs = executables.vm_for(arguments, threads) if has_work else (None, [])
-        feed = {input.name: array_for(input, arguments[input.position]) for input in inputs}
-        values = [to_tensor(array) for array in vm.run(feed).values()] if vm else []
-        kinds = [*graph.results, *(input.after for input in trace.changed)]
-        results = _rebuilt(values, kinds, arguments)
-        for input, result in zip(trace.changed, results[len(graph.results) :], strict=True):
+        executables = self._traces.executables_for(arguments)
+        changed = executables.trace.changed
+        _check_unshared(changed, graph.tensors, arguments)
+        kinds = [*graph.results, *(graph.new_values[input.position] for input in changed)]
+        threads = self._threads or torch.get_num_threads()
+        results = _rebuilt(executables.run(arguments, threads) if kinds else [], kinds, arguments)
+        for index, message in graph.assertions.items():
+            if not results[index]:
+                raise Error(f"an assertion of the model failed: {message}")
+        for input, result in zip(changed, results[len(graph.results) :], strict=True):
             with torch.set_grad_enabled(result.requires_grad):
                 arguments[input.position].copy_(result)
         outputs = [self._output(output, arguments, results) for output in graph.outputs]
         if graph.grad_mode is not None:
             torch.set_grad_enabled(graph.grad_mode)
         return outputs
-
-    def _trace_for(self, arguments: Sequence[Any]) -> tuple[Trace, Executables]:
-        floats = {input: arguments[input.position].item().hex() for input in self._fixed_floats}
-        for trace, executables in self._traces:
-            if trace.fixed == floats and trace.holds_for(arguments):
-                return trace, executables
-        trace = self._new_trace(arguments, floats)
-        self._fixed_floats = list(trace.fixed)
-        kept = [each for each in self._traces if each[0].fixed.keys() == trace.fixed.keys()]
-        self._traces = [(trace, Executables(trace, self._options.keywords)), *kept]
-        del self._traces[torch._dynamo.config.recompile_limit :]
-        return self._traces[0]
-
-    def _new_trace(self, arguments: Sequence[Any], floats: dict[Input, str]) -> Trace:
-        """A float is a constant until it changes, and then too if an operator needs a constant."""
-        last = self._traces[0][0].fixed if self._traces else floats
-        steady = {
-            input: value
-            for input, value in floats.items()
-            if value == last[input] or not self._graph.floats[input]
-        }
-        if steady != floats:
-            with suppress(Error):
-                return Trace(self._graph, arguments, steady)
-        return Trace(self._graph, arguments, floats)
 
     def _output(self, output: Output, arguments: Sequence[Any], results: Sequence[Any]) -> Any:
         answer = output.formula and self._graph.evaluate(output.formula, arguments)
@@ -102,7 +71,7 @@ class Runner:
         elif output.result is not None:
             base = results[output.result]
         else:
-            return answer
+            return torch.scalar_tensor(answer, dtype=torch.float64) if output.is_wrapped else answer
         if answer is None:
             return base
         sizes, strides, offset = answer
@@ -150,7 +119,7 @@ def _check_unshared(changed: list[Input], inputs: list[Input], arguments: Sequen
         span = _span(arguments[input.position])
         for other in inputs:
             start, end = _span(arguments[other.position])
-            if other is not input and max(start, span[0]) < min(end, span[1]):
+            if other.position != input.position and max(start, span[0]) < min(end, span[1]):
                 raise Error(
                     f"the model changes {input.name!r} in place, which shares memory with "
                     f"{other.name!r}: clone one of them"

@@ -1,8 +1,8 @@
 """Tells whether a weight still holds the values that an executable was compiled with.
 
 A tensor's version counter misses writes through `.data`, and inference tensors have none. So the
-weight's storage is made copy-on-write, with no second owner: then PyTorch clears that state, without
-a copy, before it lets anything write. Some readers clear it too, so a checksum has the last word.
+weight's storage is made copy-on-write, with no second owner: then PyTorch clears that state before
+it lets anything write, and copies nothing. Some readers clear it too, so a checksum decides.
 """
 
 import ctypes
