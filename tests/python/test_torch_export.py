@@ -1,6 +1,7 @@
 """`supple.compile` on a `torch.export.ExportedProgram`."""
 
 import io
+import re
 from collections import namedtuple
 
 import numpy as np
@@ -142,19 +143,19 @@ def test_sizes_that_would_take_another_branch_are_refused():
         run(exe, parts_x=torch.ones(6))
 
 
-def test_sizes_that_the_exporter_assumes_are_enforced():
-    pool = nn.AdaptiveAvgPool2d(2)  # It becomes a pool with a fixed window.
-    program, x = export(pool, torch.ones(1, 1, 6, 4), input={2: Dim("h")}), torch.randn(1, 1, 6, 4)
-    for exe in supple.compile(program), supple.compile(program):
-        assert_close(run(exe, input=x)["output"], pool(x))
-        with pytest.raises(supple.Error, match=r"requires .*input\.shape\[2\]"):
-            run(exe, input=torch.ones(1, 1, 8, 4))
-
-
-def test_a_dim_that_the_exporter_fixes_is_an_error():
-    program = export(nn.AdaptiveAvgPool2d(2), torch.ones(1, 1, 5, 4), input={2: Dim.AUTO})
-    with pytest.raises(supple.Error, match="only with axis 2 of input 'input' fixed at 5"):
-        supple.compile(program)
+@pytest.mark.parametrize("traced", [5, 6])
+def test_what_the_exporter_assumes_of_sizes_is_enforced(traced):
+    """It makes this a pool with a fixed window. Its releases differ in which sizes remain."""
+    pool = nn.AdaptiveAvgPool2d(2)
+    program = export(pool, torch.ones(1, 1, traced, 4), input={2: Dim.AUTO})
+    x = torch.randn(1, 1, traced + 2, 4)
+    for _ in range(2):
+        try:
+            got = run(supple.compile(program), input=x)["output"]
+        except supple.Error as error:
+            assert re.search(r"axis 2 of input 'input'|input\.shape\[2\]|1, 1, 5, 4", str(error))
+        else:
+            assert_close(got, pool(x))
 
 
 def test_outputs_have_their_keys_as_names():

@@ -71,7 +71,7 @@ class Executables:
     def _key(self, arguments: Sequence[Any]) -> _Key:
         weights = [arguments[input.position] for input in self._weights]
         return tuple(
-            content and (ref(content), weight.storage_offset())
+            None if content is None else (ref(content), weight.storage_offset())
             for content, weight in zip(contents_of(weights), weights, strict=True)
         )
 

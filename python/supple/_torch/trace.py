@@ -29,13 +29,13 @@ class Trace:
         sizes = {symbol for input in graph.tensors for symbol in input.symbols if symbol}
         integers = [input for input in graph.integers if input.symbols[0] not in sizes]
         self.inputs = [*graph.tensors, *integers, *(f for f in graph.floats if f not in fixed)]
-        function = _Function(graph, self.inputs, fixed, len(arguments))
+        self.changed: list[Input] = []
+        function = _Function(graph, self.inputs, fixed, len(arguments), self.changed)
         # Without these two, nothing counts the changes of a tensor.
         with exporter.exporting(), torch.inference_mode(False), torch.no_grad():
             examples = tuple(_example(input, arguments[input.position]) for input in self.inputs)
             shapes = tuple(map(_dynamic_shape, self.inputs, examples))
             program = torch.export.export(function, (examples,), dynamic_shapes=(shapes,))
-            self.changed = function.changed()
             self._model, changed = exporter.convert(program, may_change_inputs=True)
         by_name = dict(zip(program.graph_signature.user_inputs, self.inputs, strict=True))
         if unseen := [by_name[name].name for name in changed if by_name[name] not in self.changed]:
@@ -78,16 +78,18 @@ def _in_memory_order(tensor: Any, order: tuple[int, ...] | None) -> Any:
 
 
 class _Function(torch.nn.Module):  # type: ignore[misc]
-    """Calls the graph as the ONNX model will be called."""
+    """Calls the graph as the ONNX model will be called, and notes the inputs that it changes."""
 
     def __init__(
-        self, graph: Graph, inputs: list[Input], fixed: Mapping[Input, str], count: int
+        self,
+        graph: Graph,
+        inputs: list[Input],
+        fixed: Mapping[Input, str],
+        count: int,
+        changed: list[Input],
     ) -> None:
         super().__init__()
         self.body = graph.module
-        changed: list[Input] = []
-        # Exporting puts back the attributes that tracing has changed, but not a closure.
-        self.changed = lambda: changed
 
         def call(values: Sequence[Any]) -> tuple[Any, ...]:
             given = dict(zip(inputs, values, strict=True))
