@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._inductor import config as inductor_config
 
 from .agreement import difference
 from .engines import SUPPLE, Arrays
@@ -106,6 +107,7 @@ class Engine:
         if engine == SUPPLE:
             self._model = torch.compile(self._model, backend="supple")
         elif engine == INDUCTOR:
+            inductor_config.freezing = True
             self._model = torch.compile(self._model, dynamic=True)
         Engine.current = self
 
@@ -156,7 +158,7 @@ def measure(name: str, engines: list[str], threads: int, rounds: int) -> list[st
     with ExitStack() as stack:
         cache = stack.enter_context(tempfile.TemporaryDirectory())
         # Inductor keeps its precompiled headers under TMPDIR, wherever its cache is.
-        os.environ.update(TMPDIR=cache, TORCHINDUCTOR_CACHE_DIR=cache, TORCHINDUCTOR_FREEZING="1")
+        os.environ.update(TMPDIR=cache, TORCHINDUCTOR_CACHE_DIR=cache)
         processes = {
             engine: stack.enter_context(
                 ProcessPoolExecutor(1, get_context("spawn"), Engine, (name, engine, threads))

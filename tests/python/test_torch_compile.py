@@ -101,9 +101,11 @@ def test_changed_weights_are_never_stale(mode):
                 assert_close(fast(x), copy.deepcopy(model)(x))
 
 
-def test_a_change_reaches_every_graph_that_froze_the_weight():
+@pytest.mark.parametrize("freezing", [False, True])
+def test_a_change_reaches_every_graph_that_froze_the_weight(freezing):
     model = small_model()
-    fast = compiled(model)
+    # This setting of Inductor's makes Dynamo keep the weights inside the graph.
+    fast = torch._inductor.config.patch(freezing=freezing)(compiled(model))
     for _ in range(2):
         for x in torch.randn(5, 4), torch.randn(1, 4):
             assert_close(fast(x), model(x))

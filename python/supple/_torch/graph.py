@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from types import CodeType
 from typing import Any
 
@@ -64,6 +65,7 @@ class Graph:
 
     Attributes:
         module: A copy of the graph that returns `results`.
+        held: Tensors that Dynamo put in the graph. They follow the arguments of a call.
         tensors, integers: The inputs that it reads.
         floats: Python's floats, which Dynamo passes as tensors, and whether they may vary.
         new_values: By position, what an input becomes if the graph changes it in place.
@@ -78,10 +80,12 @@ class Graph:
         self.results: list[Result] = []
         self.new_values: dict[int, Result] = {}
         self.grad_mode: bool | None = None
-        self._placeholders = list(module.graph.find_nodes(op="placeholder"))
+        held = _held_tensors(module)
+        self.held = tuple(held.values())
+        self._placeholders = [*module.graph.find_nodes(op="placeholder"), *held]
         self._symbols: dict[str, str] = {}
         self._computed: list[Any] = []
-        self._read_inputs(module, examples)
+        self._read_inputs(module, [*examples, *self.held])
         self.outputs = self._read_outputs(module.graph)
         self.assertions = {
             self._result(node.args[0]): str(node.args[1]) if node.args[1:] else "assertion failed"
@@ -135,11 +139,13 @@ class Graph:
                 check_tensor(f"the tensor {name!r}", example)
                 if reads_strides and (not _is_dense(value) or example.storage_offset()):
                     raise Error(f"the model reads strides, so {name!r} must not be a slice")
-                self._read_tensor(name, position, value, example)
+                self._read_tensor(name, position, value, example, node.op == "get_attr")
             else:
                 raise Error(f"{name!r} is a {type(example).__name__}; Supple takes plain tensors")
 
-    def _read_tensor(self, name: str, position: int, value: Any, example: Any) -> None:
+    def _read_tensor(
+        self, name: str, position: int, value: Any, example: Any, is_held: bool
+    ) -> None:
         self._bind(value.storage_offset(), f"arguments[{position}].storage_offset()")
         for axis in range(value.dim()):
             self._bind(value.size(axis), f"arguments[{position}].size({axis})")
@@ -147,7 +153,7 @@ class Graph:
         order = _order(value)
         symbols = tuple(_symbol(value.size(axis)) for axis in order)
         # Dynamo marks buffers so.
-        is_kept = hasattr(example, "_dynamo_static_input_type")
+        is_kept = is_held or hasattr(example, "_dynamo_static_input_type")
         is_weight = (is_kept or isinstance(example, torch.nn.Parameter)) and not any(symbols)
         has_new_history = value.requires_grad and not value.is_leaf
         self.new_values[position] = Result(order, value.dtype, has_new_history)
@@ -173,7 +179,7 @@ class Graph:
             elif isinstance(value, torch.Tensor):
                 check_tensor(f"the result {node.name!r}", value)
                 owner = owners[_storage(node)]
-                is_shared = owner.op == "placeholder" or sharers[_storage(node)] > 1
+                is_shared = owner in self._placeholders or sharers[_storage(node)] > 1
                 outputs.append(self._tensor_output(node, owner if is_shared else node))
             elif value is not None and not isinstance(value, _NUMBERS):
                 raise Error(f"the graph returns a {type(value).__name__}, which ONNX cannot")
@@ -189,10 +195,10 @@ class Graph:
         if value is not base:
             offset = value.storage_offset() - base.storage_offset()
             formula = self._formula((tuple(value.shape), value.stride(), offset))
-            is_laid_out = owner.op == "placeholder" or _is_dense(base)
+            is_laid_out = owner in self._placeholders or _is_dense(base)
             if formula is None or value.dtype != base.dtype or not is_laid_out:
                 return Output(result=self._result(node))
-        if owner.op == "placeholder":
+        if owner in self._placeholders:
             return Output(self._placeholders.index(owner), None, formula, value.requires_grad)
         return Output(None, self._result(owner), formula, value.requires_grad)
 
@@ -225,19 +231,29 @@ class Graph:
 
     def _copy(self, module: Any) -> Any:
         graph = torch.fx.Graph()
-        copies: dict[Any, Any] = {}
+        copies = {node: graph.placeholder(node.name) for node in self._placeholders}
         modes = torch.autograd.grad_mode
         for node in module.graph.nodes:
             if node.target is torch._C._set_grad_enabled:
                 self.grad_mode = node.args[0]
             elif node.target in (modes._enter_inference_mode, modes._exit_inference_mode):
                 continue
-            elif node.op != "output":
+            elif node.op != "output" and node not in copies:
                 copies[node] = graph.node_copy(node, copies.__getitem__)
                 copies[node].meta, copies[node].type = {}, None
                 copies[node].target = SPELLED_OUT.get(node.target, node.target)
         graph.output(tuple(copies[node] for node in self._computed))
         return torch.fx.GraphModule(module, graph)
+
+
+def _held_tensors(module: Any) -> dict[Any, Any]:
+    """Dynamo keeps weights so, rather than pass them, when Inductor's freezing is on."""
+    for node in module.graph.nodes:
+        if node.op == "call_module" and module.get_submodule(node.target).state_dict():
+            raise Error(f"Dynamo has not traced into {node.target!r}, so its weights are hidden")
+    nodes = module.graph.find_nodes(op="get_attr")
+    held = {node: attrgetter(node.target)(module) for node in nodes}
+    return {node: value for node, value in held.items() if isinstance(value, torch.Tensor)}
 
 
 def _value(node: Any) -> Any:

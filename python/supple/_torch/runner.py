@@ -47,6 +47,7 @@ class Runner:
 
     def __call__(self, *arguments: Any) -> list[Any]:
         graph = self._graph
+        arguments += graph.held
         executables = self._traces.executables_for(arguments)
         changed = executables.trace.changed
         _check_unshared(changed, graph.tensors, arguments)
