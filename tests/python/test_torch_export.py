@@ -1,6 +1,7 @@
 """`supple.compile` on a `torch.export.ExportedProgram`."""
 
 import io
+import re
 from collections import namedtuple
 
 import numpy as np
@@ -140,6 +141,21 @@ def test_sizes_that_would_take_another_branch_are_refused():
     assert list(run(exe, parts_x=torch.ones(9))["output"]) == [2] * 9
     with pytest.raises(supple.Error, match=r"requires .*parts_x\.shape\[0\] // 2"):
         run(exe, parts_x=torch.ones(6))
+
+
+@pytest.mark.parametrize("traced", [5, 6])
+def test_what_the_exporter_assumes_of_sizes_is_enforced(traced):
+    """It makes this a pool with a fixed window. Its releases differ in which sizes remain."""
+    pool = nn.AdaptiveAvgPool2d(2)
+    program = export(pool, torch.ones(1, 1, traced, 4), input={2: Dim.AUTO})
+    x = torch.randn(1, 1, traced + 2, 4)
+    for _ in range(2):
+        try:
+            got = run(supple.compile(program), input=x)["output"]
+        except supple.Error as error:
+            assert re.search(r"axis 2 of input 'input'|input\.shape\[2\]|1, 1, 5, 4", str(error))
+        else:
+            assert_close(got, pool(x))
 
 
 def test_outputs_have_their_keys_as_names():
