@@ -17,6 +17,9 @@ add_compile_options($<$<CONFIG:Release>:-O2>)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 # GCC 12 reports overlapping copies in `"literal" + std::string` that cannot happen.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# GCC can leave a function an empty cold part, at the address of the next function. LLD then keeps
+# that part's unwinding entry for the address, and an exception through the next function aborts.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition>)
 # On Arm, compilers fuse products into sums, and the VM's routines would round otherwise than on x86.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   add_compile_options(-ffp-contract=off)
