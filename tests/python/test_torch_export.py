@@ -1,6 +1,7 @@
 """`supple.compile` on a `torch.export.ExportedProgram`."""
 
 import io
+import math
 import re
 from collections import namedtuple
 
@@ -224,3 +225,39 @@ def test_weights_of_more_than_two_gigabytes():
     model = nn.Embedding(2**19 + 2**15, 1024)
     ids = torch.tensor([0, 2**19 + 2**15 - 1, 12345])
     assert_close(run(supple.compile(export(model, ids)), input=ids)["output"], model(ids))
+
+
+def test_a_program_whose_sizes_depend_on_data_compiles_twice():
+    program = export(lambda x: x[x > 0] * 2, torch.ones(4), x={0: Dim("n")})
+    for _ in range(2):
+        assert list(run(supple.compile(program), x=torch.tensor([1.0, -1, 3]))["output"]) == [2, 6]
+
+
+@pytest.mark.parametrize(
+    "holds",
+    [
+        lambda n: n * 0.3 > 1.4,
+        lambda n: math.floor(n / 2.5) + math.ceil(n / 4) != 3,
+        lambda n: round(n * 0.5) >= 3,
+        lambda n: torch.sym_int(torch.sym_sqrt(n)) == 2,
+    ],
+)
+def test_a_branch_on_floats_of_sizes_is_enforced(holds):
+    program = export(
+        lambda x: x + 1 if holds(x.shape[0]) else x - 1, torch.ones(8), x={0: Dim.AUTO}
+    )
+    exe = supple.compile(program)
+    for size in range(2, 12):
+        if holds(size):
+            assert run(exe, x=torch.ones(size))["output"].sum() == 2 * size
+        else:
+            with pytest.raises(supple.Error):
+                run(exe, x=torch.ones(size))
+
+
+def test_a_branch_that_cannot_be_checked_is_refused():
+    def forward(x):
+        return x + 1 if torch._sym_sin(x.shape[0]) > 0 else x - 1
+
+    with pytest.raises(supple.Error, match="holds only if .*sin.*cannot check"):
+        supple.compile(export(forward, torch.ones(8), x={0: Dim.AUTO}))

@@ -4,12 +4,9 @@ A program holds only for sizes that take the branches it was traced through, and
 derived dims. PyTorch keeps those conditions as Python expressions, which its ONNX exporter drops.
 """
 
-import ast
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,28 +18,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from supple._core import Error
 from supple._torch import dims
-
-_OPERATORS = {
-    ast.Add: "Add",
-    ast.Sub: "Sub",
-    ast.Mult: "Mul",
-    ast.Mod: "Mod",
-    ast.Pow: "Pow",
-    ast.And: "And",
-    ast.Or: "Or",
-    ast.Not: "Not",
-    ast.USub: "Neg",
-    ast.Eq: "Equal",
-    ast.Lt: "Less",
-    ast.LtE: "LessOrEqual",
-    ast.Gt: "Greater",
-    ast.GtE: "GreaterOrEqual",
-}
-
-
-class _Untranslatable(Exception):
-    pass
-
+from supple._torch.formulas import Builder
 
 # How many guards an environment had before any conversion, which adds to the program's own.
 _first_counts: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
@@ -83,13 +59,8 @@ def enforce(model: ir.Model, conditions: list[str]) -> None:
     """Passes the first output through a node for each condition, which fails unless that holds."""
     graph = model.graph
     for condition in dict.fromkeys(conditions):
-        builder = _Builder(graph)
-        try:
-            holds = builder.value(ast.parse(condition, mode="eval").body)
-        except _Untranslatable:
-            message = f"the program holds only if {condition}, which Supple cannot check"
-            warnings.warn(message, stacklevel=5)
-            continue
+        builder = Builder(graph)
+        holds = builder.translate(condition)
         output = graph.outputs[0]
         first = builder.node("Constant", value_ints=[0])
         count = builder.node("Unsqueeze", builder.node("Cast", holds, to=ir.DataType.INT64), first)
@@ -143,48 +114,3 @@ def _of_tracing(program: Any) -> list[str]:
             condition = condition.replace(spelling, name)
         conditions.append(condition.replace(".size()", ".shape"))
     return conditions
-
-
-class _Builder:
-    """Turns an expression in the inputs' sizes into nodes."""
-
-    def __init__(self, graph: ir.Graph) -> None:
-        self._inputs = {value.name: value for value in graph.inputs}
-        self.nodes: list[ir.Node] = []
-
-    def node(self, operator: str, *inputs: ir.Value, **attributes: Any) -> ir.Value:
-        self.nodes.append(ir.node(operator, inputs, attributes))
-        return self.nodes[-1].outputs[0]
-
-    def value(self, tree: ast.expr) -> ir.Value:
-        match tree:
-            case ast.Constant(int(number)) if not isinstance(number, bool) and number < 2**63:
-                return self.node("Constant", value_int=number)
-            case ast.Name(name) if name in self._inputs:
-                if self._inputs[name].dtype == ir.DataType.INT64:
-                    return self._inputs[name]
-            case ast.Subscript(ast.Attribute(ast.Name(name), "shape"), axis) if (
-                name in self._inputs
-            ):
-                return self.node("Gather", self.node("Shape", self._inputs[name]), self.value(axis))
-            case ast.UnaryOp(operator, operand):
-                return self._apply(operator, self.value(operand))
-            case ast.BinOp(left, operator, right):
-                return self._apply(operator, self.value(left), self.value(right))
-            case ast.BoolOp(operator, operands):
-                return reduce(lambda a, b: self._apply(operator, a, b), map(self.value, operands))
-            case ast.Compare(left, [operator], [right]):
-                return self._apply(operator, self.value(left), self.value(right))
-            case ast.Call(ast.Name("min" | "max" as name), operands):
-                return self.node(name.title(), *map(self.value, operands))
-        raise _Untranslatable
-
-    def _apply(self, operator: ast.AST, *operands: ir.Value) -> ir.Value:
-        if isinstance(operator, ast.NotEq):
-            return self.node("Not", self.node("Equal", *operands))
-        if isinstance(operator, ast.FloorDiv):  # ONNX's Div rounds towards zero.
-            multiple = self.node("Sub", operands[0], self.node("Mod", *operands))
-            return self.node("Div", multiple, operands[1])
-        if type(operator) not in _OPERATORS:
-            raise _Untranslatable
-        return self.node(_OPERATORS[type(operator)], *operands)

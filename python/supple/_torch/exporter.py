@@ -12,6 +12,7 @@ from typing import Any
 import onnx_ir as ir
 import torch
 from torch._dynamo.convert_frame import compile_lock
+from torch._guards import detect_fake_mode
 from torch.export.graph_signature import ConstantArgument, OutputKind
 
 from supple._core import Error
@@ -38,6 +39,9 @@ def convert(program: Any, *, may_change_inputs: bool = False) -> tuple[ir.Model,
         for node in module.graph.nodes:
             if isinstance(node.target, torch._ops.OpOverload):
                 _check_operator(node)
+    # An earlier conversion leaves the sizes that depend on data pending, and the next would fail.
+    if mode := detect_fake_mode([node.meta.get("val") for node in program.graph.nodes]):
+        mode.shape_env.pending_fresh_unbacked_symbols.clear()
     # Supple folds and fuses by itself, so the exporter's optimizer would only take time.
     with exporting():
         result = torch.onnx.export(program, dynamo=True, optimize=False, verbose=False)
