@@ -101,6 +101,22 @@ Block Builder::block(const Scope& scope, const Dim& assumption) {
   }
 }
 
+Var Builder::attempt(const Scope& scope) {
+  Facts::Scope assumed(*facts_);
+  const size_t count = bindings_.size();
+  try {
+    if (Var result = scope()) {
+      assumed.keep();
+      return result;
+    }
+  } catch (...) {
+    bindings_.resize(count);
+    throw;
+  }
+  bindings_.resize(count);
+  return nullptr;
+}
+
 Var Builder::branch(const Dim& condition, const Scope& yes, const Scope& no) {
   if (knows(condition)) return yes();
   if (knows(negate(condition))) return no();

@@ -54,6 +54,8 @@ class Builder {
   /// The block that `scope` builds. If it throws, nothing of it is kept.
   /// Inside it, `assumption` is known to hold.
   Block block(const Scope& scope, const Dim& assumption = 1);
+  /// Runs `scope` in the current block. If it gives null or throws, nothing of it is kept.
+  Var attempt(const Scope& scope);
 
   /// An `if`. Its type joins those of the arms, with `?` for dims that use an arm's own symbols.
   /// Where the condition is known, only that arm is built, in place.

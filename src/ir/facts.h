@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <unordered_set>
 
 #include "shape/dim.h"
@@ -17,6 +18,9 @@ class Facts {
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
+
+    /// What it has assumed outlasts it after all.
+    void keep() { conditions_ = equalities_ = SIZE_MAX; }
 
    private:
     Facts& facts_;

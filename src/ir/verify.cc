@@ -30,6 +30,28 @@ void expect_types(std::span<const Var> values, std::span<const Type> types, cons
   }
 }
 
+const DataDefinition& definition(const Module& module, const Type& type) {
+  const auto* data = type.as<DataType>();
+  expect(data, "expected a data type, but got ", type);
+  const auto found = std::ranges::find(module.data_types, data->name, &DataDefinition::name);
+  expect(found != module.data_types.end(), "there is no type ", data->name);
+  return *found;
+}
+
+/// The module must define each data type within `type`.
+void expect_defined(const Module& module, const Type& type) {
+  const auto all = [&](const auto& types) {
+    for (const Type& each : types) expect_defined(module, each);
+  };
+  if (type.as<DataType>()) definition(module, type);
+  if (const auto* tuple = type.as<TupleType>()) all(tuple->fields);
+  if (const auto* sequence = type.as<SequenceType>()) all(sequence->element);
+  if (const auto* closure = type.as<ClosureType>()) {
+    all(closure->parameters);
+    all(closure->result);
+  }
+}
+
 /// An error that already names its binding.
 struct Fault : Error {
   using Error::Error;
@@ -97,6 +119,7 @@ class Verifier {
   }
 
   void use(const Type& type) {
+    expect_defined(module_, type);
     for (const Dim& dim : dims_of(type)) use(dim);
   }
 
@@ -222,16 +245,8 @@ class Verifier {
     return type;
   }
 
-  const DataDefinition& definition(const Type& type) const {
-    const auto* data = type.as<DataType>();
-    expect(data, "expected a data type, but got ", type);
-    const auto found = std::ranges::find(module_.data_types, data->name, &DataDefinition::name);
-    expect(found != module_.data_types.end(), "there is no type ", data->name);
-    return *found;
-  }
-
   Type check(const Construct& construct, const Type& type) const {
-    const auto& constructors = definition(type).constructors;
+    const auto& constructors = definition(module_, type).constructors;
     expect(construct.constructor >= 0 && construct.constructor < std::ssize(constructors), type,
            " has no constructor ", construct.constructor);
     const auto& [name, fields] = constructors[construct.constructor];
@@ -240,7 +255,7 @@ class Verifier {
   }
 
   Type check(const Match& match, const Type& type) {
-    const auto& constructors = definition(match.value->type).constructors;
+    const auto& constructors = definition(module_, match.value->type).constructors;
     expect(match.cases.size() == constructors.size(), "a match on ", match.value->type, " needs ",
            constructors.size(), " cases, not ", match.cases.size());
     for (size_t i = 0; i < constructors.size(); ++i) {
@@ -372,6 +387,9 @@ void verify_entry(const Module& module) {
 
 void verify(const Module& module) {
   verify_entry(module);
+  for (const DataDefinition& data : module.data_types) {
+    for (const auto& [name, fields] : data.constructors) expect_defined(module, TupleType{fields});
+  }
   for (const auto& [name, function] : module.functions) {
     try {
       Verifier(module, function).run();

@@ -226,7 +226,8 @@ Definition define_repeat() {
         expect_operands(operands, 1);
         const auto& [axis, block, length] = given;
         expect_axis(axis, operands[0].shape);
-        expect(block > 0, message("the block must be positive"));
+        expect(block > 0 && block <= shape::kMaxExtent,
+               message("no block can have the size ", Dim(block)));
         InferredShape inferred{operands[0]};
         Dim& extent = inferred.result.shape[axis];
         inferred.checks = {{le(length, extent * block),

@@ -31,8 +31,8 @@ inline const Operator* find(std::string_view name) {
        [](Types, const Attributes& given) {
          return InferredShape{{*dtype_named(given.text("dtype")), given.dims("shape")}};
        }},
-      {"filter",
-       [](Types x, const Attributes&) { return InferredShape{x[0], {}, ShapeKind::UpperBound}; }},
+      {"filter", [](Types x, const Attributes&) { return InferredShape{x[0]}; },
+       ShapeKind::UpperBound},
   };
   const auto found = std::ranges::find(all, name, &Operator::name);
   return found == all.end() ? nullptr : &*found;

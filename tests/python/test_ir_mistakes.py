@@ -39,6 +39,24 @@ def nested(x, depth):
     return x
 
 
+def vector(size):
+    return ir.tensor("float32", [size])
+
+
+def foreign_type():
+    return ir.build(ir.function(Tree)(lambda x: x)).functions["main"].parameters[0].type
+
+
+def holder_of(field):
+    holder = ir.DataType("Holder")
+    holder.constructor("Hold", field)
+    return holder
+
+
+def run(module, **inputs):
+    return supple.VM(supple.compile(module), checked=True).run(inputs)["output0"]
+
+
 MISTAKES = {
     "cannot multiply [n, 4] by [5, 3]": lambda x: x @ np.ones((5, 3), np.float32),
     "cannot combine float32 with float64": lambda x: x + np.ones(4),
@@ -76,6 +94,16 @@ MISTAKES = {
     "a type may be nested 100 deep": lambda x: ir.constant(op.sequence_make(nested(x, 200))),
     "shift_left: it does not take bool": lambda x: op.shift_left(x > 0, x > 1),
     "only a constant has elements": lambda x: x.numpy(),
+    "join conditions, not `n` and `1`": lambda x: x[: n & 1],
+    "`n` is a dim, which goes with integers": lambda x: x if n == 3.0 else -x,
+    "for floats or arrays, make it a value": lambda x: np.ones(2) * n,
+    "1.7 is not a value of type int32": lambda x: ir.constant([1, 1.7], "int32"),
+    "256 is not a value of type uint8": lambda x: ir.constant(np.int64([256]), "uint8"),
+    "-1 is not a value of type uint64": lambda x: x.astype("uint64") + -1,
+    "10000000000.0 is not a value of type float16": lambda x: x.astype("float16") * 1e10,
+    "9223372036854775808 is not a value of type int64": lambda x: x[2**63],
+    "no block can have the size": lambda x: op.repeat(x, axis=1, block=2**62, length=1),
+    "dim k is not bound": lambda x: ir.match_shape(x, [2 * k, 4]),
 }
 
 
@@ -106,6 +134,19 @@ def test_the_error_is_raised_at_the_line(words):
         ),
         ("starts with a capital", lambda: ir.build(ir.function(ir.DataType("if"))(lambda x: x))),
         ("has no constructor", lambda: ir.build(ir.function(ir.DataType("None"))(lambda x: x))),
+        ("dim k is not bound", lambda: ir.build(ir.function(ROWS, returns=vector(k))(lambda x: x))),
+        ("dim n is not bound", lambda: ir.build(ir.function(vector(n + 1))(lambda x: x))),
+        ("there is no type Tree", lambda: ir.build(ir.function(foreign_type())(lambda x: x))),
+        (
+            "there is no type Tree",
+            lambda: ir.build(ir.function(ir.sequence((foreign_type(),)))(lambda x: x)),
+        ),
+        (
+            "there is no type Tree",
+            lambda: ir.build(ir.function(holder_of(foreign_type()))(lambda x: x)),
+        ),
+        ("a type comes from", lambda: ir.Type("f32[2]")),
+        ("must be a value or None", lambda: ir.rewrite(lambda value: False)(ir.build(double))),
         ("use `is`", lambda: next(ir.build(double).walk()) in list(ir.build(double).walk())),
     ],
 )
@@ -127,6 +168,51 @@ def test_a_misspelt_operator_gets_a_hint():
     with pytest.raises(AttributeError, match="did you mean 'sigmoid'"):
         _ = op.sigmod
     assert "and_" in dir(op) and "matmul_packed" not in dir(op)
+
+
+def test_a_caught_mistake_leaves_no_check_behind():
+    takes_three = ir.function(ir.tensor("float32", [3, 5]))(lambda y: y)
+    tries = [
+        lambda x: x + np.ones((3, 5), np.float32),
+        lambda x: ir.match_shape(x, [3, 5]),
+        lambda x: x.T[9, 7],
+        takes_three,
+    ]
+
+    @ir.function(ROWS)
+    def main(x):
+        for each in tries:
+            with pytest.raises(supple.Error):
+                each(x)
+        return x + 1
+
+    assert run(ir.build(main), x=np.ones((2, 4), np.float32)).sum() == 16
+
+
+def test_a_rule_that_declines_leaves_no_check_behind():
+    @ir.rewrite
+    def picky(value):
+        if value.op == "tanh":
+            return value.operands[0]
+        value.reshape(3, 4)
+
+    module = picky(ir.build(ir.function(ROWS)(lambda x: op.tanh(x + 1))))
+    assert run(module, x=np.ones((2, 4), np.float32)).sum() == 16
+
+
+def test_a_dim_must_fit_the_integers_beside_it():
+    module = ir.build(ir.function(ir.tensor("int8", [n]))(lambda x: x + n))
+    assert run(module, x=np.zeros(127, np.int8))[0] == 127
+    with pytest.raises(supple.Error, match="128 is not a value of type int8"):
+        run(module, x=np.zeros(128, np.int8))
+
+
+def test_a_formula_may_use_the_dim_of_a_later_input():
+    module = ir.build(ir.function(vector(n + 1), vector(n))(lambda x, y: op.where(n > 1, x[1:], y)))
+    assert list(run(module, x=np.float32([1, 2, 3]), y=np.float32([4, 5]))) == [2, 3]
+    assert list(run(module, x=np.float32([1, 2]), y=np.float32([4]))) == [4]
+    with pytest.raises(supple.Error, match="axis 0 of input 'x' must be 3, but is 2"):
+        run(module, x=np.float32([1, 2]), y=np.float32([4, 5]))
 
 
 def test_no_kernel_relies_on_a_check_that_follows_a_bounded_result():
@@ -164,8 +250,32 @@ INPUTS = {
     "half": (ir.tensor("float16", [2, 2]), np.float16([[1, 2], [3, 4]])),
     "words": (ir.tensor(str, [n]), np.array(["1", "a b"])),
 }
-STRUCTURAL = """broadcast cast bitcast concat conv cumulate extend fourier from_dims gather iota matmul nonzero
-    overwrite pad pool reduce repeat reshape scatter slice split_strings top_k transpose""".split()
+STRUCTURAL = [
+    "broadcast",
+    "cast",
+    "bitcast",
+    "concat",
+    "conv",
+    "cumulate",
+    "extend",
+    "fourier",
+    "from_dims",
+    "gather",
+    "iota",
+    "matmul",
+    "nonzero",
+    "overwrite",
+    "pad",
+    "pool",
+    "reduce",
+    "repeat",
+    "reshape",
+    "scatter",
+    "slice",
+    "split_strings",
+    "top_k",
+    "transpose",
+]
 WORDS = {
     "by": ["add", "max", "mul", "or"],
     "dtype": ["float32", "float64", "int64", "int32", "uint8", "int4", "bool", "float16", "string"],

@@ -130,6 +130,10 @@ void bind_dim_methods(py::class_<AuthorHandle>& author) {
 void bind_value_methods(py::class_<AuthorHandle>& author) {
   using Attributes = std::map<std::string, std::variant<std::string, Shape>>;
   author.def("set_origin", [](Self self, const std::string& origin) { self->set_origin(origin); })
+      .def("atomically",
+           [](Self self, const py::function& build) {
+             return self.out(self->atomically([&] { return self.in(build()); }));
+           })
       .def("constant",
            [](Self self, const py::object& array) {
              return self.out(self->constant(to_tensor(array)));

@@ -2,12 +2,12 @@
 
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from supple._core import Error, IrAuthor
+from supple._core import Error, IrAuthor, IrValue
 
 
 @dataclass
@@ -49,6 +49,11 @@ def required() -> Building:
 
 def author() -> IrAuthor:
     return required().author
+
+
+def atomically(build: Callable[[], IrValue]) -> IrValue:
+    """A mistake that the user catches must leave none of its checks in the module."""
+    return author().atomically(build)
 
 
 def _users_line() -> str:

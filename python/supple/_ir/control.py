@@ -52,8 +52,8 @@ def match_shape(value: Value, shape: Sequence[Size | None]) -> Value:
     A symbol that is not bound yet takes the size of its axis, from here to the end of the branch
     or the function. Any other size is checked, and None matches any.
     """
-    given = operands.to_tensor(value)
-    return wrap(building.author().match_shape(given, dims.to_shape("shape", shape)))
+    given, sizes = operands.to_tensor(value), dims.to_shape("shape", shape)
+    return wrap(building.atomically(lambda: building.author().match_shape(given, sizes)))
 
 
 def match_values(value: Value) -> tuple[Size, ...]:

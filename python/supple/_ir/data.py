@@ -56,8 +56,13 @@ class Constructor:
         self.type._declared()
         if len(fields) != len(self.fields):
             raise Error(f"{self.name} has {len(self.fields)} fields, not {len(fields)}")
-        made = [operands.to_value(x, t._core) for x, t in zip(fields, self.fields, strict=True)]
-        return wrap(building.author().construct(repr(self.type), self.number, made))
+
+        def construct() -> IrValue:
+            pairs = zip(fields, self.fields, strict=True)
+            made = [operands.to_value(x, type._core) for x, type in pairs]
+            return building.author().construct(repr(self.type), self.number, made)
+
+        return wrap(building.atomically(construct))
 
 
 def match(value: Value, /, **cases: Callable[..., Any]) -> Value:

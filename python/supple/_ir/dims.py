@@ -17,6 +17,11 @@ _CONDITIONS = {"==", "!=", "<", "<=", ">", ">=", "and", "or"}
 
 def _binary(operation: str, *, swaps: bool = False) -> Callable[[Dim, Size], Any]:
     def method(self: Dim, other: Size) -> Any:
+        if isinstance(other, float | np.floating | np.ndarray):
+            raise Error(
+                f"`{self}` is a dim, which goes with integers and dims; for floats or arrays, make "
+                "it a value with `ir.constant`"
+            )
         if not is_size(other):
             return NotImplemented
         return combine(operation, other, self) if swaps else combine(operation, self, other)
@@ -95,8 +100,12 @@ def to_core(name: str, size: object) -> IrDim:
 
 def to_condition(name: str, condition: object) -> IrDim:
     dim = to_core(name, condition)
+    return dim if _is_condition(dim) else dim.combine("!=", IrDim(0))
+
+
+def _is_condition(dim: IrDim) -> bool:
     least, most = dim.range()
-    return dim if least >= 0 and most <= 1 else dim.combine("!=", IrDim(0))
+    return least >= 0 and most <= 1
 
 
 def to_shape(name: str, shape: object) -> list[IrDim]:
@@ -115,7 +124,12 @@ def from_core(core: IrDim) -> Size:
 
 
 def combine(operation: str, a: Size, b: Size) -> Size:
-    result = from_core(to_core("a dim", a).combine(operation, to_core("a dim", b)))
+    left, right = to_core("a dim", a), to_core("a dim", b)
+    if operation in ("and", "or") and not (_is_condition(left) and _is_condition(right)):
+        raise Error(
+            f"`&` and `|` join conditions, not `{a}` and `{b}`; put each comparison in parentheses"
+        )
+    result = from_core(left.combine(operation, right))
     return bool(result) if operation in _CONDITIONS and isinstance(result, int) else result
 
 

@@ -47,11 +47,15 @@ class Definition:
         bound.apply_defaults()
         work = building.required()
         name = work.functions.get(self) or self._define(work)
-        given = [
-            dims.to_core(key, x) if isinstance(type, Dim) else operands.to_value(x, type._core)
-            for (key, type), x in zip(self._parameters.items(), bound.args, strict=True)
-        ]
-        return wrap(building.author().call(name, given))
+
+        def call() -> IrValue:
+            given = [
+                dims.to_core(key, x) if isinstance(type, Dim) else operands.to_value(x, type._core)
+                for (key, type), x in zip(self._parameters.items(), bound.args, strict=True)
+            ]
+            return building.author().call(name, given)
+
+        return wrap(building.atomically(call))
 
     def _declared(self) -> list[tuple[str, IrType | IrDim]]:
         return [

@@ -1,8 +1,10 @@
 """Python's numbers, arrays and tuples as the operands and the attributes of operators."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from supple import _arguments, _types
@@ -51,7 +53,7 @@ def to_tensor(given: object, dtype: np.dtype[Any] | None = None) -> IrValue:
     if isinstance(given, Held):
         return given._core
     if isinstance(given, Dim):
-        return apply("from_dims", (), {"values": [given], "shape": [], "dtype": dtype or "int64"})
+        return _from_dim(given, np.dtype(np.int64) if dtype is None else dtype)
     if isinstance(given, _NUMBERS):
         given = _scalar(given, dtype)
     elif isinstance(given, str):
@@ -73,7 +75,8 @@ def apply(name: str, given: Sequence[object], attributes: Mapping[str, object]) 
     if dtype is None and any(isinstance(x, float) for x in given[first:]):
         dtype = np.dtype(np.float32)
     made = [
-        values.get(i) or to_tensor(x, dtype if i >= first else None) for i, x in enumerate(given)
+        values.get(i) or to_tensor(x, dtype if i >= first else np.dtype(bool))
+        for i, x in enumerate(given)
     ]
     return building.author().apply(name, made, to_attributes(attributes))
 
@@ -91,15 +94,42 @@ def _attribute(name: str, value: object) -> str | list[IrDim]:
     return [dims.to_core(name, each) for each in listed]
 
 
+def _from_dim(dim: Dim, dtype: np.dtype[Any]) -> IrValue:
+    if dtype.kind == "b" or "int" in dtype.name:
+        limits = None if dtype.kind == "b" else ml_dtypes.iinfo(dtype)
+        least, most = (limits.min, min(limits.max, dims.LARGEST)) if limits else (0, 1)
+        reach = dim._core.range()
+        message: list[str | IrDim] = [dim._core, f" is not a value of type {_types.name_of(dtype)}"]
+        if reach[0] < least:
+            building.author().require(dim._core.combine(">=", IrDim(least)), message)
+        if reach[1] > most:
+            building.author().require(dim._core.combine("<=", IrDim(most)), message)
+    return apply("from_dims", (), {"values": [dim], "shape": [], "dtype": dtype})
+
+
 def _scalar(number: Any, dtype: np.dtype[Any] | None) -> np.ndarray[Any, Any]:
-    if dtype is None:
-        is_plain_float = isinstance(number, float) and not isinstance(number, np.generic)
-        return np.array(number, np.float32 if is_plain_float else None)
-    exact = number.item() if isinstance(number, np.generic) else number
+    if dtype is None and isinstance(number, np.generic):
+        return np.array(number)
+    plain = np.float32 if isinstance(number, float) else bool if isinstance(number, bool) else int
+    return converted(number, np.dtype(plain) if dtype is None else dtype)
+
+
+def converted(elements: Any, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    """Floats may be rounded, but must stay finite. Any other type must hold each element."""
     try:
-        made = np.array(exact, dtype)
-        if is_float(dtype) or (not _types.holds_strings(dtype) and made.item() == exact):
-            return made
+        given = np.asarray(elements)
+        if _types.holds_strings(dtype) and _types.holds_strings(given.dtype):
+            return given
+        with np.errstate(all="ignore"):
+            made = given.astype(dtype)
+        if is_float(dtype):
+            kept = np.isfinite(made) | ~np.isfinite(given.astype(np.float64))
+        else:
+            kept = (made.astype(object) == given.astype(object)) & (dtype.kind != "O")
     except (OverflowError, TypeError, ValueError):
-        pass
-    raise Error(f"{number} is not a value of type {_types.name_of(dtype)}")
+        wrong = reprlib.repr(elements)
+    else:
+        if np.all(kept):
+            return made
+        wrong = given[~np.asarray(kept)][0]
+    raise Error(f"{wrong} is not a value of type {_types.name_of(dtype)}")

@@ -57,6 +57,8 @@ class Rewrite(Pass):
             if made is None or made is value:
                 return None
             what = building.printable(f"what the rewrite '{self.name}' returns for {value!r}")
+            if isinstance(made, bool):
+                raise _core.Error(f"{what} must be a value or None, but is {made}")
             return author.conform(operands.to_value(made, core.type()), core.type(), what)
 
 

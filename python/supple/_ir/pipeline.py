@@ -32,6 +32,9 @@ class Pipeline(Sequence[Pass]):
             raise _core.Error(f"there is no pass '{key}' in {self}")
         return names.index(key) if isinstance(key, str) else key
 
+    def __contains__(self, key: object) -> bool:
+        return any(key is each or key == each.name for each in self._passes)
+
     def __len__(self) -> int:
         return len(self._passes)
 

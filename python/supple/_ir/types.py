@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from supple import _arguments, _types
-from supple._core import IrDim, IrType
+from supple._core import Error, IrDim, IrType
 from supple._ir import dims
 from supple._ir.dims import Size
 
@@ -17,6 +17,8 @@ class Type:
     tuple of types stands for a tuple's. It prints as in the IR's text form."""
 
     def __init__(self, core: IrType, parts: Iterable["Type"] = ()) -> None:
+        if not isinstance(core, IrType):
+            raise Error("a type comes from `ir.tensor`, `ir.sequence` or `ir.DataType`")
         self._core = core
         self._parts = tuple(parts)
 

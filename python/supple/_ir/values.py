@@ -175,7 +175,7 @@ class Value(operands.Held):
     def __getitem__(self, key: Any) -> "Value":
         """A field of a tuple, or part of a tensor."""
         if (fields := self.type.fields) is None:
-            return wrap(indexing.index(self._core, key))
+            return wrap(building.atomically(lambda: indexing.index(self._core, key)))
         position = _arguments.integer("a tuple's index", key, -len(fields), len(fields) - 1)
         return wrap(building.author().field(self._core, position % len(fields)))
 
@@ -225,7 +225,7 @@ def block_of(values: list[IrValue], result: IrValue) -> Block:
 
 
 def apply(name: str, /, *given: object, **attributes: object) -> Value:
-    return wrap(operands.apply(name, given, attributes))
+    return wrap(building.atomically(lambda: operands.apply(name, given, attributes)))
 
 
 def constant(elements: Any, dtype: DTypeLike | None = None) -> Value:
@@ -237,7 +237,7 @@ def constant(elements: Any, dtype: DTypeLike | None = None) -> Value:
         return wrap(operands.to_value(elements))
     wanted = operands.numpy_dtype(dtype)
     if isinstance(elements, list | np.ndarray):
-        elements = np.asarray(elements, wanted)
+        elements = operands.converted(elements, wanted)
     return wrap(operands.to_tensor(elements, wanted)).astype(wanted)
 
 

@@ -6,7 +6,6 @@
 
 #include "driver/modules/views.h"
 #include "ir/checked.h"
-
 #include "ir/text/spelling.h"
 #include "ir/traverse.h"
 #include "nn/strided_slice.h"
@@ -44,18 +43,36 @@ ir::Builder& Author::builder() const {
   return *frame_.builder;
 }
 
-Var Author::scoped(const ir::Builder::Scope& build) {
-  if (frame_.scopes.size() == kDeepestBlock)
-    throw Error(str("branches are nested deeper than the limit of ", kDeepestBlock));
+std::pair<Var, Author::Scope> Author::apart(const ir::Builder::Scope& build) {
+  ir::Builder& here = builder();
   frame_.scopes.emplace_back();
+  const auto leave = [&] {
+    Scope left = std::move(frame_.scopes.back());
+    frame_.scopes.pop_back();
+    return left;
+  };
   try {
-    Var result = used(build());
-    frame_.scopes.pop_back();
-    return result;
+    Var result = here.attempt([&] { return used(build()); });
+    return {std::move(result), leave()};
   } catch (...) {
-    frame_.scopes.pop_back();
+    leave();
     throw;
   }
+}
+
+Var Author::scoped(const ir::Builder::Scope& build) {
+  if (frame_.scopes.size() >= kDeepestBlock)
+    throw Error(str("branches are nested deeper than the limit of ", kDeepestBlock));
+  return apart(build).first;
+}
+
+Var Author::atomically(const ir::Builder::Scope& build) {
+  auto [result, bound] = apart(build);
+  Scope& scope = frame_.scopes.back();
+  scope.values.merge(bound.values);
+  scope.symbols.merge(bound.symbols);
+  for (const auto& [value, matched] : bound.matched) scope.matched[value] = matched;
+  return result;
 }
 
 bool Author::is_in_scope(const Var& value) const {
@@ -150,23 +167,16 @@ Var Author::match_pattern(const Var& given, const Shape& shape, const std::strin
   const auto* any = value->type.as<ir::AnyRankType>();
   ir::Pattern pattern{{any ? any->dtype : value->tensor().dtype, shape}};
   const Shape before = any ? Shape() : value->tensor().shape;
-  // Nothing stays bound if the match is a mistake.
-  const shape::Substitution bound_before = frame_.scopes.back().symbols;
-  try {
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const bool is_known = axis < before.size() && before[axis] != ir::unknown_dim();
-      const bool is_new = is_new_symbol(shape[axis]);
-      pattern.binds.push_back(is_new && !is_known);
-      if (is_new && is_known) frame_.scopes.back().symbols[shape[axis]] = before[axis];
-      if (is_new && !is_known) bind(shape[axis]);
-    }
-    pattern.type = std::get<ir::TensorType>(resolve(ir::Type(pattern.type)));
-    Var matched = made(ir::match_pattern(builder(), value, std::move(pattern), what));
-    return frame_.scopes.back().matched[given] = std::move(matched);
-  } catch (const Error&) {
-    frame_.scopes.back().symbols = bound_before;
-    throw;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const bool is_known = axis < before.size() && before[axis] != ir::unknown_dim();
+    const bool is_new = is_new_symbol(shape[axis]);
+    pattern.binds.push_back(is_new && !is_known);
+    if (is_new && is_known) frame_.scopes.back().symbols[shape[axis]] = before[axis];
+    if (is_new && !is_known) bind(shape[axis]);
   }
+  pattern.type = std::get<ir::TensorType>(resolve(ir::Type(pattern.type)));
+  Var matched = made(ir::match_pattern(builder(), value, std::move(pattern), what));
+  return frame_.scopes.back().matched[given] = std::move(matched);
 }
 
 Var Author::match_shape(const Var& value, const Shape& shape) {

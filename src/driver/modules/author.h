@@ -42,6 +42,8 @@ class SUPPLE_API Author {
   const ir::Module& module() const;
   /// From now on, any use of the builder is an error.
   void close();
+  /// Runs `build`. If that throws, none of its values, symbols and checks stay.
+  Var atomically(const ir::Builder::Scope& build);
 
   // Definitions.
 
@@ -100,6 +102,8 @@ class SUPPLE_API Author {
   ir::Builder& builder() const;
   /// Runs `build` in a function of its own, and gives that function's body.
   ir::Block function_body(const ir::Builder::Scope& build);
+  /// Runs `build`, and gives its result with what it has bound, which is then out of scope.
+  std::pair<Var, Scope> apart(const ir::Builder::Scope& build);
   Var scoped(const ir::Builder::Scope& build);
   Var match_pattern(const Var& value, const Shape& shape, const std::string& what);
 

@@ -20,6 +20,14 @@ void expect_capitalized(const std::string& name, const char* what) {
                   name, "'"));
 }
 
+/// The shape of a tensor's type, with `?` for each dim that is neither a number nor a symbol.
+Shape without_formulas(const ir::Type& type) {
+  Shape shape = std::get<ir::TensorType>(type).shape;
+  std::ranges::replace_if(
+      shape, [](const Dim& dim) { return !dim.is_symbol() && !dim.constant(); }, ir::unknown_dim());
+  return shape;
+}
+
 }  // namespace
 
 using ir::Var;
@@ -191,7 +199,17 @@ SharedModel Author::finish(const Signature& signature,
       main.parameters.push_back(inputs.emplace_back(made(make_parameter(outside, name))));
       set_origin(what);
       if (type->as<ir::TensorType>() && !is_known_tensor(outside))
-        inputs.back() = match_pattern(inputs.back(), type->as<ir::TensorType>()->shape, what);
+        inputs.back() = match_pattern(inputs.back(), without_formulas(*type), what);
+    }
+    // A formula may use a symbol of a later input.
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto& [name, declared] = signature.parameters[i];
+      const ir::Type& type = std::get<ir::Type>(declared);
+      const auto* tensor = type.as<ir::TensorType>();
+      if (!tensor || without_formulas(type) == tensor->shape) continue;
+      const std::string what = "input '" + name + "'";
+      set_origin(what);
+      inputs[i] = match_pattern(inputs[i], tensor->shape, what);
     }
     Values outputs;
     for (const auto& [name, value] : body(inputs)) {

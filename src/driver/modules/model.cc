@@ -178,6 +178,8 @@ SharedModel run_pass(const SharedModel& model, const std::string& name,
     const auto pass = std::ranges::find(all, name, &Pass::name);
     if (pass == all.end()) throw Error("there is no pass '" + name + "'");
     expect_takes(*pass, made, all);
+    // Only these two make the module rely on the hints in `options`.
+    if (name != "fix-dims" && name != "bound-dims") made.ranges = model->ranges;
 
     report::Findings found{passes::find_input_dims(made.module)};
     if (made.form < Form::Fused) made.module = without_dead_code(made.module);

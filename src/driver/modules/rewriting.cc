@@ -18,17 +18,20 @@ std::unordered_set<Dim> symbols_in(const ir::Module& module) {
   return all;
 }
 
+/// Null if the rule leaves `value` as it is. The checks of whatever it tried are then dropped.
 ir::Var ask(const UserRule& rule, ir::Builder& builder, const std::unordered_set<Dim>& bound,
             const ir::Var& value) {
-  const auto author = std::make_shared<Author>(builder, bound);
-  try {
-    ir::Var replacement = rule(author, value);
-    author->close();
-    return replacement;
-  } catch (...) {
-    author->close();
-    throw;
-  }
+  return builder.attempt([&]() -> ir::Var {
+    const auto author = std::make_shared<Author>(builder, bound);
+    try {
+      const ir::Var replacement = rule(author, value);
+      author->close();
+      return replacement == value ? nullptr : replacement;
+    } catch (...) {
+      author->close();
+      throw;
+    }
+  });
 }
 
 std::optional<ir::Module> rewritten(const ir::Module& module, const UserRule& rule) {
@@ -41,7 +44,7 @@ std::optional<ir::Module> rewritten(const ir::Module& module, const UserRule& ru
     // With its new operands, the application may have folded away.
     const bool stands = value->as<ir::Apply>() && std::ranges::count(operands, value) == 0;
     const ir::Var replacement = stands ? ask(rule, app.builder, bound, value) : nullptr;
-    if (replacement && replacement != value) {
+    if (replacement) {
       is_changed = true;
       value = replacement;
     } else if (!is_known_tensor(value->type)) {

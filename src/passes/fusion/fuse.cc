@@ -40,7 +40,7 @@ class Fuser {
 
   ir::Block block(const ir::Block& old) {
     if (const Var failure = contradiction(old)) return {{failure}, failure};
- const Groups groups = groups_of(old);
+    const Groups groups = groups_of(old);
     const ir::Facts::Scope scope(facts_);
     ir::Block made;
     assume_checks(facts_, old, 0, false);
@@ -68,8 +68,9 @@ class Fuser {
       const auto* require = var->as<ir::Require>();
       if (!require) continue;
       if (facts_.simplify(require->check.condition) == 0) {
-        const ir::Message why = ir::message("no sizes pass both this check and the model's others: ",
-                                            std::string_view(require->check.message.to_string()));
+        const ir::Message why =
+            ir::message("no sizes pass both this check and the model's others: ",
+                        std::string_view(require->check.message.to_string()));
         return ir::make_var(ir::NeverType{}, ir::Fail{why}, var->origins);
       }
       facts_.assume(require->check.condition);
