@@ -242,46 +242,70 @@ run_figures() {
   .venv/bin/python -m apps.benchmark.headline "$zoo" "$field" "$@"
 }
 
-run_deep() {
-  local python status=0
-  require_micromamba
-  build _core stand_in supple_plugin
-  export_zoo
-  .venv/bin/python -m apps.benchmark.check "$zoo" || status=1
-  .venv/bin/python -m apps.benchmark.stateful "$zoo" || status=1
-  .venv/bin/python -m apps.benchmark.sharing "$zoo/bert_base" || status=1
+# Runs a command, and notes the outcome and the time for the summary of the deep checks.
+check() {
+  local start=$SECONDS outcome=passed
+  "$@" || outcome=FAILED
+  printf '%s %5d s  %s\n' $outcome $((SECONDS - start)) "$*" >>build/deep-summary.txt
+}
+
+check_clients() {
+  PYTHONPATH=python check micromamba run -n supple-clients python -m "apps.$1" "$zoo-clients"
+}
+
+# The argument is an interpreter for which dist/ has a wheel.
+check_models() {
+  ZOO=$zoo TORCH_PYTHON=$1 check .venv/bin/python -m pytest --quiet -m deep
+  check torch_python -m pytest --quiet -m deep tests/python/test_torch*.py
+  check torch_python -m apps.benchmark.pytorch --no-inductor --rounds 1
+  check .venv/bin/python -m apps.benchmark.check "$zoo"
+  check .venv/bin/python -m apps.benchmark.stateful "$zoo"
+  check .venv/bin/python -m apps.benchmark.sharing "$zoo/bert_base"
   if command -v ptxas >/dev/null; then
-    .venv/bin/python -m apps.benchmark.assemble "$zoo" || status=1
+    check .venv/bin/python -m apps.benchmark.assemble "$zoo"
   else
     echo "dev.sh: without ptxas on the PATH, the GPU's kernels are not assembled" >&2
   fi
-  .venv/bin/pip install --quiet --editable '.[real-models]' "${in_place[@]}"
-  micromamba run -n supple-zoo python -m apps.real_models.export "$zoo-real"
-  .venv/bin/python -m apps.real_models "$zoo-real" || status=1
+  check micromamba run -n supple-zoo python -m apps.real_models.export "$zoo-real"
+  check .venv/bin/python -m apps.real_models "$zoo-real"
   micromamba run -n supple-clients true 2>/dev/null ||
-    micromamba create -y -f apps/clients/environment.yml
-  local module
-  for module in clients clients.speed ort_programs.sherpa; do
-    PYTHONPATH=python micromamba run -n supple-clients python -m apps.$module "$zoo-clients" ||
-      status=1
-  done
-  run_exporter "$zoo-builder" -m apps.real_models.export_decoders "$zoo-decoders"
-  .venv/bin/python -m apps.real_models.decoders "$zoo-decoders" || status=1
+    check micromamba create -y -q -f apps/clients/environment.yml
+  check_clients clients
+  check_clients ort_programs.sherpa
+  check run_exporter "$zoo-builder" -m apps.real_models.export_decoders "$zoo-decoders"
+  check .venv/bin/python -m apps.real_models.decoders "$zoo-decoders"
+}
+
+check_random_inputs() {
+  local task
+  for task in sanitize races; do check ./dev.sh $task; done
+  check .venv/bin/python tests/fuzz/run.py --count 2000
+  LD_LIBRARY_PATH=build/tests/cuda \
+    check .venv/bin/python tests/fuzz/run.py --target cuda --count 300
+  check .venv/bin/python tests/fuzz/damage.py onnx
+  check .venv/bin/python tests/fuzz/damage.py executable
+  check ./dev.sh fuzz
+}
+
+# The two halves run side by side, since most checks use one core. So the times that they print
+# are no benchmarks.
+run_deep() {
+  local python
+  require_micromamba
+  build _core stand_in supple_plugin
+  export_zoo
   set_up_torch
-  torch_python -m pytest --quiet -m deep tests/python/test_torch*.py || status=1
-  torch_python -m apps.benchmark.pytorch --no-inductor --rounds 1 || status=1
-  .venv/bin/python tests/fuzz/run.py --count 2000 || status=1
-  LD_LIBRARY_PATH=build/tests/cuda .venv/bin/python tests/fuzz/run.py --target cuda --count 300 ||
-    status=1
-  .venv/bin/python tests/fuzz/damage.py onnx || status=1
-  .venv/bin/python tests/fuzz/damage.py executable || status=1
+  .venv/bin/pip install --quiet --editable '.[real-models]' "${in_place[@]}"
   # The zoo's environment has torch, beside which the wheel must import.
   python=$(micromamba run -n supple-zoo python -c 'import sys; print(sys.executable)')
   build_wheel "$python"
-  ZOO=$zoo TORCH_PYTHON=$python .venv/bin/python -m pytest --quiet -m deep || status=1
-  local task
-  for task in races sanitize fuzz; do ./dev.sh $task || status=1; done
-  return $status
+  rm -f build/deep-summary.txt
+  check_random_inputs >build/deep.log 2>&1 &
+  check_models "$python"
+  wait $!
+  check_clients clients.speed # It has a floor, so it runs alone.
+  cat build/deep.log build/deep-summary.txt
+  ! grep -q ^FAILED build/deep-summary.txt
 }
 
 # Lists the files that match the given patterns, new ones too, with a NUL after each.
