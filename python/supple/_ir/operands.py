@@ -94,11 +94,16 @@ def _attribute(name: str, value: object) -> str | list[IrDim]:
     return [dims.to_core(name, each) for each in listed]
 
 
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    if dtype.kind == "b":
+        return 0, 1
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    return limits.min, limits.max
+
+
 def _from_dim(dim: Dim, dtype: np.dtype[Any]) -> IrValue:
     if dtype.kind == "b" or "int" in dtype.name:
-        limits = None if dtype.kind == "b" else ml_dtypes.iinfo(dtype)
-        least, most = (limits.min, min(limits.max, dims.LARGEST)) if limits else (0, 1)
-        reach = dim._core.range()
+        (least, most), reach = _limits(dtype), dim._core.range()
         message: list[str | IrDim] = [dim._core, f" is not a value of type {_types.name_of(dtype)}"]
         if reach[0] < least:
             building.author().require(dim._core.combine(">=", IrDim(least)), message)

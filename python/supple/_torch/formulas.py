@@ -9,7 +9,7 @@ import onnx_ir as ir
 from supple._core import Error
 
 _INTEGER, _FLOAT, _BOOL = ir.DataType.INT64, ir.DataType.DOUBLE, ir.DataType.BOOL
-_OPERATORS = {
+_OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "Add",
     ast.Sub: "Sub",
     ast.Mult: "Mul",
@@ -19,7 +19,7 @@ _OPERATORS = {
     ast.Not: "Not",
     ast.USub: "Neg",
 }
-_COMPARISONS = {
+_COMPARISONS: dict[type[ast.AST], str] = {
     ast.Eq: "Equal",
     ast.Lt: "Less",
     ast.LtE: "LessOrEqual",
