@@ -162,7 +162,7 @@ class Lister {
 
   /// `pass` takes a module, and then either the findings or `arguments`.
   template <typename Function, typename... Arguments>
-  Pass& add(const std::string& name, Function pass, Arguments... arguments) {
+  Pass& add(const std::string& name, Function pass, const Arguments&... arguments) {
     insert_after_latest();
     const auto run = [=](const Module& module, Findings& found) {
       if constexpr (std::is_invocable_v<Function, const Module&, Findings&>) {
@@ -197,9 +197,10 @@ class Lister {
       if (own.after != name) continue;
       const auto run = [&own](const Module& module, Findings& found) {
         std::optional<Module> changed = own.run(module);
+        if (!changed) return Module(module);
         // What was proved of the model as it was need not hold of this one.
-        if (changed) found.batching = {str("the rewrite '", own.name, "' runs after the proof")};
-        return changed ? std::move(*changed) : module;
+        found.batching = {str("the rewrite '", own.name, "' runs after the proof")};
+        return std::move(*changed);
       };
       passes_.push_back({.name = own.name, .run = run, .inserted = &own});
     }

@@ -124,6 +124,18 @@ TEST(ThreadPool, LoopsMayNest) {
   EXPECT_EQ(sum, 4950);
 }
 
+TEST(ThreadPool, ScratchLeavesCachedBlocksToTheirPlaces) {
+  for (const int64_t bytes : {1 << 10, 1 << 20}) {
+    MemoryPool memory;
+    Services services(memory, 1);
+    memory.release_storage(memory.allocate_storage(bytes));
+    services.parallel_for(&services, [](void*, int64_t, void*) {}, nullptr, 1, bytes);
+    const int64_t allocations = memory.system_allocations();
+    memory.release_storage(memory.allocate_storage(bytes));
+    EXPECT_EQ(memory.system_allocations(), allocations);
+  }
+}
+
 TEST(ThreadPool, WorksInAForkedChild) {
   MemoryPool memory;
   auto services = std::make_unique<Services>(memory, 2);

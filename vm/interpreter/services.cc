@@ -55,9 +55,13 @@ Services::Services(MemoryPool& memory, const ThreadConfig& thread_config)
 }
 
 void Services::release_scratch() {
-  for (MemoryBlock& block : scratch_) {
-    if (block.data != nullptr) memory_.release_storage(std::exchange(block, {}));
-  }
+  for (MemoryBlock& block : scratch_) free_scratch(block);
+}
+
+void Services::free_scratch(MemoryBlock& block) {
+  if (block.data == nullptr) return;
+  memory_.checked() ? memory_.release_storage(block) : memory_.discard(block);
+  block = {};
 }
 
 void Services::throw_loop_failure() const {
@@ -116,9 +120,9 @@ Services::Nesting::~Nesting() {
 
 void Services::prepare_scratch(MemoryBlock& block, int64_t bytes) {
   if (!memory_.checked() && block.capacity >= padded(bytes)) return;
-  if (block.data != nullptr) memory_.release_storage(block);
-  block = {};
-  block = memory_.allocate_storage(bytes);
+  free_scratch(block);
+  block =
+      memory_.checked() ? memory_.allocate_storage(bytes) : memory_.allocate_lasting(padded(bytes));
 }
 
 /// Returns whether this failure is the first.

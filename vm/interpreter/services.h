@@ -66,6 +66,7 @@ class Services : public Context {
   /// Calls `service`, unless the kernel has failed, and records what it throws.
   void attempt(const auto& service);
   void prepare_scratch(MemoryBlock& block, int64_t bytes);
+  void free_scratch(MemoryBlock& block);
   bool record(int64_t cause, int64_t check, std::span<const int64_t> values);
 
   MemoryPool& memory_;

@@ -22,7 +22,7 @@ void Stack::trim() {
 
 void Stack::grow(int64_t bytes) {
   if (bytes > kLargestStack) overflow();
-  const MemoryBlock larger = heap_.memory().allocate(std::min(2 * bytes, kLargestStack));
+  const MemoryBlock larger = heap_.memory().allocate_lasting(std::min(2 * bytes, kLargestStack));
   std::copy_n(memory_, capacity_, larger.data);
   trim();
   memory_ = larger.data;

@@ -57,7 +57,10 @@ class MemoryPool {
 
   void release_storage(MemoryBlock block) { checked_ ? free_checked(block) : release(block); }
 
-  /// Frees a block from `allocate`, where `release` would keep it.
+  /// A block that is kept from run to run. It is never a cached one, which its place would miss.
+  MemoryBlock allocate_lasting(int64_t bytes) { return allocate_from_system(bytes); }
+
+  /// Frees a block, where `release` would keep it.
   void discard(MemoryBlock block);
 
   /// Gives away a block from `allocate`, also when it throws. Any thread may drop the result, at

@@ -21,7 +21,7 @@ ReservedMemory::ReservedMemory(const Program& program, Heap& heap)
     total = round_up(padded(total) + padded(bytes), kAlignment);
     for (const int32_t site : sites) place_of_site_[site] = &place;
   }
-  block_ = heap.memory().allocate(padded(total));
+  block_ = heap.memory().allocate_lasting(padded(total));
   std::fill_n(block_.data, total, std::byte{0});
 }
 

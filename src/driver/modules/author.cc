@@ -81,7 +81,7 @@ bool Author::is_in_scope(const Var& value) const {
                              [&](const Scope& scope) { return scope.values.contains(value); });
 }
 
-const Var& Author::used(const Var& value) const {
+Var Author::used(const Var& value) const {
   if (is_in_scope(value)) return value;
   const std::string origin = origin_of(value);
   throw Error(str("the value", origin.empty() ? "" : " from " + origin, " belongs to another ",

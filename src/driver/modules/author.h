@@ -108,7 +108,7 @@ class SUPPLE_API Author {
   Var match_pattern(const Var& value, const Shape& shape, const std::string& what);
 
   /// Every value that comes in goes through `used`, and every one that goes out through `made`.
-  const Var& used(const Var& value) const;
+  Var used(const Var& value) const;
   Var made(Var value);
   std::optional<Dim> find(const Dim& symbol) const;
   bool is_new_symbol(const Dim& dim) const;

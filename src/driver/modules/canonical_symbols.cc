@@ -28,7 +28,8 @@ class Renamer {
     const auto add = [&](const std::string& name) {
       if (std::ranges::count(order, name) == 0) order.push_back(name);
     };
-    for (size_t i = 0; i < order.size(); ++i) std::ranges::for_each(callees_[order[i]], add);
+    size_t visited = 0;
+    while (visited < order.size()) std::ranges::for_each(callees_[order[visited++]], add);
     for (const auto& [name, function] : module_.functions) add(name);
     for (const std::string& name : order) rename(module_.functions.at(name));
     return fresh_;
