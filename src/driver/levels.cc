@@ -9,6 +9,7 @@
 #include "format/shapes.h"
 #include "ir/traverse.h"
 #include "ops/definition.h"
+#include "ops/indexing.h"
 #include "vm/loading/derived_constants.h"
 #include "vm/loading/levels.h"
 #include "vm/loading/verify.h"

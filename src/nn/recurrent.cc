@@ -1,6 +1,7 @@
 #include "nn/recurrent.h"
 
 #include "nn/loop.h"
+#include "ops/indexing.h"
 
 namespace supple::nn {
 namespace {

@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <string>
 
+#include "ops/core.h"
 #include "ops/ops.h"
 
 /// The layers of neural networks, as formulas over the core operators. A front end reads its own

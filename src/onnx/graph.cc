@@ -1,5 +1,6 @@
 #include "onnx/graph.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "onnx/custom_operators.h"

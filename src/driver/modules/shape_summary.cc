@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <unordered_set>
 
 #include "ir/checked.h"
 #include "ir/traverse.h"

@@ -4,6 +4,7 @@
 
 #include "onnx/operators/common.h"
 #include "onnx/operators/window.h"
+#include "ops/indexing.h"
 
 namespace supple::importer {
 namespace {

@@ -6,6 +6,7 @@
 #include "ir/traverse.h"
 #include "kernel/scalar.h"
 #include "ops/definition.h"
+#include "ops/indexing.h"
 #include "passes/softmax.h"
 
 namespace supple::passes {

@@ -6,6 +6,8 @@
 // micro-kernel, are each copied to a row of their own instead, which is known as im2col.
 #include "schedule/cpu/windows.h"
 
+#include "ops/family.h"
+
 namespace supple::schedule::cpu {
 namespace {
 
