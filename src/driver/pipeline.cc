@@ -190,7 +190,8 @@ void verify_after(const std::string& pass, const ir::Module& module) {
 
 std::vector<ir::Var> evaluate_on_host(const ir::Module& module) try {
   const CompileOptions options;
-  Pipeline pipeline(module, {options}, target::host());
+  const Settings settings{options};
+  Pipeline pipeline(module, settings, target::host());
   pipeline.lower();
   std::vector<ir::Var> constants;
   VM vm(make_executable(pipeline.assemble().program));
