@@ -69,6 +69,46 @@ def test_a_mask_that_must_be_read_is_skipped_at_both_ends():
 
 
 @pytest.fixture(scope="module")
+def operator():
+    made = parse(
+        """g (float[1, 2, s, 24] q, float[1, 1, t, 24] k, float[1, 1, t, 20] v, float[s, t] bias)
+           => (float[] y) { y = Attention<scale=1.0>(q, k, v, bias) }""",
+        {"": 23},
+    )
+    exe = supple.compile(made)
+    return [supple.VM(exe, threads, checked=True) for threads in (1, 3)]
+
+
+@pytest.mark.parametrize("penalty", [-np.inf, LOWEST, -1e4])
+@pytest.mark.parametrize("name", ["k", "v"])
+@pytest.mark.parametrize("rows", [9, 70])
+def test_whether_a_nan_reaches_a_row_does_not_depend_on_the_others(operator, rows, name, penalty):
+    inputs = operands(rows, 400, shared=1)
+    seen = np.abs(np.arange(400) - np.linspace(0, 300, rows)[:, None]) < 20
+    inputs["bias"] = np.float32(np.where(seen, 0, penalty))
+    for key in (150, 399):
+        poisoned = inputs | {name: inputs[name].copy()}
+        poisoned[name][0, 0, key, 2] = np.nan
+        alone = [
+            operator[0].run(poisoned | {"q": inputs["q"][:, :, [row]], "bias": bias[None]})["y"]
+            for row, bias in enumerate(inputs["bias"])
+        ]
+        for vm in operator:
+            got = vm.run(poisoned)["y"]
+            np.testing.assert_array_equal(got, np.concatenate(alone, 2))
+            assert np.isnan(got[:, :, seen[:, key]]).any(3).all()
+
+
+def test_a_row_with_only_penalties_reads_no_key_that_is_hidden(operator):
+    inputs, bias = operands(5, 400, shared=1), np.full((5, 400), -np.inf, np.float32)
+    bias[:, :128] = LOWEST
+    want = attention(**inputs, bias=bias)
+    inputs["v"][:, :, 128:] = np.nan
+    for vm in operator:
+        np.testing.assert_allclose(vm.run(inputs | {"bias": bias})["y"], want, atol=2e-5)
+
+
+@pytest.fixture(scope="module")
 def spelled():
     return supple.VM(supple.compile(parse(SPELLED)), 2, checked=True)
 

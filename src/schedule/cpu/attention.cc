@@ -6,7 +6,10 @@
 // hidden_keys.cc finds it may see.
 //
 // Blocks of keys start at fixed positions, and a hidden key adds exactly nothing. So a row's bits
-// depend neither on the rows beside it, nor on what is skipped.
+// depend neither on the rows beside it, nor on what is skipped. Only a hidden key or value that is
+// not finite adds something, NaN. Written-out attention passes that on wherever it lies. For an
+// attention operator, a task that meets one starts again a row at a time, so that no row gets it
+// from keys that only its neighbours see.
 
 #include <limits>
 
@@ -71,8 +74,9 @@ class AttentionTask {
         limits_(builder_.scratch("limits", DType::I64, 2 * ceil_div(most, kBlockRows))),
         hidden_(builder_.scratch("hidden", DType::F32, ceil_div(most, kBlockRows))) {}
 
-  /// If a key that was skipped turns out to matter, the task starts again and skips none.
-  void compute(const Sink& sink) {
+  /// If a key that was skipped turns out to matter, the task starts again with those keys. If the
+  /// rows must go one at a time instead, it sets `row_by_row` and stores nothing.
+  void compute(const Sink& sink, const kernel::Variable& row_by_row) {
     for_each_row({0, rows_.count}, [&](const Dim& row, const Shape& index) {
       const ir::Var& query = operand(attention_.scores, 0);
       write_row(kernel_, kernel_.elements, query, all_.row_in(query, index), {0, all_.depth()},
@@ -85,7 +89,8 @@ class AttentionTask {
       any_row.push_back(extent == Dim(1) ? Dim(0) : Dim::index("at", extent));
     const MaskedScore formula = score_in(any_row, Dim::index("key", all_.keys()));
     const bool searches = formula.has_other_masks();
-    const bool checks_skipped = spreads_nan(softmax_) && (searches || formula.has_limits());
+    const bool may_skip = searches || formula.has_limits();
+    const bool checks_skipped = may_skip && spreads_nan(softmax_);
     const Expr size = searches ? largest_score() : real(kAnyScore);
     const kernel::Variable is_open = builder_.declare("is_open", kernel::condition(1));
     builder_.loop("attempt", searches || checks_skipped ? 2 : 1, [&](const Dim& attempt) {
@@ -96,8 +101,14 @@ class AttentionTask {
           builder_.assign(is_open, binary(BinaryOp::Or, read(is_open), hides_non_finite()));
       });
     });
-    for_each_row({0, rows_.count},
-                 [&](const Dim& row, const Shape& index) { finish(row, index, sink); });
+    const auto finish_rows = [&] {
+      for_each_row({0, rows_.count},
+                   [&](const Dim& row, const Shape& index) { finish(row, index, sink); });
+    };
+    if (!may_skip || spreads_nan(softmax_)) return finish_rows();
+    builder_.when(
+        binary(BinaryOp::And, kernel::condition(gt(rows_.count, 1)), has_nan_sum()),
+        [&] { builder_.assign(row_by_row, kernel::condition(1)); }, finish_rows);
   }
 
  private:
@@ -148,7 +159,13 @@ class AttentionTask {
                    [&](const Dim& key, const Dim& k) { return all_.key(group_, key, k); });
   }
 
+  Expr largest_value(const Span& keys) {
+    return largest(keys, all_.columns(),
+                   [&](const Dim& key, const Dim& k) { return all_.value(group_, key, k); });
+  }
+
   /// A bound on the size of the raw scores, so that a mask with a modest penalty hides keys too.
+  /// A task with few rows has none, so it must not decide whether a NaN among the values shows.
   Expr largest_score() {
     const kernel::Variable size = builder_.declare("size", real(kAnyScore));
     builder_.when(ge(rows_.count, 2 * kBlockRows), [&] {
@@ -156,7 +173,13 @@ class AttentionTask {
       const Expr query = largest({0, rows_.count}, all_.depth(), [&](const Dim& row, const Dim& k) {
         return load(queries_, row * query_stride_ + k);
       });
-      builder_.assign(size, key * query * cast(kernel::index(all_.depth() + 1), DType::F32));
+      Expr bound = key * query * cast(kernel::index(all_.depth() + 1), DType::F32);
+      if (!spreads_nan(softmax_)) {
+        const Expr is_finite =
+            binary(BinaryOp::Lt, largest_value({0, all_.keys()}), real(kInfinity));
+        bound = blend(is_finite, bound, real(kAnyScore));
+      }
+      builder_.assign(size, bound);
     });
     return read(size);
   }
@@ -178,12 +201,21 @@ class AttentionTask {
           let_size(builder_, "begin", side * after),
           let_size(builder_, "count", select(eq(side, 0), before, all_.keys() - after))};
       const Expr key = largest_key(keys);
-      const Expr value = largest(keys, all_.columns(), [&](const Dim& j, const Dim& k) {
-        return all_.value(group_, j, k);
-      });
+      const Expr value = largest_value(keys);
       builder_.assign(zero, read(zero) + key * 0 + value * 0);
     });
     return unary(UnaryOp::Not, binary(BinaryOp::Eq, read(zero), real(0)));
+  }
+
+  Expr has_nan_sum() {
+    const kernel::Variable all = builder_.declare("all", wide(real(0)), lanes_);
+    builder_.loop("row", rows_.count, [&](const Dim& row) {
+      builder_.vector_loop(all_.columns(), lanes_, [&](const Dim& column) {
+        builder_.assign(all, read(all) + load(sums_, row * sum_stride_ + column));
+      });
+    });
+    const Expr sum = read(builder_.declare("sum", across_lanes(BinaryOp::Add, all)));
+    return unary(UnaryOp::Not, binary(BinaryOp::Eq, sum, sum));
   }
 
   /// A finite penalty hides nothing from a row whose other scores are as low.
@@ -201,7 +233,8 @@ class AttentionTask {
     return builder_.let(name, value, {0, shape::kMaxExtent});
   }
 
-  /// Notes the keys of each block of rows, and gives those of the task.
+  /// Notes the keys of each block of rows, and gives those of the task. Unless it `skips`, an
+  /// attention operator still leaves out what minus infinity hides.
   std::pair<Dim, Dim> find_keys(const Dim& skips, bool searches, const Expr& size) {
     const kernel::Variable first = builder_.declare("first", kernel::index(all_.keys()));
     const kernel::Variable end = builder_.declare("end", kernel::index(0));
@@ -210,10 +243,12 @@ class AttentionTask {
         for_each_row(rows, [&](const Dim&, const Shape& index) { body(score_in(index, key)); });
       };
       const Span keys{attention_.first_key, attention_.end_key - attention_.first_key};
+      const Dim narrows = spreads_nan(softmax_) ? skips : Dim(1);
+      const Expr bar = blend(kernel::condition(skips), real(kLikelyHidden), real(-kInfinity));
       SeenKeys seen =
-          find_seen_keys(builder_, keys, width_, scores, searches ? skips : Dim(0), size);
-      seen.first = select(skips, seen.first, attention_.first_key);
-      seen.end = select(skips, seen.end, attention_.end_key);
+          find_seen_keys(builder_, keys, width_, scores, searches ? narrows : Dim(0), size, bar);
+      seen.first = select(narrows, seen.first, attention_.first_key);
+      seen.end = select(narrows, seen.end, attention_.end_key);
       builder_.store(limits_, 2 * block, kernel::index(seen.first));
       builder_.store(limits_, 2 * block + 1, kernel::index(seen.end));
       builder_.store(hidden_, block, seen.hidden);
@@ -508,10 +543,25 @@ void with_attention(const Kernel& kernel, const ScheduleUser& use) {
       });
     });
   };
-  use({share_among_threads, [&](const Share& own, const Sink& sink) {
-         builder.when(gt(own.rows.count, 0),
-                      [&] { AttentionTask(kernel, all, own, most).compute(sink); });
-       }});
+  const auto compute = [&](const Share& own, const Sink& sink) {
+    const kernel::Variable row_by_row = builder.declare("row_by_row", kernel::condition(0));
+    const auto take = [&](const Share& part) {
+      AttentionTask(kernel, all, part, most).compute(sink, row_by_row);
+    };
+    builder.when(gt(own.rows.count, 0), [&] {
+      if (spreads_nan(*kernel.stage.attention->softmax)) return take(own);
+      // The first step has all the rows, and each later one a single row.
+      builder.loop("step", own.rows.count + 1, [&](const Dim& step) {
+        builder.when(binary(BinaryOp::Or, kernel::condition(eq(step, 0)), read(row_by_row)), [&] {
+          Share part = own;
+          part.rows = {let_size(builder, "begin", own.rows.begin + max(step - 1, 0)),
+                       let_size(builder, "count", select(eq(step, 0), own.rows.count, 1))};
+          take(part);
+        });
+      });
+    });
+  };
+  use({share_among_threads, compute});
 }
 
 }  // namespace supple::schedule::cpu

@@ -13,7 +13,7 @@ namespace supple::schedule::cpu {
 using kernel::BinaryOp;
 
 SeenKeys find_seen_keys(Builder& builder, const Span& keys, int width, const ForEachRow& rows,
-                        const Dim& searches, const Expr& size) {
+                        const Dim& searches, const Expr& size, const Expr& bar) {
   const Dim all = keys.begin + keys.count;
   const Dim key = Dim::index("key", all);
   const Expr nothing = kernel::constant(DType::F32, -std::numeric_limits<double>::infinity());
@@ -52,7 +52,7 @@ SeenKeys find_seen_keys(Builder& builder, const Span& keys, int width, const For
           });
         });
         const Expr most = read(builder.declare("most", across_lanes(BinaryOp::Max, peak)));
-        builder.when(binary(BinaryOp::Le, most, kernel::constant(DType::F32, kLikelyHidden)), [&] {
+        builder.when(binary(BinaryOp::Le, most, bar), [&] {
           builder.assign(run, read(run) + 1);
           builder.assign(hidden, binary(BinaryOp::Max, read(hidden), most));
         });

@@ -18,8 +18,9 @@ using ForEachRow =
     std::function<void(const Dim& key, const std::function<void(const MaskedScore&)>& body)>;
 
 /// Narrows `keys` to whole vectors of `width`, for the rows of a block. Where `searches` holds,
-/// that includes masks that must be read, given a bound on the `size` of the raw scores.
+/// that includes masks that must be read, given a bound on the `size` of the raw scores. A
+/// score of at most `bar` then counts as hidden.
 SeenKeys find_seen_keys(Builder& builder, const Span& keys, int width, const ForEachRow& rows,
-                        const Dim& searches, const Expr& size);
+                        const Dim& searches, const Expr& size, const Expr& bar);
 
 }  // namespace supple::schedule::cpu
