@@ -75,7 +75,8 @@ def outcome_of(name, is_symbolic):
         make_symbolic(model)
         spell_out_defaults(model)
     try:
-        vm = supple.VM(supple.compile(model), threads=1, checked=True)
+        # Without a seed, ten random draws now and then equal the expected ones.
+        vm = supple.VM(supple.compile(model), threads=1, checked=True, seed=0)
         got = vm.run(inputs)
     except supple.Error as error:
         return str(error)
